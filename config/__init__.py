@@ -1,0 +1,1 @@
+"""Settings, and the data files: prompts, locales and templates."""

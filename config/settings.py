@@ -1,0 +1,197 @@
+"""Every setting and its default. `config.loading` reads them from the home folder and the environment."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
+
+from config.roles import AgentId
+
+Language = Literal["en", "zh"]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
+ProjectName = Annotated[str, Field(pattern=r"^\w[\w.-]{0,39}$")]
+
+DEFAULT_MODEL = "claude-sonnet-5-6"
+DEFAULT_TRIAGE_MODEL = "claude-haiku-5-5"
+TIMEOUTS_S: dict[AgentId, float] = {"taizi": 30, "zhongshu": 300, "menxia": 180, "shangshu": 120}
+WORK_TIMEOUT_S = 600
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+        allow_inf_nan=False,
+    )
+
+
+class ModelSettings(Section):
+    api_key: SecretStr | None = None
+    base_url: Url | None = None
+    name: str | None = None
+    """The model of every agent that names none of its own."""
+    key_header: Literal["authorization", "x-api-key"] = "authorization"
+    context_tokens: PositiveInt | None = None
+    max_tokens: PositiveInt | None = None
+    images: bool | None = None
+    """Whether the model reads images; unset, Claude models do and others do not."""
+
+
+class AgentSettings(Section):
+    model: str | None = None
+    effort: Effort | None = None
+    base_url: Url | None = None
+    api_key: SecretStr | None = None
+    timeout_s: PositiveFloat | None = None
+
+
+class Budget(Section):
+    edict_usd: PositiveFloat = 5.0
+    daily_usd: PositiveFloat = 20.0
+    monthly_usd: PositiveFloat = 100.0
+    answer_usd: PositiveFloat = 0.25
+    # These cap the models that have no known price.
+    edict_tokens: PositiveInt = 2_000_000
+    daily_tokens: PositiveInt = 8_000_000
+    monthly_tokens: PositiveInt = 40_000_000
+    answer_tokens: PositiveInt = 200_000
+
+
+class Price(Section):
+    """Dollars per million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cache_read: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+
+class Limits(Section):
+    retry_delays_s: list[NonNegativeFloat] = [5, 15, 30]
+    outage_retry_s: PositiveFloat | None = None
+    stand_in_s: PositiveFloat = 3600
+    reminder_s: PositiveFloat = 4 * 3600
+    work_max_s: PositiveFloat = 1800
+    turns: PositiveInt = 100
+    clerks_per_ministry: PositiveInt = 3
+    clerks: PositiveInt = 12
+    message_chars: PositiveInt = 100_000
+    attachment_mb: PositiveFloat = 20
+    attachments: PositiveInt = 20
+    open_edicts: PositiveInt = 2000
+    guest_open_edicts: PositiveInt = 10
+    messages_per_minute: PositiveInt = 1200
+    guest_messages_per_minute: PositiveInt = 60
+    command_s: PositiveFloat = 300
+    command_memory_mb: PositiveInt = 2048
+    command_processes: PositiveInt = 256
+    commands_at_once: PositiveInt | None = None
+    output_chars: PositiveInt = 30_000
+    file_mb: PositiveFloat = 50
+    bundle_mb: PositiveFloat = 100
+    retention_days: PositiveFloat = 14
+
+    @property
+    def outage_delay_s(self) -> float:
+        """The wait between tries during an outage: twice the longest retry delay, unless set."""
+        return self.outage_retry_s or max(1.0, 2 * max(self.retry_delays_s, default=30))
+
+
+class SandboxSettings(Section):
+    mode: Literal["auto", "bubblewrap", "landlock", "ask", "none"] = "auto"
+
+
+class RedisSettings(Section):
+    url: SecretStr | None = None
+
+
+class ChannelSettings(Section):
+    emperors: list[str] = []
+    guests: list[str] = []
+    proxy: SecretStr | None = None
+
+
+class TelegramSettings(ChannelSettings):
+    token: SecretStr | None = None
+    base_url: Url = "https://api.telegram.org"
+
+
+class FeishuSettings(ChannelSettings):
+    app_id: str | None = None
+    app_secret: SecretStr | None = None
+    base_url: Url = "https://open.feishu.cn"
+
+
+class SignalSettings(ChannelSettings):
+    number: str | None = None
+    base_url: Url = "http://127.0.0.1:8080"
+
+
+class Project(Section):
+    repo: str
+    """A path or a git URL."""
+    branch: str | None = None
+    setup: str | None = None
+    test: str | None = None
+    read_only: list[str] = []
+    actions: dict[str, str] = {}
+
+
+class SearchSettings(Section):
+    provider: Literal["none", "model", "searxng", "brave"] = "none"
+    base_url: Url | None = None
+    api_key: SecretStr | None = None
+
+
+class CourtSettings(Section):
+    confirm_plan: bool = False
+    morning_hour: Annotated[int, Field(ge=0, le=23)] | None = None
+
+
+class BoardSettings(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 7891
+    url: Url | None = None
+    """The address that login links use, when a proxy stands in front."""
+
+
+class Settings(Section):
+    home: Path
+    language: Language = "en"
+    timezone: str | None = None
+    model: ModelSettings = ModelSettings()
+    agents: dict[AgentId, AgentSettings] = {}
+    budget: Budget = Budget()
+    prices: dict[str, Price] = {}
+    limits: Limits = Limits()
+    sandbox: SandboxSettings = SandboxSettings()
+    redis: RedisSettings = RedisSettings()
+    telegram: TelegramSettings = TelegramSettings()
+    feishu: FeishuSettings = FeishuSettings()
+    signal: SignalSettings = SignalSettings()
+    projects: dict[ProjectName, Project] = {}
+    search: SearchSettings = SearchSettings()
+    court: CourtSettings = CourtSettings()
+    board: BoardSettings | None = None
+
+    def agent(self, agent: AgentId) -> AgentSettings:
+        return self.agents.get(agent) or AgentSettings()
+
+    def model_of(self, agent: AgentId) -> str:
+        default = DEFAULT_TRIAGE_MODEL if agent == "taizi" else DEFAULT_MODEL
+        return self.agent(agent).model or self.model.name or default
+
+    def timeout_of(self, agent: AgentId) -> float:
+        return self.agent(agent).timeout_s or TIMEOUTS_S.get(agent, WORK_TIMEOUT_S)
+
+    def channels(self) -> list[Literal["telegram", "feishu", "signal"]]:
+        """The chat platforms whose credentials are set."""
+        on: dict[Literal["telegram", "feishu", "signal"], object] = {
+            "telegram": self.telegram.token,
+            "feishu": self.feishu.app_id and self.feishu.app_secret,
+            "signal": self.signal.number,
+        }
+        return [name for name, credentials in on.items() if credentials]

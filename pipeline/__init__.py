@@ -1,0 +1,1 @@
+"""The court: its rules, its agents and the workshop where they work."""

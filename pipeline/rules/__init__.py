@@ -1,0 +1,1 @@
+"""The court's rules, as pure functions: no I/O and no clock."""

@@ -1,0 +1,244 @@
+"""Everything that can happen to a docket."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from config.roles import AgentId
+from storage.records.chat import File
+from storage.records.docket import Overspend, Permission
+from storage.records.forms import Form, Level, TodoItem
+from storage.records.tasks import DirectChannel, Reform, WiderPaths
+from storage.records.work import CheckResult, Integration, Publication, Snapshot, Verification
+
+# How a step ends.
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A model's form, already free of `answers.objections`. A probe answers with `Prose`."""
+
+    form: Form
+
+
+FaultKind = Literal["transient", "credentials", "invalid", "timeout", "breaker", "broken"]
+
+
+@dataclass(frozen=True)
+class Failed:
+    """transient: worth retrying. credentials: a bad key, no credit or an unknown model; `detail` is the cure.
+    invalid: the model refused, or gave no usable answer after its corrections. breaker: the agent takes no
+    work. broken: anything else that retrying will not mend."""
+
+    kind: FaultKind
+    detail: str
+    retry_after: float | None = None
+
+
+@dataclass(frozen=True)
+class OverBudget:
+    overspend: Overspend
+
+
+@dataclass(frozen=True)
+class NeedsApproval:
+    """The same duty runs again, with the permission in its `granted` or its `denied`."""
+
+    permission: Permission
+
+
+@dataclass(frozen=True)
+class HelpWanted:
+    ministry: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Disputed:
+    criterion: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Petitioned:
+    matter: WiderPaths | DirectChannel | Reform
+
+
+@dataclass(frozen=True)
+class Stuck:
+    """A P0 problem."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The starting tree; or, when the edict has one, its head with the late files added."""
+
+    tree: Snapshot
+
+
+@dataclass(frozen=True)
+class Baselined:
+    checks: list[CheckResult]
+
+
+@dataclass(frozen=True)
+class Verified:
+    verification: Verification
+
+
+@dataclass(frozen=True)
+class Merged:
+    head: Snapshot
+
+
+@dataclass(frozen=True)
+class Conflicted:
+    """`work` is the subtask's work merged with the edict's head, conflict markers and all."""
+
+    paths: list[str]
+    work: Snapshot
+
+
+@dataclass(frozen=True)
+class Integrated:
+    integration: Integration
+
+
+@dataclass(frozen=True)
+class Published:
+    publication: Publication
+
+
+@dataclass(frozen=True)
+class Gathered:
+    files: list[File]
+
+
+@dataclass(frozen=True)
+class ErrandRan:
+    """`output` is for the emperor: what happened, the link, or the reason for refusing."""
+
+    ok: bool
+    output: str
+
+
+Request = HelpWanted | Disputed | Petitioned | Stuck
+"""A ministry's step ends with one of these; the reply is the `note` of its next `Work`."""
+ChoreResult = (
+    Prepared | Baselined | Verified | Merged | Conflicted | Integrated | Published | Gathered | ErrandRan
+)
+Ending = Answered | Failed | OverBudget | NeedsApproval | Request | ChoreResult
+
+# What a step reports while it runs. The rules may refuse, with a reason for the model.
+
+
+@dataclass(frozen=True)
+class Started:
+    pass
+
+
+@dataclass(frozen=True)
+class Checkpointed:
+    work: Snapshot
+
+
+@dataclass(frozen=True)
+class TodoSet:
+    items: list[TodoItem]
+
+
+@dataclass(frozen=True)
+class ProblemNoted:
+    level: Level
+    text: str
+
+
+@dataclass(frozen=True)
+class NoteSent:
+    recipient: str
+    text: str
+
+
+@dataclass(frozen=True)
+class ActionProposed:
+    name: str
+
+
+@dataclass(frozen=True)
+class GrantUsed:
+    permission: Permission
+
+
+@dataclass(frozen=True)
+class ErrandBegun:
+    pass
+
+
+@dataclass(frozen=True)
+class Noted:
+    """An entry for the audit log, such as `tool_refused` with a reason that starts with R09."""
+
+    action: str
+    reason: str
+
+
+Interim = (
+    Started
+    | Checkpointed
+    | TodoSet
+    | ProblemNoted
+    | NoteSent
+    | ActionProposed
+    | GrantUsed
+    | ErrandBegun
+    | Noted
+)
+
+# What the emperor does to an edict.
+
+
+@dataclass(frozen=True)
+class Cancel:
+    """`words` is set when taizi inferred the wish from them."""
+
+    words: str | None = None
+
+
+@dataclass(frozen=True)
+class Pause:
+    pass
+
+
+@dataclass(frozen=True)
+class Resume:
+    pass
+
+
+@dataclass(frozen=True)
+class Retry:
+    pass
+
+
+@dataclass(frozen=True)
+class Hasten:
+    pass
+
+
+@dataclass(frozen=True)
+class Kill:
+    agent: AgentId
+
+
+@dataclass(frozen=True)
+class Amend:
+    text: str
+    files: list[File] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SendFiles:
+    pass
+
+
+Order = Cancel | Pause | Resume | Retry | Hasten | Kill | Amend | SendFiles

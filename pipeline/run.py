@@ -1,0 +1,68 @@
+"""One attempt at one step: what an agent or a chore is handed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from threading import Event
+from typing import TypeVar
+
+from config.settings import Project, Settings
+from config.words import Words, words_for
+from pipeline.engine import Engine
+from pipeline.rules.events import Interim
+from storage import steps
+from storage.records.docket import Court, Docket, Duty, Permission
+from storage.records.edict import Edict
+from storage.records.step import Step
+from storage.store import Store, Tx
+
+T = TypeVar("T")
+
+
+@dataclass
+class Run:
+    store: Store
+    settings: Settings
+    """With the chat's preferences in force."""
+    step: Step
+    duty: Duty
+    docket: Docket
+    court: Court
+    stop: Event = field(default_factory=Event)
+    """Set when this attempt has lost its step. Abort the call or the command, and raise `Fenced`."""
+
+    @property
+    def edict(self) -> Edict:
+        """The edict, as it was when the attempt began."""
+        assert isinstance(self.docket, Edict)
+        return self.docket
+
+    @property
+    def project(self) -> Project | None:
+        return self.settings.projects[self.step.project] if self.step.project else None
+
+    @property
+    def words(self) -> Words:
+        return words_for(self.settings.language)
+
+    def commit(self, change: Callable[[Tx], T]) -> T:
+        """A transaction that raises `Fenced` unless this attempt still owns the step."""
+
+        def fenced(tx: Tx) -> T:
+            steps.fence(tx, self.step)
+            return change(tx)
+
+        return self.store.transact(fenced)
+
+    def report(self, event: Interim, tx: Tx | None = None) -> str | None:
+        """Tell the court, alone or inside a `commit`. Returns the reason if the rules refuse."""
+        if tx is None:
+            return self.commit(lambda tx: self.report(event, tx))
+        return Engine(tx, self.settings).report(self.step, event)
+
+    def verdict(self, permission: Permission) -> bool | None:
+        """Whether the emperor has allowed this, or None if they have not been asked."""
+        standing = isinstance(self.docket, Edict) and permission.need in self.docket.grants
+        online = permission.need == "network" and self.step.project in self.court.online_projects
+        if standing or online or permission in self.duty.granted:
+            return True
+        return False if permission in self.duty.denied else None

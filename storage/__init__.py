@@ -1,0 +1,1 @@
+"""What Sansheng keeps, and the transactions that change it."""

@@ -1,0 +1,127 @@
+"""Edicts, desks, the court and decisions, with the indexes that keep reading them cheap."""
+
+from collections import Counter
+from hashlib import sha256
+from typing import cast
+
+from storage.records.chat import Chat, Decision
+from storage.records.docket import Court, Desk, Docket
+from storage.records.edict import Edict
+from storage.records.report import Memorial
+from storage.store import Reader, Table, Tx, key
+
+EDICTS = Table("edict", Edict)
+DESKS = Table("desk", Desk)
+COURTS = Table("court", Court)
+DECISIONS = Table("decision", Decision)
+MEMORIALS = Table("memorial", Memorial)
+
+COURT = "court"
+OPEN_EDICTS = key("open", "edicts")
+OPEN_DECISIONS = key("open", "decisions")
+CLOSED = key("closed")
+"""Closed edicts, scored by when they closed."""
+ENDINGS = key("endings")
+TIMERS = key("timers")
+TALLIES = key("tallies")
+
+
+def edict_key(id: int) -> str:
+    return f"e{id}"
+
+
+def desk_key(chat: Chat) -> str:
+    return "d" + sha256(chat.key.encode()).hexdigest()[:16]
+
+
+def court(reader: Reader) -> Court:
+    return reader.get(COURTS, COURT) or Court(key=COURT, chat=Chat(channel="terminal", id="local"))
+
+
+def desk(reader: Reader, chat: Chat) -> Desk:
+    return reader.get(DESKS, desk_key(chat)) or Desk(key=desk_key(chat), chat=chat)
+
+
+def load(reader: Reader, docket: str) -> Docket | None:
+    if docket == COURT:
+        return court(reader)
+    return reader.get(EDICTS, docket[1:]) if docket.startswith("e") else reader.get(DESKS, docket)
+
+
+def save(tx: Tx, docket: Docket) -> None:
+    match docket:
+        case Edict():
+            tx.put(EDICTS, docket.id, docket)
+        case Desk():
+            tx.put(DESKS, docket.key, docket)
+        case Court():
+            tx.put(COURTS, COURT, docket)
+    if (at := docket.wake_at) is None:
+        tx.write(lambda pipe: pipe.zrem(TIMERS, docket.key))
+    else:
+        tx.write(lambda pipe: pipe.zadd(TIMERS, {docket.key: at}))
+
+
+def mark_open(tx: Tx, edict: Edict) -> None:
+    tx.write(
+        lambda pipe: pipe.sadd(OPEN_EDICTS, edict.id).sadd(key("open", "by", edict.sender.key), edict.id)
+    )
+
+
+def mark_closed(tx: Tx, edict: Edict, at: float) -> None:
+    tx.write(
+        lambda pipe: pipe.srem(OPEN_EDICTS, edict.id).srem(key("open", "by", edict.sender.key), edict.id)
+    )
+    tx.write(lambda pipe: pipe.zadd(CLOSED, {str(edict.id): at}).hincrby(ENDINGS, edict.state.value))
+
+
+def open_count(reader: Reader, person: str | None = None) -> int:
+    return cast(int, reader.redis.scard(key("open", "by", person) if person else OPEN_EDICTS))
+
+
+def open_edicts(reader: Reader, newest: int | None = None) -> list[Edict]:
+    """Oldest first."""
+    ids = sorted(map(int, reader.members(OPEN_EDICTS)))
+    return reader.many(EDICTS, ids[-newest:] if newest else ids)
+
+
+def closed_ids(reader: Reader, count: int, skip: int = 0) -> list[int]:
+    """Newest first."""
+    return [int(id) for id in cast(list[bytes], reader.redis.zrevrange(CLOSED, skip, skip + count - 1))]
+
+
+def endings(reader: Reader) -> Counter[str]:
+    """How many edicts are Done, and how many Cancelled."""
+    return _counts(reader, ENDINGS)
+
+
+def save_decision(tx: Tx, decision: Decision) -> None:
+    tx.put(DECISIONS, decision.id, decision)
+    if decision.outcome is None:
+        tx.write(lambda pipe: pipe.sadd(OPEN_DECISIONS, decision.id))
+    else:
+        tx.write(lambda pipe: pipe.srem(OPEN_DECISIONS, decision.id))
+
+
+def open_decisions(reader: Reader) -> list[Decision]:
+    return reader.many(DECISIONS, sorted(map(int, reader.members(OPEN_DECISIONS))))
+
+
+def due(reader: Reader, now: float) -> list[str]:
+    """The dockets with a timer that has run out."""
+    return [name.decode() for name in cast(list[bytes], reader.redis.zrangebyscore(TIMERS, "-inf", now))]
+
+
+def tally(tx: Tx, agent: str, what: str) -> None:
+    tx.write(lambda pipe: pipe.hincrby(TALLIES, f"{agent}:{what}"))
+
+
+def tallies(reader: Reader) -> Counter[str]:
+    """Keyed `AGENT:answers` (steps answered), `AGENT:judged` (plans or subtasks that met a gate for the
+    first time) and `AGENT:first_pass` (those of them that passed)."""
+    return _counts(reader, TALLIES)
+
+
+def _counts(reader: Reader, name: str) -> Counter[str]:
+    counts = cast(dict[bytes, bytes], reader.redis.hgetall(name))
+    return Counter({field.decode(): int(count) for field, count in counts.items()})

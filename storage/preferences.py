@@ -1,0 +1,45 @@
+"""Settings changed from the chat. They outlast restarts, and win over config.toml."""
+
+from config.roles import AgentId
+from config.settings import Language, Project, Settings
+from storage.records.base import Stored
+from storage.store import Reader, Table, Tx
+
+
+class Preferences(Stored):
+    language: Language | None = None
+    models: dict[AgentId, str] = {}
+    budget: dict[str, float] = {}
+    """By the name of the `[budget]` key."""
+    projects: dict[str, Project] = {}
+    default_projects: dict[str, str] = {}
+    """By chat key."""
+
+
+PREFERENCES = Table("preferences", Preferences)
+
+
+def load(reader: Reader) -> Preferences:
+    return reader.get(PREFERENCES, "all") or Preferences()
+
+
+def save(tx: Tx, preferences: Preferences) -> None:
+    tx.put(PREFERENCES, "all", preferences)
+
+
+def in_force(reader: Reader, settings: Settings) -> Settings:
+    """The settings with the preferences laid over them."""
+    chosen = load(reader)
+    agents = {
+        agent: settings.agent(agent).model_copy(update={"model": name})
+        for agent, name in chosen.models.items()
+    }
+    return settings.model_copy(
+        update={
+            "language": chosen.language or settings.language,
+            "agents": settings.agents | agents,
+            "budget": settings.budget.model_copy(update=chosen.budget),
+            # A project in config.toml may carry commands, which the chat must not displace.
+            "projects": chosen.projects | settings.projects,
+        }
+    )

@@ -1,0 +1,125 @@
+"""People, chats, and what passes between them and the court."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from config.words import Text
+from storage.records.base import Record, Stored
+
+ChannelName = Literal["terminal", "telegram", "feishu", "signal"]
+
+
+class Chat(Record):
+    model_config = ConfigDict(frozen=True)
+
+    channel: ChannelName
+    id: str
+    thread: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.channel}:{self.id}:{self.thread or ''}"
+
+
+class Person(Record):
+    """Someone who has been let in, with the role they had when they spoke."""
+
+    channel: ChannelName
+    id: str
+    name: str = ""
+    role: Literal["emperor", "guest"] = "emperor"
+
+    @property
+    def key(self) -> str:
+        return f"{self.channel}:{self.id}"
+
+    def may_govern(self, owner: "Person | None") -> bool:
+        """Emperors see and rule on everything; a guest only on what is their own."""
+        return self.role == "emperor" or (owner is not None and owner.key == self.key)
+
+
+class File(Record):
+    name: str
+    """A relative path with no `..` in it."""
+    blob: str
+    size: int
+
+
+class Remark(Record):
+    """What a person said to the court, untouched."""
+
+    chat: Chat
+    sender: Person
+    text: str
+    files: list[File] = []
+    about: int | None = None
+    """The edict whose message this replies to."""
+
+
+class Button(Record):
+    """Pressing it is the same as typing its command, and is checked the same way."""
+
+    label: str
+    command: Annotated[str, Field(pattern=r"^/")]
+
+
+class Say(Record):
+    kind: Literal["say"] = "say"
+    text: Text
+    buttons: list[Button] = []
+    decision: int | None = None
+    """Set when this asks a decision: the buttons are its options, in order."""
+
+
+class Send(Record):
+    kind: Literal["send"] = "send"
+    file: File
+
+
+class Progress(Record):
+    """Bring the edict's progress message up to date. A milestone is a change of stage."""
+
+    kind: Literal["progress"] = "progress"
+    milestone: bool = False
+
+
+class Settle(Record):
+    """Show a decision's outcome on its message, and take its buttons away."""
+
+    kind: Literal["settle"] = "settle"
+    decision: int
+    outcome: Text
+
+
+Body = Annotated[Say | Send | Progress | Settle, Field(discriminator="kind")]
+
+
+class Option(Record):
+    action: str
+    label: str
+    wants_text: bool = False
+
+
+class Decision(Stored):
+    """A question to the emperor, as the chat sees it. Several edicts that met one obstacle share one."""
+
+    id: int
+    edict: int | None
+    kind: str
+    chat: Chat
+    owner: Person | None
+    """A guest may answer only a decision that they own."""
+    text: Text
+    options: list[Option]
+    asked_at: float
+    dockets: list[str]
+    outcome: str | None = None
+    """None while it is open."""
+
+    @property
+    def buttons(self) -> list[Button]:
+        return [
+            Button(label=option.label, command=f"/decide {self.id} {number}")
+            for number, option in enumerate(self.options, 1)
+        ]

@@ -1,0 +1,156 @@
+"""Dockets: records with business pending. An edict is one; so are a chat's desk and the court itself."""
+
+from typing import Literal
+
+from config.roles import Actor, AgentId
+from config.words import Text
+from storage.records.base import Record, Stored
+from storage.records.chat import Chat, File, Option, Person, Remark
+from storage.records.forms import RosterChange
+from storage.records.tasks import Task
+
+HoldReason = Literal["paused", "cancelling", "budget", "credentials", "outage", "breaker"]
+Need = Literal["network", "command", "toolbox", "package", "fetch"]
+QuestionKind = Literal[
+    "three_strikes",
+    "escalation",
+    "audit",
+    "replan",
+    "stalled",
+    "cancel",
+    "paused",
+    "budget",
+    "credentials",
+    "approval",
+    "plan",
+    "missing",
+    "reform",
+    "offer",
+    "clarify",
+    "breaker",
+]
+
+
+class Permission(Record):
+    need: Need
+    subject: str
+    """Exactly what is asked for: the command, the packages or the address."""
+
+
+class Overspend(Record):
+    scope: Literal["edict", "daily", "monthly"]
+    period: str = ""
+    """The day (2026-12-25) or the month (2026-12)."""
+    unit: Literal["usd", "tokens"]
+    spent: float
+    base: float
+    """The configured limit, before any raise."""
+    resets_at: float | None = None
+
+
+class Duty(Record):
+    """A step that the docket wants done. The engine keeps the queues in line with these."""
+
+    id: str
+    agent: Actor
+    task: Task
+    conversation: str
+    """Duties with the same key continue one conversation, and never run at the same time."""
+    attempt: int = 0
+    """Raised to have the step run again."""
+    retries: int = 0
+    timeouts: int = 0
+    not_before: float = 0
+    waiting: bool = False
+    """Set aside until a question or a probe is answered."""
+    error: str = ""
+    granted: list[Permission] = []
+    denied: list[Permission] = []
+
+
+class Question(Record):
+    id: str
+    kind: QuestionKind
+    text: Text
+    options: list[Option]
+    subtask: str | None = None
+    duty: str | None = None
+    permission: Permission | None = None
+    overspend: Overspend | None = None
+    change: RosterChange | None = None
+    remark: Remark | None = None
+    agent: AgentId | None = None
+    grants: bool = False
+    """Answering gives a right or money, which no guest may do."""
+    shared: str | None = None
+    """Questions in one chat with the same key are asked once and answered together."""
+    remind_at: float | None = None
+    decision: int | None = None
+
+
+class Docket(Stored):
+    key: str
+    chat: Chat
+    serial: int = 0
+    duties: dict[str, Duty] = {}
+    questions: dict[str, Question] = {}
+    holds: dict[HoldReason, float | None] = {}
+    """Why nothing runs, each with the time when it lifts by itself."""
+    restarts: dict[str, int] = {}
+    """How often each seat's conversation has been begun anew."""
+
+    @property
+    def held(self) -> HoldReason | None:
+        return next(iter(self.holds), None)
+
+    @property
+    def wake_at(self) -> float | None:
+        times = [*self.holds.values(), *(question.remind_at for question in self.questions.values())]
+        return min((at for at in times if at is not None), default=None)
+
+    def runs(self, duty: Duty) -> bool:
+        return not self.holds and not duty.waiting
+
+
+class Line(Record):
+    """One turn of the recent chat."""
+
+    person: str
+    """The key of the person who spoke, or was spoken to."""
+    speaker: Literal["person", "taizi"]
+    text: str
+    files: list[File] = []
+
+
+class Desk(Docket):
+    """taizi's desk for one chat."""
+
+    queue: list[Remark] = []
+    """Remarks that wait behind the one being triaged."""
+    trays: dict[str, list[File]] = {}
+    """Files that came with no words, by sender."""
+    history: list[Line] = []
+    offered: dict[int, Remark] = {}
+    """Recent remarks that were answered, and may still be made edicts."""
+    recent_edicts: list[int] = []
+
+
+class Health(Record):
+    faults: list[tuple[float, str]] = []
+    down_since: float | None = None
+    tripped: bool = False
+    probes: int = 0
+
+
+class Court(Docket):
+    """What holds across edicts. Its chat is where an emperor last spoke."""
+
+    emperor: Person | None = None
+    health: dict[AgentId, Health] = {}
+    allowances: dict[str, float] = {}
+    """By day or month: the multiple of the configured budget that the emperor has allowed."""
+    online_projects: list[str] = []
+    """Projects whose commands may always use the network."""
+
+    def is_tripped(self, agent: Actor) -> bool:
+        return agent != "workshop" and agent in self.health and self.health[agent].tripped

@@ -1,0 +1,197 @@
+"""An edict: everything the court knows about one order."""
+
+from enum import StrEnum
+from typing import Literal
+
+from config.roles import AgentId
+from storage.records.base import Record
+from storage.records.chat import File, Person
+from storage.records.docket import Docket, Duty, Need
+from storage.records.forms import (
+    AuditForm,
+    Criterion,
+    InspectionForm,
+    Level,
+    Plan,
+    Priority,
+    ReportForm,
+    ReviewForm,
+    SubtaskSpec,
+    TodoItem,
+)
+from storage.records.report import Report
+from storage.records.tasks import Confirm, Gather, Probe
+from storage.records.work import CheckResult, Integration, Publication, Snapshot, Verification
+
+
+class State(StrEnum):
+    PENDING = "Pending"
+    TAIZI = "Taizi"
+    ZHONGSHU = "Zhongshu"
+    MENXIA = "Menxia"
+    ASSIGNED = "Assigned"
+    NEXT = "Next"
+    DOING = "Doing"
+    REVIEW = "Review"
+    PENDING_CONFIRM = "PendingConfirm"
+    BLOCKED = "Blocked"
+    DONE = "Done"
+    CANCELLED = "Cancelled"
+
+
+SubtaskState = Literal["pending", "assigned", "in_progress", "blocked", "done", "auditing", "rejected"]
+Mode = Literal["full", "fast_track", "imperial_direct"]
+
+
+class Version(Record):
+    """One plan, with what menxia made of it."""
+
+    plan: Plan
+    author: AgentId
+    at: float
+    review: ReviewForm | None = None
+
+
+class Subtask(Record):
+    spec: SubtaskSpec
+    assigned_to: AgentId
+    paths: list[str]
+    state: SubtaskState = "pending"
+    start: Snapshot | None = None
+    """What its diff is taken against."""
+    work: Snapshot | None = None
+    """Its last checkpoint."""
+    todo: list[TodoItem] = []
+    summary: str = ""
+    verification: Verification | None = None
+    inspection: InspectionForm | None = None
+    cleared: bool = False
+    """Through its gates, and waiting for its turn to merge."""
+    merged: bool = False
+    waived: bool = False
+    """The emperor took it as it stands."""
+    rejections: int = 0
+    redos: int = 0
+    remedies: int = 0
+    conflicts: int = 0
+    disputes: int = 0
+    requests: int = 0
+    failed_by: list[AgentId] = []
+    trouble: str = ""
+    helps: str | None = None
+    """The subtask that asked for this one, and gets its result."""
+    queued_behind: str | None = None
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    @property
+    def finished(self) -> bool:
+        return self.state in ("done", "auditing")
+
+
+class Problem(Record):
+    subtask: str
+    level: Level
+    text: str
+
+
+class Link(Record):
+    """A direct channel between two ministries."""
+
+    subtask: str
+    between: tuple[AgentId, AgentId]
+    scope: str
+    until: float
+
+
+class Note(Record):
+    sender: AgentId
+    recipient: AgentId
+    text: str
+
+
+class Parking(Record):
+    """A high-risk move that waits in PendingConfirm."""
+
+    origin: State
+    target: State
+    confirmer: AgentId
+
+
+class Edict(Docket):
+    id: int
+    title: str
+    summary: str
+    request: str
+    """The emperor's words, never cut or cleaned."""
+    sender: Person
+    created_at: float
+    priority: Priority = "P2"
+    attachments: list[File] = []
+    instructions: list[str] = []
+    """What the emperor said later, equally untouched."""
+    late_files: list[File] = []
+    """Attachments that came with an amendment, and are not in the tree yet."""
+    project: str | None = None
+    follows: int | None = None
+    mode: Mode = "full"
+    state: State = State.PENDING
+    parked: Parking | None = None
+    closed_at: float | None = None
+    allowance: float = 1
+    """The multiple of the configured budget that the emperor has allowed."""
+    grants: list[Need] = []
+
+    versions: list[Version] = []
+    strikes: int = 0
+    must_adopt_view: bool = False
+    """The emperor has sided with menxia's last veto."""
+    replans: int = 0
+    plan: Plan | None = None
+    """The approved plan, with the project's test command among its criteria."""
+    unreviewed: bool = False
+
+    subtasks: dict[str, Subtask] = {}
+    problems: list[Problem] = []
+    links: list[Link] = []
+    notes: list[Note] = []
+    actions: list[str] = []
+    """The project's actions that bingbu has proposed."""
+    remarks: list[str] = []
+    """What the report must mention besides: stand-ins, waivers, rewritten checks."""
+
+    start: Snapshot | None = None
+    head: Snapshot | None = None
+    """The merged work."""
+    baseline: list[CheckResult] = []
+    integration: Integration | None = None
+    account: ReportForm | None = None
+    """shangshu's account of the work."""
+    audit: AuditForm | None = None
+    audit_rejections: int = 0
+    accepted: bool = False
+    """The emperor has taken the work unfinished."""
+    publication: Publication | None = None
+    report: Report | None = None
+
+    @property
+    def open(self) -> bool:
+        return self.state not in (State.DONE, State.CANCELLED)
+
+    @property
+    def criteria(self) -> list[Criterion]:
+        return self.plan.criteria if self.plan else []
+
+    @property
+    def waived_criteria(self) -> set[str]:
+        return {c.id for s in self.subtasks.values() if s.waived for c in s.spec.acceptance_criteria}
+
+    def runs(self, duty: Duty) -> bool:
+        if isinstance(duty.task, Gather):
+            return not duty.waiting
+        if self.parked and self.parked.target is State.CANCELLED:
+            deciding = isinstance(duty.task, Confirm) and duty.task.matter.kind == "cancel"
+            return (deciding or isinstance(duty.task, Probe)) and super().runs(duty)
+        return super().runs(duty)

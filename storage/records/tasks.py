@@ -1,0 +1,200 @@
+"""What a step can be asked to do."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from config.roles import AgentId
+from storage.records.base import Record
+from storage.records.chat import Remark
+from storage.records.forms import Criterion, RosterChange
+from storage.records.work import Offer
+
+
+class Triage(Record):
+    kind: Literal["triage"] = "triage"
+    remark: Remark
+
+
+class LookInto(Record):
+    kind: Literal["answer"] = "answer"
+    remark: Remark
+    question: str
+    project: str | None = None
+
+
+class Draft(Record):
+    """Plan the edict. `note` says why an approved plan has to be made again."""
+
+    kind: Literal["plan"] = "plan"
+    note: str = ""
+
+
+class Review(Record):
+    """Review the newest plan. A late review is of a plan that went ahead unreviewed."""
+
+    kind: Literal["review"] = "review"
+    late: bool = False
+
+
+class Work(Record):
+    """`note` is why the ministry is called again: findings, an order, or the answer to what it asked."""
+
+    kind: Literal["work"] = "work"
+    subtask: str
+    note: str = ""
+    minutes: float | None = None
+    """The time that shangshu has allowed, in place of the usual."""
+
+
+class Inspect(Record):
+    kind: Literal["inspect"] = "inspect"
+    subtask: str
+
+
+class Remedy(Record):
+    """With no subtask, the audit or a check on the merged work failed, and shangshu names one."""
+
+    kind: Literal["remedy"] = "remedy"
+    subtask: str | None
+    cause: Literal["poor_work", "fault", "timeout", "problem", "conflict", "audit"]
+    detail: str
+
+
+class RewriteCheck(Record):
+    """zhongshu submits the plan again; only the disputed criterion is taken from it."""
+
+    kind: Literal["rewrite_check"] = "rewrite_check"
+    subtask: str
+    criterion: str
+    reason: str
+
+
+class ReviewCheck(Record):
+    kind: Literal["review_check"] = "review_check"
+    subtask: str
+    rewritten: Criterion
+    reason: str
+
+
+class WriteReport(Record):
+    kind: Literal["report"] = "report"
+
+
+class Audit(Record):
+    kind: Literal["audit"] = "audit"
+
+
+class Cancellation(Record):
+    kind: Literal["cancel"] = "cancel"
+    words: str
+
+
+class WiderPaths(Record):
+    kind: Literal["paths"] = "paths"
+    paths: list[str]
+    reason: str
+
+
+class DirectChannel(Record):
+    kind: Literal["channel"] = "channel"
+    ministry: AgentId
+    scope: str
+
+
+class Reform(Record):
+    """A late one is an emergency grant that is already in force."""
+
+    kind: Literal["reform"] = "reform"
+    change: RosterChange
+    late: bool = False
+
+
+class Reinstatement(Record):
+    """Should an agent whose breaker tripped take work again? libu_hr is asked, then menxia."""
+
+    kind: Literal["reinstate"] = "reinstate"
+    agent: AgentId
+    faults: list[str]
+    diagnosis: str | None = None
+
+
+Matter = Annotated[
+    Cancellation | WiderPaths | DirectChannel | Reform | Reinstatement, Field(discriminator="kind")
+]
+
+
+class Confirm(Record):
+    kind: Literal["confirm"] = "confirm"
+    matter: Matter
+    subtask: str | None = None
+
+
+class Probe(Record):
+    """Find out whether the agent's model answers, on behalf of a duty that waits for the result."""
+
+    kind: Literal["probe"] = "probe"
+    duty: str | None = None
+
+
+class Prepare(Record):
+    """Build the starting tree: the project or the edict that this follows, and the attachments."""
+
+    kind: Literal["prepare"] = "prepare"
+
+
+class Baseline(Record):
+    """Run every check on the starting tree."""
+
+    kind: Literal["baseline"] = "baseline"
+
+
+class Verify(Record):
+    kind: Literal["verify"] = "verify"
+    subtask: str
+
+
+class Merge(Record):
+    kind: Literal["merge"] = "merge"
+    subtask: str
+
+
+class Integrate(Record):
+    kind: Literal["integrate"] = "integrate"
+
+
+class Publish(Record):
+    kind: Literal["publish"] = "publish"
+
+
+class Gather(Record):
+    """Collect the work so far, merged or not."""
+
+    kind: Literal["gather"] = "gather"
+
+
+class Errand(Record):
+    """Run an approved offer on the host. Once begun, it is never run again unasked."""
+
+    kind: Literal["errand"] = "errand"
+    offer: Offer
+    begun: bool = False
+
+
+Chore = Prepare | Baseline | Verify | Merge | Integrate | Publish | Gather | Errand
+AgentTask = (
+    Triage
+    | LookInto
+    | Draft
+    | Review
+    | Work
+    | Inspect
+    | Remedy
+    | RewriteCheck
+    | ReviewCheck
+    | WriteReport
+    | Audit
+    | Confirm
+    | Probe
+)
+Task = Annotated[AgentTask | Chore, Field(discriminator="kind")]

@@ -1,0 +1,143 @@
+"""Typed access to Redis, and the transaction through which everything is changed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast
+
+from pydantic import ValidationError
+from redis import Redis, WatchError
+from redis.client import Pipeline
+
+from storage.records.base import Stored
+
+PREFIX = "sansheng:"
+
+R = TypeVar("R", bound=Stored)
+T = TypeVar("T")
+
+
+class StoreError(Exception):
+    """The store cannot be used. The message says why, and what to do."""
+
+
+def key(*parts: str | int) -> str:
+    return PREFIX + ":".join(map(str, parts))
+
+
+@dataclass(frozen=True)
+class Table(Generic[R]):
+    """Records of one type, by id."""
+
+    name: str
+    record: type[R]
+
+    def key(self, id: str | int) -> str:
+        return key(self.name, id)
+
+    @property
+    def index(self) -> str:
+        return key("ids", self.name)
+
+    def parse(self, id: str | int, raw: bytes) -> R:
+        try:
+            return self.record.model_validate_json(raw)
+        except ValidationError as error:
+            raise StoreError(f"The record {self.key(id)} is damaged. Restore a backup.") from error
+
+
+class Reader:
+    """What a store and a transaction can both do. Reads through `redis` are never watched."""
+
+    def __init__(self, redis: Redis) -> None:
+        self.redis = redis
+
+    def read(self, name: str) -> bytes | None:
+        return cast(bytes | None, self.redis.get(name))
+
+    def get(self, table: Table[R], id: str | int) -> R | None:
+        raw = self.read(table.key(id))
+        return None if raw is None else table.parse(id, raw)
+
+    def many(self, table: Table[R], ids: Iterable[str | int]) -> list[R]:
+        """The records that exist, in the order given, as last committed."""
+        ids = list(ids)
+        raws = cast(list[bytes | None], self.redis.mget([table.key(id) for id in ids])) if ids else []
+        return [table.parse(id, raw) for id, raw in zip(ids, raws, strict=True) if raw is not None]
+
+    def members(self, name: str) -> list[str]:
+        return sorted(member.decode() for member in cast(set[bytes], self.redis.smembers(name)))
+
+    def all(self, table: Table[R]) -> list[R]:
+        return self.many(table, self.members(table.index))
+
+
+class Tx(Reader):
+    """One attempt at a transaction. `get` and `read` watch their key, and see this attempt's own writes."""
+
+    def __init__(self, redis: Redis, pipe: Pipeline) -> None:
+        super().__init__(redis)
+        self._pipe = pipe
+        self._seen: dict[str, bytes | None] = {}
+        self._writes: list[Callable[[Pipeline], object]] = []
+
+    def watch(self, *names: str) -> None:
+        """Start again if any of these keys changes before the commit. Call it before reading them."""
+        cast(Any, self._pipe).watch(*names)
+
+    def read(self, name: str) -> bytes | None:
+        if name not in self._seen:
+            self.watch(name)
+            self._seen[name] = cast(bytes | None, self._pipe.get(name))
+        return self._seen[name]
+
+    def write(self, commands: Callable[[Pipeline], object]) -> None:
+        """Queue Redis commands for the commit."""
+        self._writes.append(commands)
+
+    def set(self, name: str, value: bytes, expire_s: float | None = None) -> None:
+        self._seen[name] = value
+        self.write(lambda pipe: pipe.set(name, value, px=None if expire_s is None else int(expire_s * 1000)))
+
+    def unset(self, name: str) -> None:
+        self._seen[name] = None
+        self.write(lambda pipe: pipe.delete(name))
+
+    def put(self, table: Table[R], id: str | int, record: R) -> None:
+        self.set(table.key(id), record.model_dump_json().encode())
+        self.write(lambda pipe: pipe.sadd(table.index, id))
+
+    def delete(self, table: Table[R], id: str | int) -> None:
+        self.unset(table.key(id))
+        self.write(lambda pipe: pipe.srem(table.index, id))
+
+    def next_id(self, counter: str) -> int:
+        """1, 2, 3… with no gaps."""
+        name = key("counter", counter)
+        number = int(self.read(name) or 0) + 1
+        self.set(name, str(number).encode())
+        return number
+
+    def commit(self) -> None:
+        if self._writes:
+            self._pipe.multi()
+            for commands in self._writes:
+                commands(self._pipe)
+            self._pipe.execute()
+
+
+class Store(Reader):
+    def transact(self, change: Callable[[Tx], T]) -> T:
+        """Run `change` until it commits on what it read. It may run several times, so it touches only `tx`.
+
+        A connection lost during the commit also runs it again, perhaps after it took effect. So a change
+        that must happen once first reads what it uses up: its step, or its place in the inbox.
+        """
+        while True:
+            with self.redis.pipeline() as pipe:
+                try:
+                    tx = Tx(self.redis, pipe)
+                    result = change(tx)
+                    tx.commit()
+                except WatchError:
+                    continue
+                return result
