@@ -1,0 +1,97 @@
+"""Rule H3: each agent's memory, each edict's memo, and shangshu's shared memo."""
+
+from typing import cast
+
+from storage.records.base import Record, Stored
+from storage.store import Reader, Table, Tx, key
+
+CAPACITY = 200
+SHARED = "shared"
+"""The book that every agent reads. An agent's own book is named by its id, an edict's by `memo_of`."""
+SHELVED = key("memory-books")
+"""Which book holds each entry."""
+
+
+class Entry(Record):
+    id: int
+    """Unique across all books."""
+    text: str
+    pinned: bool = False
+
+
+class Book(Stored):
+    entries: list[Entry] = []
+    """Oldest first."""
+
+
+BOOKS = Table("memory", Book)
+
+
+def memo_of(edict_id: int) -> str:
+    return f"edict-{edict_id}"
+
+
+def entries(reader: Reader, book: str) -> list[Entry]:
+    """Pinned entries first, then the newest first."""
+    return _by_worth(_load(reader, book).entries)
+
+
+def add(tx: Tx, book: str, text: str) -> int | None:
+    """Write an entry and return its id. A full book forgets its oldest entry that is not pinned.
+
+    Text that the book already holds is not written twice. None means that every entry is pinned.
+    """
+    held = _load(tx, book).entries
+    if same := next((entry for entry in held if entry.text == text), None):
+        return same.id
+    if len(held) >= CAPACITY:
+        least = _by_worth(held)[-1]
+        if least.pinned:
+            return None
+        delete(tx, least.id)
+        held.remove(least)
+    id = tx.next_id("memory")
+    tx.put(BOOKS, book, Book(entries=[*held, Entry(id=id, text=text)]))
+    tx.write(lambda pipe: pipe.hset(SHELVED, str(id), book))
+    return id
+
+
+def add_memo(tx: Tx, edict_id: int, text: str) -> None:
+    add(tx, memo_of(edict_id), text)
+
+
+def pin(tx: Tx, id: int, pinned: bool = True) -> bool:
+    """False if there is no such entry."""
+    if not (found := _find(tx, id)):
+        return False
+    name, book, entry = found
+    entry.pinned = pinned
+    tx.put(BOOKS, name, book)
+    return True
+
+
+def delete(tx: Tx, id: int) -> bool:
+    """False if there is no such entry."""
+    if not (found := _find(tx, id)):
+        return False
+    name, book, entry = found
+    book.entries.remove(entry)
+    tx.put(BOOKS, name, book)
+    tx.write(lambda pipe: pipe.hdel(SHELVED, str(id)))
+    return True
+
+
+def _load(reader: Reader, book: str) -> Book:
+    return reader.get(BOOKS, book) or Book()
+
+
+def _by_worth(held: list[Entry]) -> list[Entry]:
+    return sorted(held, key=lambda entry: (entry.pinned, entry.id), reverse=True)
+
+
+def _find(tx: Tx, id: int) -> tuple[str, Book, Entry] | None:
+    if (shelved := cast(bytes | None, tx.redis.hget(SHELVED, str(id)))) is None:
+        return None
+    name = shelved.decode()
+    book = _load(tx, name)
+    return next(((name, book, entry) for entry in book.entries if entry.id == id), None)
