@@ -1,0 +1,65 @@
+"""One use of a command: who asked, with what, and the means to answer."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from bot.commands.arguments import Arguments
+from config.settings import Settings
+from config.words import Text, Words, join, words_for
+from storage import outbox, preferences
+from storage.records.chat import Button, Remark, Say
+from storage.store import Tx
+
+if TYPE_CHECKING:
+    from pipeline.engine import Engine
+
+BUTTON_BYTES = 64
+
+
+class Refusal(Exception):
+    """Ends a command with this reply. Raise it before changing anything: the transaction still commits."""
+
+    def __init__(self, *lines: Text, buttons: Iterable[Button] = ()) -> None:
+        self.lines = lines
+        self.buttons = buttons
+
+
+@dataclass
+class Call:
+    tx: Tx
+    configured: Settings
+    """As in config.toml, without the chat's preferences."""
+    name: str
+    arguments: Arguments
+    remark: Remark
+    now: float = field(default_factory=time.time)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return preferences.in_force(self.tx, self.configured)
+
+    @cached_property
+    def engine(self) -> "Engine":
+        from pipeline.engine import Engine
+
+        return Engine(self.tx, self.configured)
+
+    @property
+    def words(self) -> Words:
+        return words_for(self.settings.language)
+
+    @property
+    def by_emperor(self) -> bool:
+        return self.remark.sender.role == "emperor"
+
+    @property
+    def usage(self) -> Text:
+        return self.words(f"command.{self.name}.usage")
+
+    def say(self, *lines: Text, buttons: Iterable[Button] = (), edict: int | None = None) -> None:
+        """Reply. A button too long for Telegram is left out, so the text must say what to type."""
+        fitting = [button for button in buttons if len(button.command.encode()) <= BUTTON_BYTES]
+        outbox.post(self.tx, self.remark.chat, Say(text=join(lines), buttons=fitting), edict)
