@@ -1,0 +1,1 @@
+"""The template library (旨库): ready-made orders with parameters. One file for each language."""

@@ -1,0 +1,58 @@
+"""Searching the memorials (奏折)."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import count as counting
+from itertools import islice
+from typing import cast
+
+from storage import dockets
+from storage.dockets import MEMORIALS
+from storage.records.report import Memorial
+from storage.store import Reader
+
+_BATCH = 200
+
+
+def search(
+    reader: Reader, query: str = "", *, count: int, skip: int = 0, owner: str | None = None
+) -> list[Memorial]:
+    """The newest memorials whose title or text holds every word of the query, in any case.
+
+    A word matches anywhere, so Chinese needs no spaces. `owner` is a person's key, and keeps to theirs.
+    """
+    terms = [_spellings(word) for word in re.split(r"[\s,，、]+", query) if word]
+    if not terms and owner is None:
+        return reader.many(MEMORIALS, dockets.closed_ids(reader, count, skip))
+    return list(islice(_matches(reader, terms, owner), skip, skip + count))
+
+
+def _spellings(word: str) -> set[str]:
+    return {word.lower(), unicodedata.normalize("NFKC", word).lower()}
+
+
+def _matches(reader: Reader, terms: list[set[str]], owner: str | None) -> Iterator[Memorial]:
+    # Most records are ruled out on their stored bytes, which is several times faster than parsing them.
+    # Bytes fold only ASCII, so a word with other cased letters (é, ж) is left to the exact test.
+    sieve = [
+        [json.dumps(spelling, ensure_ascii=False)[1:-1].encode() for spelling in term]
+        for term in [*terms, *([{owner.lower()}] if owner else [])]
+        if all(letter.isascii() or letter == letter.upper() for letter in min(term))
+    ]
+    for id, raw in _newest_first(reader):
+        lowered = raw.lower()
+        if all(any(spelling in lowered for spelling in term) for term in sieve):
+            memorial = MEMORIALS.parse(id, raw)
+            text = f"{memorial.title}\n{memorial.text}".lower()
+            if owner in (None, memorial.owner) and all(any(s in text for s in term) for term in terms):
+                yield memorial
+
+
+def _newest_first(reader: Reader) -> Iterator[tuple[int, bytes]]:
+    for skip in counting(0, _BATCH):
+        if not (ids := dockets.closed_ids(reader, _BATCH, skip)):
+            return
+        raws = cast(list[bytes | None], reader.redis.mget([MEMORIALS.key(id) for id in ids]))
+        yield from ((id, raw) for id, raw in zip(ids, raws, strict=True) if raw)
