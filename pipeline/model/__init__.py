@@ -1,0 +1,1 @@
+"""Calls to models: the client, prices and budgets, and the conversation loop."""

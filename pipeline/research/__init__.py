@@ -1,0 +1,1 @@
+"""Looking things up on the host: web search, fetching pages, and reading documents."""

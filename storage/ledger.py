@@ -1,0 +1,103 @@
+"""What the models have cost. Every figure is a running total, so reading one does not grow with history."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from datetime import date
+from typing import cast
+
+from redis.client import Pipeline
+
+from storage.store import Reader, Tx, key
+
+ALL_TIME = "all"
+STEP_ACCOUNT_S = 86_400
+
+
+@dataclass(frozen=True)
+class Spend:
+    usd: float = 0
+    tokens: int = 0
+    """All tokens, in and out, cached or not."""
+    unpriced_tokens: int = 0
+    """Those of them that went to models with no known price, and so are not in `usd`."""
+    calls: int = 0
+    seconds: float = 0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(
+            self.usd + other.usd,
+            self.tokens + other.tokens,
+            self.unpriced_tokens + other.unpriced_tokens,
+            self.calls + other.calls,
+            self.seconds + other.seconds,
+        )
+
+
+def day(on: date) -> str:
+    """A day's account, such as 2026-12-25. Pass a date in the owner's zone."""
+    return f"{on:%Y-%m-%d}"
+
+
+def month(on: date) -> str:
+    return f"{on:%Y-%m}"
+
+
+def edict_account(edict: int) -> str:
+    return f"edict-{edict}"
+
+
+def step_account(step: str) -> str:
+    """What one step has spent over its attempts. It is kept for a day."""
+    return f"step-{step}"
+
+
+def record(
+    tx: Tx, spend: Spend, agent: str, on: date, edict: int | None = None, step: str | None = None
+) -> None:
+    accounts = [ALL_TIME, day(on), month(on)]
+    accounts += [] if edict is None else [edict_account(edict)]
+    accounts += [] if step is None else [step_account(step)]
+
+    def add(pipe: Pipeline) -> None:
+        for figure, amount in asdict(spend).items():
+            for account in accounts if amount else ():
+                pipe.hincrbyfloat(key("spend", account), f"{agent}:{figure}", amount)
+        if step is not None:
+            pipe.expire(key("spend", step_account(step)), STEP_ACCOUNT_S)
+
+    tx.write(add)
+
+
+def by_agent(reader: Reader, account: str = ALL_TIME) -> dict[str, Spend]:
+    """An account is `ALL_TIME`, or comes from `day`, `month` or `edict_account`."""
+    return _agents(cast(dict[bytes, bytes], reader.redis.hgetall(key("spend", account))))
+
+
+def totals(reader: Reader, accounts: Iterable[str]) -> list[Spend]:
+    """Several accounts in one round trip, in the order given."""
+    with reader.redis.pipeline(transaction=False) as pipe:
+        for account in accounts:
+            pipe.hgetall(key("spend", account))
+        return [sum(_agents(fields).values(), Spend()) for fields in pipe.execute()]
+
+
+def total(reader: Reader, account: str = ALL_TIME) -> Spend:
+    return sum(by_agent(reader, account).values(), Spend())
+
+
+def edict_spend(reader: Reader, edict_id: int) -> Spend:
+    return total(reader, edict_account(edict_id))
+
+
+def _agents(fields: dict[bytes, bytes]) -> dict[str, Spend]:
+    figures = {field.decode(): float(amount) for field, amount in fields.items()}
+    return {
+        agent: Spend(
+            usd=figures.get(f"{agent}:usd", 0),
+            tokens=round(figures.get(f"{agent}:tokens", 0)),
+            unpriced_tokens=round(figures.get(f"{agent}:unpriced_tokens", 0)),
+            calls=round(figures.get(f"{agent}:calls", 0)),
+            seconds=figures.get(f"{agent}:seconds", 0),
+        )
+        for agent in sorted({field.partition(":")[0] for field in figures})
+    }
