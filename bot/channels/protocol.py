@@ -1,0 +1,138 @@
+"""What a chat platform must do. The gateway does the rest: access, order, retries, splitting, progress.
+
+A channel is a package `bot.channels.NAME` with `create(settings) -> Channel`, which does no I/O. Its methods
+run on one event loop, at the same time for different chats, and must not block it. They fail with one of the
+errors below, chosen by remedy; the gateway removes secrets from their text.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from bot.channels.runs import Run
+from config.words import Text, Words
+from storage.inbox import Arrival, Attachment
+from storage.records.chat import Button, Chat
+
+
+class ChannelError(Exception):
+    """The message says what happened, in words fit for `/status` and `doctor`."""
+
+
+class BadCredentials(ChannelError):
+    """Only a change of settings can help. The message names the setting and the cure."""
+
+
+class Unavailable(ChannelError):
+    """Try again: after `retry_after` seconds if the platform said so, else with growing pauses."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Refused(ChannelError):
+    """This will never succeed."""
+
+
+class MarkupRefused(Refused):
+    """The styling was refused. The gateway tries once more with a page that is `plain`."""
+
+
+class TooLarge(Refused):
+    """The file is over the platform's limit, or over the one given to `download`."""
+
+
+class Moved(ChannelError):
+    """The chat has a new id."""
+
+    def __init__(self, to: str) -> None:
+        super().__init__(f"The chat has moved to {to}.")
+        self.to = to
+
+
+@dataclass(frozen=True)
+class Traits:
+    text_limit: int
+    """The most that one page may hold, by `measure`. Leave room for what your markup adds."""
+    file_limit: int
+    """The largest file that can be sent, in bytes."""
+    measure: Callable[[str], int] = len
+    """The size of a text. It must be the sum of its characters' sizes."""
+    styled_runs: int | None = None
+    """The most styles that one page may hold, where the platform has such a limit."""
+    buttons: bool = True
+    """Without them the gateway writes the options into the text, and reads a number as a press."""
+    edits: bool = True
+    """Without them progress is sent as milestones, and a decision's outcome as a new message."""
+    typing_s: float | None = None
+    """How often the typing sign must be renewed; None where there is none."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """One message, never blank, and within the channel's `Traits`."""
+
+    runs: Sequence[Run]
+    buttons: Sequence[Button] = field(default_factory=tuple)
+    editable: bool = False
+    """It will be edited later: progress, or a decision."""
+    plain: bool = False
+    """Styling has been refused and taken off: use the platform's simplest form."""
+
+
+class Port(Protocol):
+    """The gateway, as a listening channel sees it. From another thread, use `run_coroutine_threadsafe`."""
+
+    @property
+    def words(self) -> Words:
+        """The bot's words, in the language in force."""
+
+    async def accept(self, arrival: Arrival) -> bool:
+        """Return once the arrival is safely stored, waiting out a store that is away: acknowledge only then.
+
+        Repeats are dropped. The result says whether the sender is let in, for a button's toast.
+        """
+
+    async def set_aside(self, received: str, reason: str) -> None:
+        """Record an update that cannot be understood, and go on."""
+
+    async def moved(self, old: str, new: str) -> None:
+        """A chat has a new id. Everything that was open there follows it."""
+
+    async def connected(self) -> None:
+        """Say that the connection works. Cheap to repeat."""
+
+    async def tell_emperor(self, text: Text) -> None:
+        """Queue a notice for the chat of this channel in which an emperor last spoke, if there is one."""
+
+
+class Channel(Protocol):
+    @property
+    def traits(self) -> Traits: ...
+
+    async def check(self) -> str:
+        """Try the credentials, for `doctor` and `setup`. Returns a short line, such as the bot's name."""
+
+    async def listen(self, port: Port) -> None:
+        """Receive until cancelled. On a lost or silent connection raise `Unavailable`: the gateway shows it
+        in health and calls again, at once if `connected` was reached. Returning ends the process."""
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        """Called only for a sender who is let in."""
+
+    async def send(self, chat: Chat, page: Page, key: str) -> str:
+        """Returns the message's id. `key` (40 characters at most) is the same when a send is repeated."""
+
+    async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
+        """`name` has no folder in it, and `data` is neither empty nor over the limit."""
+
+    async def edit(self, chat: Chat, message: str, page: Page) -> None:
+        """Replace a message's text and buttons. An edit that changes nothing is no error."""
+
+    async def typing(self, chat: Chat) -> None: ...
+
+    def pace(self, chat: Chat) -> float:
+        """Seconds between two progress updates in this chat, leaving room for other messages."""
+
+    async def close(self) -> None: ...

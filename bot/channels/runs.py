@@ -1,0 +1,123 @@
+"""Styled text in a form that every platform can render, and its division into messages."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Run:
+    """Text in one style. Layout (bullets, line breaks, table columns) is already in the text."""
+
+    text: str
+    bold: bool = False
+    italic: bool = False
+    strike: bool = False
+    code: bool = False
+    block: bool = False
+    """A verbatim block, on lines of its own. The line breaks around it belong to its neighbours."""
+    language: str = ""
+    link: str | None = None
+    """An http or https address."""
+    live: bool = False
+    """The bot's own words. No other run may become a mention or a command."""
+
+    @property
+    def styles(self) -> int:
+        return sum((self.bold, self.italic, self.strike, self.code, self.block, self.link is not None))
+
+
+def text_of(runs: Iterable[Run]) -> str:
+    return "".join(run.text for run in runs)
+
+
+def utf16_length(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def utf8_length(text: str) -> int:
+    return len(text.encode())
+
+
+def merged(runs: Iterable[Run]) -> list[Run]:
+    """Without empty runs, and with neighbours of one style joined."""
+    result: list[Run] = []
+    for run in runs:
+        if result and replace(result[-1], text=run.text) == run:
+            result[-1] = replace(run, text=result[-1].text + run.text)
+        elif run.text:
+            result.append(run)
+    return result
+
+
+def unstyled(runs: Iterable[Run]) -> list[Run]:
+    return merged(Run(run.text, live=run.live) for run in runs)
+
+
+def split(
+    runs: Sequence[Run], limit: int, measure: Callable[[str], int] = len, styles: int | None = None
+) -> list[list[Run]]:
+    """Pages of at most `limit` and `styles`, cut between paragraphs, lines or words where possible.
+
+    Only a page of nothing but white space, which no platform accepts, is left out.
+    """
+    text, pages, start = text_of(runs), [], 0
+    rest = list(runs)
+    while start < len(text):
+        room = _fitting(text[start : start + limit], limit, measure)
+        if styles is not None:
+            room = min(room, _within_styles(rest, styles))
+        length = room if start + room == len(text) else _best_cut(text[start : start + room + 1])
+        page, rest = _cut(rest, length)
+        start += length
+        if text_of(page).strip():
+            pages.append(page)
+    return pages
+
+
+def _fitting(text: str, limit: int, measure: Callable[[str], int]) -> int:
+    if measure(text) <= limit:
+        return len(text)
+    used = 0
+    for count, character in enumerate(text):
+        used += measure(character)
+        if used > limit:
+            return max(count, 1)
+    return len(text)
+
+
+def _within_styles(runs: Sequence[Run], styles: int) -> int:
+    length = 0
+    for run in runs:
+        styles -= run.styles
+        if styles < 0 and length:
+            break
+        length += len(run.text)
+    return length
+
+
+def _best_cut(window: str) -> int:
+    """Where to end a page. The window's last character is the first that does not fit."""
+    room = len(window) - 1
+    for boundary in (r"\n\n", r"\n", r"[。！？]|[.!?] ", r" "):
+        ends = [found.end() for found in re.finditer(boundary, window[:room])]
+        if ends and ends[-1] > room // 2:
+            return ends[-1]
+    whole = (at for at in range(room, room // 2, -1) if not _joined(window[at - 1], window[at]))
+    return next(whole, room)
+
+
+def _joined(before: str, after: str) -> bool:
+    """Whether a cut between them would break an accented letter or a composed emoji."""
+    skin_tone = "\U0001f3fb" <= after <= "\U0001f3ff"
+    return "\u200d" in (before, after) or skin_tone or unicodedata.category(after).startswith("M")
+
+
+def _cut(runs: list[Run], length: int) -> tuple[list[Run], list[Run]]:
+    for index, run in enumerate(runs):
+        if length < len(run.text):
+            head = [replace(run, text=run.text[:length])] if length else []
+            return runs[:index] + head, [replace(run, text=run.text[length:]), *runs[index + 1 :]]
+        length -= len(run.text)
+    return runs, []

@@ -1,0 +1,80 @@
+"""What has come in from a channel and has not yet had its effect."""
+
+import time
+from typing import Literal
+
+from pydantic import Field
+
+from storage.records.base import Record, Stored
+from storage.records.chat import ChannelName, Chat
+from storage.store import Reader, Table, Tx, key
+
+REMEMBERED_S = 30 * 86400
+"""How long a repeat of a message is recognised."""
+
+
+class Attachment(Record):
+    ref: str
+    """Whatever the channel's `download` needs to fetch it."""
+    name: str
+    """As the sender gave it. The gateway makes it safe."""
+    size: int | None = None
+
+
+class Arrival(Stored):
+    """One thing that a person did, in terms that every channel shares."""
+
+    id: str
+    """Unique on the channel, and the same each time the platform delivers it."""
+    chat: Chat
+    sender: str
+    kind: Literal["message", "press", "edit", "unsupported"] = "message"
+    """A press has the button's command as its text or, with `reply_to`, the button's number."""
+    name: str = ""
+    aliases: list[str] = []
+    """Other ids by which the settings may name the sender, such as a phone number."""
+    text: str = ""
+    """Without the mention of the bot."""
+    attachments: list[Attachment] = []
+    addressed: bool = True
+    """False in a group when the bot was not mentioned. The gateway itself recognises commands, replies to
+    the bot's messages and awaited answers."""
+    reply_to: str | None = None
+    """The id, as `send` returned it, of the message that this answers."""
+    album: str | None = None
+    """Arrivals with the same album are one request."""
+    runs_on: str | None = None
+    """Set when the app may have cut a long text here: what joins it to the sender's next piece."""
+    at: float = Field(default_factory=time.time)
+    place: int = 0
+    """Set by the inbox."""
+
+
+def add(tx: Tx, arrival: Arrival) -> Arrival | None:
+    """Returns the arrival as it waits in the inbox, or None if it has already been handled."""
+    channel = arrival.chat.channel
+    seen = key("seen", channel, arrival.id)
+    if tx.read(seen):
+        return tx.get(_table(channel), arrival.id)
+    placed = arrival.model_copy(update={"place": tx.next_id(f"inbox-{channel}")})
+    tx.set(seen, b"1", REMEMBERED_S)
+    tx.put(_table(channel), placed.id, placed)
+    return placed
+
+
+def take(tx: Tx, arrival: Arrival) -> bool:
+    """Use the arrival up. False if that has been done, in which case its effect must not be repeated."""
+    table = _table(arrival.chat.channel)
+    if tx.read(table.key(arrival.id)) is None:
+        return False
+    tx.delete(table, arrival.id)
+    return True
+
+
+def waiting(reader: Reader, channel: ChannelName) -> list[Arrival]:
+    """Oldest first."""
+    return sorted(reader.all(_table(channel)), key=lambda arrival: arrival.place)
+
+
+def _table(channel: ChannelName) -> Table[Arrival]:
+    return Table(f"inbox-{channel}", Arrival)

@@ -1,0 +1,175 @@
+"""What waits to be said in each chat, what could not be said, and how each channel is faring."""
+
+import time
+from typing import cast
+from uuid import uuid4
+
+from storage.records.base import Record, Stored
+from storage.records.chat import Body, ChannelName, Chat, Progress, Say, Send, Settle
+from storage.store import Reader, Table, Tx, key
+
+ASIDE_KEPT = 200
+
+
+class Letter(Record):
+    id: str
+    chat: Chat
+    body: Say | Send | Settle
+    edict: int | None = None
+    parts_sent: int = 0
+
+
+class Audience(Stored):
+    """The chats in which an open decision has been asked."""
+
+    chats: list[Chat] = []
+
+
+class Aside(Record):
+    """A message that could not be delivered, or an update that could not be handled."""
+
+    at: float
+    channel: ChannelName
+    reason: str
+    letter: Letter | None = None
+    """None for something that came in."""
+    received: str = ""
+
+
+class Health(Stored):
+    channel: ChannelName
+    ok: bool
+    since: float
+    fault: str = ""
+    """The latest fault. It stays after the channel has recovered."""
+    fault_at: float | None = None
+
+
+AUDIENCES = Table("audience", Audience)
+HEALTH = Table("health", Health)
+ASIDE = key("aside")
+
+
+def bell(channel: ChannelName) -> str:
+    """The topic on which a commit announces a chat that has mail."""
+    return key("bell", channel)
+
+
+def lease_key(channel: ChannelName) -> str:
+    return key("gateway", channel)
+
+
+def post(tx: Tx, chat: Chat, body: Body, edict: int | None = None) -> None:
+    """Queue a message. `Progress` needs its edict; `Settle` goes to every chat that was asked."""
+    match body:
+        case Progress():
+            assert edict is not None
+            tx.write(lambda pipe: pipe.zincrby(_stale(chat), 1, edict))
+            _ring(tx, chat)
+            return
+        case Say(decision=int(decision)):
+            asked = (tx.get(AUDIENCES, decision) or Audience()).chats
+            tx.put(AUDIENCES, decision, Audience(chats=list(dict.fromkeys([*asked, chat]))))
+        case Settle(decision=decision):
+            for other in (tx.get(AUDIENCES, decision) or Audience()).chats:
+                if other != chat:
+                    _queue(tx, other, body, edict)
+            tx.delete(AUDIENCES, decision)
+    _queue(tx, chat, body, edict)
+
+
+def waiting(reader: Reader, chat: Chat) -> list[Letter]:
+    """Oldest first. Progress is not among them: see `stale_progress`."""
+    lines = cast(list[bytes], reader.redis.lrange(_letters(chat), 0, -1))
+    return [Letter.model_validate_json(line) for line in lines]
+
+
+def first(reader: Reader, chat: Chat) -> Letter | None:
+    line = cast(bytes | None, reader.redis.lindex(_letters(chat), 0))
+    return None if line is None else Letter.model_validate_json(line)
+
+
+def advance(tx: Tx, letter: Letter, parts_sent: int) -> None:
+    """Remember how much of the chat's first letter has landed."""
+    if _is_first(tx, letter):
+        line = letter.model_copy(update={"parts_sent": parts_sent}).model_dump_json()
+        tx.write(lambda pipe: pipe.lset(_letters(letter.chat), 0, line))
+
+
+def remove(tx: Tx, letter: Letter) -> None:
+    if _is_first(tx, letter):
+        tx.write(lambda pipe: pipe.lpop(_letters(letter.chat)))
+
+
+def stale_progress(reader: Reader, chat: Chat) -> dict[int, int]:
+    """The edicts whose progress message is behind, each with the number of changes not yet shown."""
+    scored = cast(list[tuple[bytes, float]], reader.redis.zrange(_stale(chat), 0, -1, withscores=True))
+    return dict(sorted((int(edict), int(changes)) for edict, changes in scored))
+
+
+def progress_shown(tx: Tx, chat: Chat, edict: int, changes: int) -> None:
+    """Changes posted since `stale_progress` was read keep the edict stale."""
+    tx.write(lambda pipe: pipe.zincrby(_stale(chat), -changes, edict))
+    tx.write(lambda pipe: pipe.zremrangebyscore(_stale(chat), "-inf", 0))
+
+
+def chats(reader: Reader, channel: ChannelName) -> list[Chat]:
+    """Every chat of the channel that has had mail."""
+    return [Chat.model_validate_json(member) for member in reader.members(key("outbox-chats", channel))]
+
+
+def backlog(reader: Reader, channel: ChannelName) -> int:
+    """How many letters wait on the channel."""
+    return sum(cast(int, reader.redis.llen(_letters(chat))) for chat in chats(reader, channel))
+
+
+def set_aside(tx: Tx, entry: Aside) -> None:
+    line = entry.model_dump_json()
+    tx.write(lambda pipe: pipe.rpush(ASIDE, line))
+    tx.write(lambda pipe: pipe.ltrim(ASIDE, -ASIDE_KEPT, -1))
+
+
+def aside(reader: Reader) -> list[Aside]:
+    """The latest that were set aside on any channel, oldest first."""
+    return [Aside.model_validate_json(line) for line in cast(list[bytes], reader.redis.lrange(ASIDE, 0, -1))]
+
+
+def note_health(tx: Tx, channel: ChannelName, fault: str | None) -> None:
+    now, ok = time.time(), fault is None
+    state = tx.get(HEALTH, channel) or Health(channel=channel, ok=ok, since=now)
+    if state.ok != ok:
+        state.ok, state.since = ok, now
+    if fault is not None:
+        state.fault, state.fault_at = fault, now
+    tx.put(HEALTH, channel, state)
+
+
+def health(reader: Reader, channel: ChannelName) -> Health | None:
+    """None when no gateway is serving the channel."""
+    return reader.get(HEALTH, channel) if reader.redis.exists(lease_key(channel)) else None
+
+
+def _letters(chat: Chat) -> str:
+    return key("outbox", chat.key)
+
+
+def _stale(chat: Chat) -> str:
+    return key("stale", chat.key)
+
+
+def _is_first(tx: Tx, letter: Letter) -> bool:
+    # Not watched: others only append, and the channel's lease makes its gateway the only one to remove.
+    head = first(tx, letter.chat)
+    return head is not None and head.id == letter.id
+
+
+def _queue(tx: Tx, chat: Chat, body: Say | Send | Settle, edict: int | None) -> None:
+    line = Letter(id=uuid4().hex, chat=chat, body=body, edict=edict).model_dump_json()
+    tx.write(lambda pipe: pipe.rpush(_letters(chat), line))
+    _ring(tx, chat)
+
+
+def _ring(tx: Tx, chat: Chat) -> None:
+    name = chat.model_dump_json()
+    tx.write(lambda pipe: pipe.sadd(key("outbox-chats", chat.channel), name))
+    tx.write(lambda pipe: pipe.publish(bell(chat.channel), name))
