@@ -1,0 +1,137 @@
+"""A private clone in a sandbox: the one way in which agents and chores touch the work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.projects import repository
+from pipeline.workshop import toolbox
+from pipeline.workshop.clone import Clone
+from pipeline.workshop.errors import WorkshopError
+from pipeline.workshop.files import Files
+from pipeline.workshop.folders import command_slot, private_folder
+from pipeline.workshop.history import History
+from pipeline.workshop.process import Bounds, execute
+from pipeline.workshop.room import Room
+from pipeline.workshop.sandboxes import choose
+from pipeline.workshop.setups import apply_setup
+from storage.records.work import Snapshot
+
+if TYPE_CHECKING:
+    from pipeline.run import Run
+
+MAX_COMMAND_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class Result:
+    exit_code: int | None
+    """None when a limit cut the command off. The last line of `output` then says which."""
+    output: str
+    """Both streams, cut to `limits.output_chars`."""
+    seconds: float
+
+
+class Workspace:
+    """Every method may raise `WorkshopError`, and raises `Fenced` once `run.stop` is set."""
+
+    def __init__(self, run: "Run", folder: Path, start: Snapshot | None) -> None:
+        self._run = run
+        self._room = Room(run.settings, folder, run.stop, run.project.read_only if run.project else [])
+        self._source = None
+        if start and start.base:
+            assert run.step.project
+            self._source = (repository(run.settings, run.step.project, start.base), start.base)
+        self._clone = Clone(self._room, self._source)
+        self._history = History(run, self._clone, start)
+        self.files = Files(self._room)
+
+    @property
+    def needs_approval(self) -> bool:
+        """There is no sandbox, so get the emperor's approval before you `run` anything a model wrote."""
+        return self._room.sandbox.needs_approval
+
+    def run(self, command: str, *, network: bool = False, timeout: float | None = None) -> Result:
+        """Run a shell command in the clone's root, for at most `timeout` or else `limits.command_s`."""
+        if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            raise WorkshopError(
+                f"A command may hold {MAX_COMMAND_BYTES} bytes, and no NUL. Write a script, and run that."
+            )
+        settings, room = self._run.settings, self._room
+        problems = self.problems
+        room.python.use(toolbox.layers(self._run.store, settings))
+        self._clone.show_git()
+        bounds = Bounds.of(settings.limits)
+        bounds = replace(bounds, seconds=timeout or bounds.seconds)
+        view = room.view(network=network, readable=self._clone.objects)
+        with command_slot(settings, room.stop):
+            done = execute(room.sandbox, view, [room.shell, "-c", command], bounds, room.stop)
+        notes = [*(problems if done.exit_code != 0 else []), *([done.cut_off] if done.cut_off else [])]
+        output = done.output.text(settings.limits.output_chars) + "".join(f"\n[{note}]" for note in notes)
+        return Result(done.exit_code, output, done.seconds)
+
+    @cached_property
+    def problems(self) -> list[str]:
+        """Why the project's setup or an approved package is missing here. Usually empty.
+
+        The first use installs both if this host lacks them, which can take minutes. `run` does so too.
+        """
+        problems = []
+        try:
+            toolbox.catch_up(self._run.store, self._run.settings, self._run.stop)
+        except WorkshopError as error:
+            problems.append(str(error))
+        project = self._run.project
+        if project and project.setup and self._source:
+            try:
+                self._clone.leave_out(apply_setup(self._room, project, self._source))
+            except WorkshopError as error:
+                problems.append(str(error))
+        return problems
+
+    def git(self, *arguments: str) -> str:
+        """The output of a git command that reads, such as `diff A B`. HEAD is the last snapshot.
+
+        It uses a git directory that no model can touch, and never needs approval.
+        """
+        return self.git_bytes(*arguments).decode(errors="replace")
+
+    def git_bytes(self, *arguments: str) -> bytes:
+        return self._clone.script('exec git "$@"', *arguments)
+
+    def attach(self, name: str, data: bytes) -> str:
+        """Add a file that stays in the work even if its name is ignored. Returns its path."""
+        safe = "/".join("_git" if part.lower() == ".git" else part for part in name.split("/"))
+        path = self.files.write_bytes(safe, data)
+        self._clone.keep(path)
+        return path
+
+    def snapshot(self, message: str = "Checkpoint") -> Snapshot:
+        """Store the files as they are now. With no change, it starts no process and returns the last one.
+
+        Of the snapshots that one workspace makes, the last two stay whole, as do those that the edict's
+        record names. Over a size limit it raises `WorkshopError`; call it again once that is mended.
+        """
+        return self._history.save(message)
+
+    def fetch(self, *others: Snapshot) -> None:
+        """Make the commits of other snapshots of this edict known to `git`. Ancestors already are."""
+        self._history.fetch(others)
+
+    def merge(self, other: Snapshot, message: str = "Merge") -> list[str]:
+        """Merge and commit, conflict markers and all. Returns the paths in conflict; then `snapshot`."""
+        return self._history.merge(other, message)
+
+
+@contextmanager
+def open_workspace(run: "Run", snapshot: Snapshot | None = None) -> Iterator[Workspace]:
+    """A clone of the snapshot, removed on exit. Raises `SandboxError` if the sandbox cannot be used.
+
+    None begins from nothing, and `Snapshot(commit=c, base=c)` from commit `c` of the step's project.
+    """
+    choose(run.settings)
+    with private_folder(run.settings) as folder:
+        yield Workspace(run, folder, snapshot)
