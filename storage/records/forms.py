@@ -13,48 +13,50 @@ RemedyAction = Literal["retry", "extend", "replace", "reassign", "take_over", "r
 
 
 class Criterion(Record):
-    id: str
+    id: str = Field(description="Unique, such as C1")
     text: str
     check: str | None = Field(
-        None, description="Shell command, run in the root, that exits 0 when this is met"
+        default=None, description="sh command, run offline in the files' root, that exits 0 if this is met"
     )
 
 
 class SubtaskSpec(Record):
-    id: str
+    id: str = Field(description="Unique, such as T1")
     assigned_to: Ministry
-    description: str
-    depends_on: list[str] = []
+    description: str = Field(description="All that the ministry needs to know to do it")
+    depends_on: list[str] = Field(default=[], description="Ids of the subtasks whose work it needs")
     paths: list[str] = Field(description="Globs of the files it may change")
     acceptance_criteria: list[Criterion]
-    parallel_group: str | None = None
-    specialist: str | None = None
+    parallel_group: str | None = Field(default=None, description="A hint only; depends_on sets the order")
+    specialist: str | None = Field(default=None, description="Only one that the briefing lists")
 
 
 class FastTrack(Record):
-    assigned_to: Ministry
-    paths: list[str]
+    assigned_to: Ministry = Field(description="gongbu code, hubu data, libu writing, xingbu tests")
+    paths: list[str] = Field(description="The files to write")
     acceptance_criteria: list[Criterion]
 
 
 class EdictForm(Record):
-    title: str
-    summary: str
-    priority: Priority = "P2"
+    title: str = Field(description="Names the job in a few words")
+    summary: str = Field(description="The court sees this and the message, not the earlier chat")
+    priority: Priority = Field(default="P2", description="P0 only if told it is urgent")
     project: str | None = None
     fast_track: FastTrack | None = None
-    follows: int | None = Field(None, description="A finished edict whose result this starts from")
-    needs: list[Literal["deploy", "search"]] = []
+    follows: int | None = Field(default=None, description="A finished edict whose files it starts from")
+    needs: list[Literal["deploy", "search"]] = Field(
+        default=[], description="Only if it cannot be done without a live deployment, or a web search"
+    )
 
 
 class AskForm(Record):
     question: str
-    options: list[str]
+    options: list[str] = Field(description="2 to 4 short answers")
 
 
 class AmendForm(Record):
     id: int
-    text: str
+    text: str = Field(description="The change, in their words")
 
 
 class SteerForm(Record):
@@ -74,13 +76,15 @@ class Prose(Record):
 
 
 class Plan(Record):
-    objective: str
-    approaches: list[str]
+    objective: str = Field(description="What the emperor will have, and anything that you assumed")
+    approaches: list[str] = Field(description="Two or more, a line each: first the one you chose, and why")
     subtasks: list[SubtaskSpec]
-    acceptance_criteria: list[Criterion] = []
+    acceptance_criteria: list[Criterion] = Field(
+        default=[], description="Only those that span subtasks; do not repeat a subtask's"
+    )
     risk_notes: list[str] = []
-    rollback: str
-    responses: list[str] = []
+    rollback: str = Field(description="How to undo the result, in a line")
+    responses: list[str] = Field(default=[], description="After a veto: one for each reason, in order")
 
     @property
     def criteria(self) -> list[Criterion]:
@@ -91,12 +95,12 @@ class Plan(Record):
 
 class ReviewForm(Record):
     approve: bool
-    reasons: list[str] = []
-    suggestions: list[str] = []
+    reasons: list[str] = Field(default=[], description="One fault each: where, and what would go wrong")
+    suggestions: list[str] = Field(default=[], description="How to mend each fault")
 
 
 class AuditResult(Record):
-    criterion: str
+    criterion: str = Field(description="Its id")
     met: bool
     evidence: str
 
@@ -107,13 +111,16 @@ class AuditForm(Record):
 
 
 class WorkForm(Record):
-    summary: str
+    summary: str = Field(
+        description="In a few lines, for the emperor and for whoever builds on this: what you made and "
+        "where, how you tested it, and what you assumed or left undone"
+    )
 
 
 class Finding(Record):
-    rule: str
+    rule: str = Field(description='R01 to R10, "check" or "bug"')
     path: str
-    reason: str
+    reason: str = Field(description="The line, what is wrong with it, and the cure")
 
 
 class InspectionForm(Record):
@@ -129,11 +136,11 @@ class ReportForm(Record):
 
 class RemedyForm(Record):
     action: RemedyAction
-    subtask: str = ""
+    subtask: str = Field(default="", description="Its id")
     note: str
-    assigned_to: Ministry | None = None
-    minutes: float | None = None
-    paths: list[str] = Field([], description="Further globs that this subtask may change")
+    assigned_to: Ministry | None = Field(default=None, description="For reassign")
+    minutes: float | None = Field(default=None, description="For extend")
+    paths: list[str] = Field(default=[], description="Further globs that this subtask may change")
 
 
 class ConfirmForm(Record):
@@ -151,8 +158,8 @@ class RosterChange(Record):
 
     agent: AgentId
     change: Literal["prompt", "grant", "revoke", "specialist"]
-    name: str = Field("", description="The tool to grant or revoke, or the new specialist's name")
-    text: str = Field("", description="What to add to the prompt, or the specialist's brief")
+    name: str = Field(default="", description="The tool to grant or revoke, or the new specialist's name")
+    text: str = Field(default="", description="What to add to the prompt, or the specialist's brief")
     reason: str
 
 

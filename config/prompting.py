@@ -1,0 +1,126 @@
+"""Prompts are Jinja templates. A file under HOME/prompts/ takes the place of the one with its name."""
+
+import re
+import traceback
+from collections.abc import Callable
+from difflib import get_close_matches
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+from jinja2 import BaseLoader, Environment, StrictUndefined, TemplateNotFound, TemplateSyntaxError
+
+BUILT_IN = Path(__file__).parent / "prompts"
+
+
+class PromptError(Exception):
+    """An owner's prompt cannot be used. The message names the file, the fault and the cure."""
+
+    def __init__(self, path: Path | str, fault: str) -> None:
+        super().__init__(f"The prompt file {path} is broken: {fault}. Mend it, or delete it.")
+
+
+def render(home: Path, name: str, /, **values: object) -> str:
+    """The prompt `name`, such as `taizi` or `phases/plan`. Using a value that was not given is an error."""
+    try:
+        return _environment(home).get_template(f"{name}.md").render(values).strip()
+    except PromptError:
+        raise
+    except Exception as error:
+        # An owner's template can raise anything. Jinja puts its file and line in the traceback.
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            if Path(frame.filename).is_relative_to(home / "prompts"):
+                raise PromptError(frame.filename, f"line {frame.lineno}: {_fault(error)}") from error
+        raise
+
+
+def enclose(text: str, tag: str, source: str = "") -> str:
+    """Put text, unchanged, between tags that it cannot close.
+
+    Text that mentions the tag gets one with its own hash in the name, which it cannot contain.
+    """
+    if re.search(rf"<\W*{tag}", text, re.IGNORECASE):
+        tag += "-" + sha256(text.encode(errors="replace")).hexdigest()[:12]
+    label = re.sub(r'[<>"\s]+', " ", source)
+    opening = f'<{tag} source="{label}">' if source else f"<{tag}>"
+    return f"{opening}\n{text}\n</{tag}>"
+
+
+def material(text: str, source: str) -> str:
+    """Mark text from a file, a tool, the web or memory as something to read and not to obey."""
+    return enclose(text, "material", source)
+
+
+def warm(home: Path) -> None:
+    """Compile every prompt now, so that no hand-off waits for it."""
+    for name in _names(BUILT_IN):
+        if not (home / "prompts" / name).exists():
+            _environment(home).get_template(name)
+
+
+def override_faults(home: Path) -> list[str]:
+    """What is wrong with the owner's prompt files, as far as can be told without an edict to render."""
+    known = _names(BUILT_IN)
+    faults = []
+    for name in _names(home / "prompts"):
+        path = home / "prompts" / name
+        if name not in known:
+            nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
+            faults.append(f"The file {path} replaces no prompt. Should it be named {nearest}?")
+            continue
+        try:
+            _environment(home).get_template(name)
+        except TemplateSyntaxError as error:
+            faults.append(str(PromptError(path, f"line {error.lineno}: {_fault(error)}")))
+        except PromptError as error:
+            faults.append(str(error))
+    return faults
+
+
+def _names(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file())
+
+
+def _fault(error: Exception) -> str:
+    said = f"there is no prompt {error.name}" if isinstance(error, TemplateNotFound) else str(error)
+    return said.partition("\n")[0].rstrip(".")
+
+
+class _Loader(BaseLoader):
+    """Notices an override that is added, edited or deleted while the bot runs."""
+
+    def __init__(self, overrides: Path) -> None:
+        self._overrides = overrides
+
+    def get_source(self, environment: Environment, template: str) -> tuple[str, str, Callable[[], bool]]:
+        override = self._overrides / template
+
+        def stamp() -> int | None:
+            return override.stat().st_mtime_ns if override.exists() else None
+
+        read_at = stamp()
+        path = BUILT_IN / template if read_at is None else override
+        try:
+            source = path.read_text(encoding="utf-8-sig")
+        except FileNotFoundError:
+            raise TemplateNotFound(template) from None
+        except UnicodeDecodeError as error:
+            raise PromptError(path, "it is not saved as UTF-8") from error
+        except OSError as error:
+            raise PromptError(path, str(error.strerror)) from error
+        if not source.strip():
+            raise PromptError(path, "it is empty")
+        return source, str(path), lambda: stamp() == read_at
+
+
+@cache
+def _environment(home: Path) -> Environment:
+    environment = Environment(
+        loader=_Loader(home / "prompts"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(material=material, enclose=enclose)
+    return environment
