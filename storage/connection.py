@@ -1,0 +1,91 @@
+"""Reaching the store: the embedded server, or the one that `[redis] url` names."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import redis
+from redis.backoff import ConstantBackoff
+from redis.retry import Retry
+
+from config.settings import Settings
+from storage.migrations import migrate
+from storage.server import Server
+from storage.store import Store, StoreError
+
+RETRY_S = 0.1
+SOCKET_TIMEOUT_S = 30
+OLDEST_SERVER = (6, 2)
+
+OUTAGES = (
+    redis.ConnectionError,
+    redis.TimeoutError,
+    redis.ReadOnlyError,
+    redis.OutOfMemoryError,
+)
+"""What a store that is away or full raises. The work that met one is not at fault."""
+
+
+def connect(settings: Settings, patience_s: float = 30) -> Store:
+    """A client of a store that is already running. Each command waits out an outage of `patience_s`.
+
+    A blocking read must ask for less than `SOCKET_TIMEOUT_S`.
+    """
+    url = settings.redis.url.get_secret_value() if settings.redis.url else Server(settings.home).url
+    try:
+        client = redis.Redis.from_url(
+            url,
+            retry=Retry(ConstantBackoff(RETRY_S), round(patience_s / RETRY_S), (redis.ConnectionError,)),
+            socket_timeout=SOCKET_TIMEOUT_S,
+            socket_connect_timeout=5,
+        )
+    except ValueError:
+        raise StoreError("[redis] url is not a Redis address. Write redis://:PASSWORD@HOST:6379/0.") from None
+    return Store(client)
+
+
+@contextmanager
+def opened(settings: Settings, server: Server | None = None) -> Iterator[Store]:
+    """A store that answers and is in today's format, whether or not the bot is running."""
+    with ExitStack() as stack:
+        if settings.redis.url:
+            _greet(connect(settings, patience_s=0))
+        else:
+            stack.enter_context((server or Server(settings.home)).in_use())
+        store = connect(settings)
+        stack.callback(store.redis.close)
+        migrate(store)
+        yield store
+
+
+def is_outage(error: BaseException) -> bool:
+    # A server that cannot write to its disk says MISCONF, for which the client has no class.
+    return isinstance(error, OUTAGES) or (isinstance(error, redis.ResponseError) and "MISCONF" in str(error))
+
+
+def risks(store: Store) -> list[str]:
+    """How this server's settings could lose orders, each with its cure."""
+    info = store.redis.info()
+    found = []
+    if info.get("maxmemory") and (policy := info.get("maxmemory_policy")) != "noeviction":
+        found.append(f"Redis may evict keys when full ({policy}). Set maxmemory-policy to noeviction.")
+    if not info.get("aof_enabled"):
+        found.append(
+            "Redis keeps no append-only file on disk, so a restart of it loses recent orders or all of them. "
+            "Set appendonly to yes and appendfsync to always."
+        )
+    return found
+
+
+def _greet(store: Store) -> None:
+    try:
+        with store.redis:
+            version = str(store.redis.info("server")["redis_version"])
+    except redis.AuthenticationError:
+        raise StoreError("Redis refused the password. Correct it in [redis] url.") from None
+    except (redis.RedisError, TypeError) as error:
+        raise StoreError(
+            f"Redis cannot be reached: {str(error).rstrip('.')}. "
+            "Check [redis] url and that the server is running, or remove the setting to use the embedded one."
+        ) from error
+    if tuple(map(int, version.split(".")[:2])) < OLDEST_SERVER:
+        raise StoreError(f"The server at [redis] url is Redis {version}. Sansheng needs 6.2 or later.")

@@ -1,0 +1,54 @@
+import os
+
+import pytest
+
+from config.settings import Limits, ModelSettings, RedisSettings, Settings
+from storage.connection import connect
+from storage.server import Server
+
+
+def is_inherited(name):
+    return name.startswith(("ANTHROPIC_", "SANSHENG_")) or name.lower().endswith("_proxy")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def clean_environment():
+    """No test, nor any process that it starts, sees the developer's keys, home or proxy."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in filter(is_inherited, list(os.environ)):
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    """One real server for each xdist worker."""
+    home = tmp_path_factory.mktemp("valkey")
+    server = Server(home)
+    with server.in_use():
+        with connect(Settings(home=home)).redis as redis:
+            redis.config_set("appendfsync", "no")
+        yield server.url
+
+
+@pytest.fixture
+def settings(tmp_path, redis_url):
+    """Settings whose store is empty, and whose model is a closed loopback port."""
+    home = tmp_path / "home"
+    home.mkdir()
+    settings = Settings(
+        home=home,
+        model=ModelSettings(api_key="dummy-test-key", base_url="http://127.0.0.1:9"),
+        limits=Limits(retry_delays_s=[0.01, 0.02, 0.03]),
+        redis=RedisSettings(url=redis_url),
+    )
+    with connect(settings).redis as redis:
+        redis.flushall()
+    return settings
+
+
+@pytest.fixture
+def store(settings):
+    store = connect(settings)
+    yield store
+    store.redis.close()
