@@ -129,9 +129,9 @@ function operations.resume(raw, deaths)
   if old and old.state == 'running' then enqueue(place, 'LPUSH') else admit(place) end
 end
 
-function operations.rerank(id, rank, queue)
+function operations.rerank(id, rank, queue, job_key)
   local place = load(id)
-  if not place or place.state == 'running' then return end
+  if not place or place.state == 'running' then return call('DEL', job_key) end
   local moves = place.state ~= 'queued' or place.queue ~= queue
   if moves then withdraw(place) end
   place.rank, place.queue = tonumber(rank), queue

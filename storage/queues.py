@@ -62,7 +62,7 @@ def remove(tx: Tx, id: str) -> None:
 
 
 def rerank(tx: Tx, step: Step) -> None:
-    tx.write(lambda pipe: call(pipe, "rerank", step.id, step.rank, Lane.of(step).key))
+    tx.write(lambda pipe: call(pipe, "rerank", step.id, step.rank, Lane.of(step).key, _save_job(pipe, step)))
 
 
 def push_again(tx: Tx, step: Step) -> None:

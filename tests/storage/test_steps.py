@@ -202,7 +202,7 @@ def test_in_any_order_of_changes_slots_are_full_never_overfull_and_nothing_leaks
         assert not steps.unplaced(store)
 
     store.transact(lambda tx: [steps.drop(tx, id) for id in actor])
-    assert {name.decode().rpartition(":")[2] for name in store.redis.keys()} <= {
+    assert {name.decode().rpartition(":")[2] for name in store.redis.scan_iter()} <= {
         "limits",
         "wanting",
         "queues",
