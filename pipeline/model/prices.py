@@ -1,0 +1,77 @@
+"""What a call costs, and how much a model can read."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from config.settings import Price, Settings
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+# The models that genai-prices lacks. Each reads a million tokens.
+SHIPPED = {"claude-sonnet-5-6": Price(input=2, output=10), "claude-opus-5-6": Price(input=4, output=20)}
+SHIPPED_WINDOW = 1_000_000
+UNKNOWN_WINDOW = 128_000
+# For a price that names no cache rates, as multiples of its input rate.
+CACHE_READ = 0.1
+CACHE_WRITE = 1.25
+SEARCH_USD = 0.01
+
+
+@dataclass(frozen=True)
+class Usage:
+    input: int = 0
+    """Tokens that were neither read from the cache nor written to it."""
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    searches: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+
+def cost(settings: Settings, model: str, usage: Usage) -> float | None:
+    """Dollars for the tokens, or None for a model with no known price. Searches cost `SEARCH_USD` besides."""
+    price = settings.prices.get(model) or _shipped(model)
+    if price is None:
+        listed = listing(model, usage)
+        return float(listed.total_price) if listed else None
+    read = price.input * CACHE_READ if price.cache_read is None else price.cache_read
+    write = price.input * CACHE_WRITE if price.cache_write is None else price.cache_write
+    fresh = usage.input * price.input + usage.output * price.output
+    return (fresh + usage.cache_read * read + usage.cache_write * write) / 1_000_000
+
+
+def is_priced(settings: Settings, model: str) -> bool:
+    return cost(settings, model, Usage()) is not None
+
+
+def window(settings: Settings, model: str) -> int:
+    if settings.model.context_tokens:
+        return settings.model.context_tokens
+    if _shipped(model):
+        return SHIPPED_WINDOW
+    listed = listing(model, Usage())
+    return (listed.model.context_window if listed else None) or UNKNOWN_WINDOW
+
+
+def listing(model: str, usage: Usage) -> "PriceCalculation | None":
+    """What genai-prices knows, from the data that it ships with."""
+    import genai_prices
+
+    counts = genai_prices.Usage(
+        input_tokens=usage.tokens - usage.output,
+        output_tokens=usage.output,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+    )
+    try:
+        return genai_prices.calc_price(counts, model)
+    except LookupError:
+        return None
+
+
+def _shipped(model: str) -> Price | None:
+    return next((price for name, price in SHIPPED.items() if name in model), None)

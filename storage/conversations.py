@@ -1,0 +1,176 @@
+"""Conversations with models, each an append-only log of what happened in it."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Literal, cast
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from storage.dockets import edict_key
+from storage.records.base import Record
+from storage.store import Reader, StoreError, Tx, key
+
+Block = dict[str, Any]
+"""A content block in the provider's format. A model's own blocks must go back to it unchanged."""
+
+
+class Begun(Record):
+    """The conversation starts here. No earlier entry is sent to the model."""
+
+    kind: Literal["begun"] = "begun"
+    agent: str
+    fingerprint: str
+    content: list[Block]
+    summary: str = ""
+    images: bool
+
+
+class Opened(Record):
+    """A duty takes the conversation over."""
+
+    kind: Literal["opened"] = "opened"
+    duty: str
+    phase: str
+    subtask: str | None
+
+
+class Told(Record):
+    """Words to the model. A last call tells it to answer at once."""
+
+    kind: Literal["told"] = "told"
+    content: list[Block]
+    last_call: bool = False
+
+
+class Replied(Record):
+    kind: Literal["replied"] = "replied"
+    at: float
+    content: list[Block]
+    stop: str
+    context_tokens: int
+    garbled: list[str] = []
+    """The ids of tool calls whose arguments were not a JSON object."""
+
+
+class CallMarked(Record):
+    """running: a call that must not be repeated has begun. due: it did nothing, and is to be made again.
+    asked: its answer will open the next duty."""
+
+    kind: Literal["marked"] = "marked"
+    call: str
+    mark: Literal["running", "due", "asked"]
+
+
+class Resulted(Record):
+    kind: Literal["resulted"] = "resulted"
+    call: str
+    content: list[Block]
+    error: bool = False
+
+
+class Corrected(Record):
+    """The last reply broke the phase's rules."""
+
+    kind: Literal["corrected"] = "corrected"
+
+
+class GaveUp(Record):
+    """The duty failed. If it is tried again, its turns and corrections count from nothing."""
+
+    kind: Literal["gave_up"] = "gave_up"
+
+
+Entry = Begun | Opened | Told | Replied | CallMarked | Resulted | Corrected | GaveUp
+
+
+@dataclass(frozen=True)
+class Log:
+    docket: str
+    conversation: str
+    expire_s: float | None = None
+    """How long it outlives its last entry. None keeps it until `drop`."""
+
+    @property
+    def key(self) -> str:
+        return key("conversation", self.docket, self.conversation)
+
+    def read(self, reader: Reader, skip: int = 0) -> list[Entry]:
+        lines = cast(list[bytes], reader.redis.lrange(self.key, skip, -1))
+        try:
+            return [_entries().validate_json(line) for line in lines]
+        except ValidationError as error:
+            raise StoreError(f"The record {self.key} is damaged. Restore a backup.") from error
+
+    def length(self, tx: Tx) -> int:
+        tx.watch(self.key)
+        return cast(int, tx.redis.llen(self.key))
+
+    def append(self, tx: Tx, entries: list[Entry]) -> None:
+        if not entries:
+            return
+        lines = [entry.model_dump_json() for entry in entries]
+        tx.write(lambda pipe: pipe.rpush(self.key, *lines))
+        if (expire_s := self.expire_s) is None:
+            tx.write(lambda pipe: pipe.sadd(key("conversations", self.docket), self.conversation))
+        else:
+            tx.write(lambda pipe: pipe.expire(self.key, round(expire_s)))
+
+
+@dataclass
+class ToolCall:
+    at: float
+    phase: str
+    subtask: str | None
+    name: str
+    arguments: dict[str, Any]
+    result: str | None = None
+    """None while it has none, as with an answer that was accepted."""
+    error: bool = False
+
+
+def text_of(content: list[Block]) -> str:
+    return "\n".join(block["text"] for block in content if block["type"] == "text")
+
+
+def calls_in(entries: list[Entry]) -> list[tuple[str, ToolCall]]:
+    """Each tool call in a log, with the agent that made it."""
+    calls: list[tuple[str, ToolCall]] = []
+    by_id: dict[str, ToolCall] = {}
+    agent, opened = "", Opened(duty="", phase="", subtask=None)
+    for entry in entries:
+        match entry:
+            case Begun():
+                agent = entry.agent
+            case Opened():
+                opened = entry
+            case Replied():
+                for block in entry.content:
+                    if block["type"] == "tool_use":
+                        call = ToolCall(entry.at, opened.phase, opened.subtask, block["name"], block["input"])
+                        by_id[block["id"]] = call
+                        calls.append((agent, call))
+            case Resulted():
+                by_id[entry.call].result, by_id[entry.call].error = text_of(entry.content), entry.error
+    return calls
+
+
+def tool_calls(reader: Reader, edict: int) -> dict[str, list[ToolCall]]:
+    """An edict's tool calls by agent, oldest first."""
+    docket = edict_key(edict)
+    logs = [Log(docket, name).read(reader) for name in reader.members(key("conversations", docket))]
+    by_agent: dict[str, list[ToolCall]] = {}
+    for agent, call in sorted((pair for log in logs for pair in calls_in(log)), key=lambda pair: pair[1].at):
+        by_agent.setdefault(agent, []).append(call)
+    return by_agent
+
+
+def drop(tx: Tx, docket: str) -> None:
+    """Delete all of an edict's conversations."""
+    for name in tx.members(key("conversations", docket)):
+        tx.unset(Log(docket, name).key)
+    tx.unset(key("conversations", docket))
+
+
+@cache
+def _entries() -> TypeAdapter[Entry]:
+    return TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
