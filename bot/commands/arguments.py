@@ -51,6 +51,10 @@ class Arguments:
         """Take the next word if it is one of these."""
         return fold(self.word()) if fold(self.peek()) in choices else None
 
+    def prefix(self, text: str) -> bool:
+        """Take this text if it comes next, even with no space after it."""
+        return self.take(re.compile(rf"\s*({re.escape(text)})[:：,，]?")) is not None
+
     def number(self) -> int | None:
         """Take the next word if it is a number: `3`, `#3` or `３`."""
         digits = self.take(_NUMBER)

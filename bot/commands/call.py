@@ -10,7 +10,9 @@ from bot.commands.arguments import Arguments
 from config.settings import Settings
 from config.words import Text, Words, join, words_for
 from storage import outbox, preferences
+from storage.preferences import Preferences
 from storage.records.chat import Button, Remark, Say
+from storage.records.docket import HoldReason
 from storage.store import Tx
 
 if TYPE_CHECKING:
@@ -35,6 +37,8 @@ class Call:
     name: str
     arguments: Arguments
     remark: Remark
+    private: bool
+    """Whether only the sender can read the reply."""
     now: float = field(default_factory=time.time)
 
     @cached_property
@@ -58,6 +62,18 @@ class Call:
     @property
     def usage(self) -> Text:
         return self.words(f"command.{self.name}.usage")
+
+    def prefer(self, chosen: Preferences) -> None:
+        """Save the chat's preferences. They hold for the rest of this command too."""
+        preferences.save(self.tx, chosen)
+        self.settings = preferences.in_force(self.tx, self.configured)
+
+    def wake(self, reason: HoldReason) -> None:
+        """Let everything that is held for this reason try again."""
+        from pipeline.engine import held_for
+
+        for docket in held_for(self.tx, reason):
+            self.engine.wake(docket, reason)
 
     def say(self, *lines: Text, buttons: Iterable[Button] = (), edict: int | None = None) -> None:
         """Reply. A button too long for Telegram is left out, so the text must say what to type."""

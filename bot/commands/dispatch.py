@@ -10,9 +10,11 @@ from storage.records.chat import Remark
 from storage.store import Tx
 
 
-def execute(tx: Tx, settings: Settings, invocation: Invocation, remark: Remark) -> None:
+def execute(
+    tx: Tx, settings: Settings, invocation: Invocation, remark: Remark, private: bool = False
+) -> None:
     """Carry out the command and post its replies. The sender is an emperor or a guest."""
-    call = Call(tx, settings, invocation.name, Arguments(invocation.argument), remark)
+    call = Call(tx, settings, invocation.name, Arguments(invocation.argument), remark, private)
     command = commands().get(invocation.name)
     try:
         if command is None:

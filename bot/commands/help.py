@@ -5,15 +5,13 @@ from itertools import groupby
 from bot.commands.arguments import fold, nearest
 from bot.commands.call import Call, Refusal
 from bot.commands.registry import command, commands, listed_for
-from config.words import join, own
+from config.words import Text, join, own
 from storage.records.chat import Button
 
 
 @command(guests=True, listed=False)
 def start(call: Call) -> None:
-    names = ["templates", "help"]
-    buttons = [Button(label=call.words.line(f"command.{name}.about"), command=f"/{name}") for name in names]
-    call.say(call.words("commands.welcome"), buttons=buttons)
+    call.say(call.words("commands.welcome"), _overview(call))
 
 
 @command(guests=True)
@@ -23,17 +21,17 @@ def help(call: Call) -> None:
         if name not in commands():
             raise unknown(call, name, "")
         call.say(words(f"command.{name}.about"), words(f"command.{name}.usage"))
-        return
+    else:
+        call.say(_overview(call))
+
+
+def _overview(call: Call) -> Text:
+    words = call.words
     groups = [
-        join(
-            [
-                words(f"commands.group.{group}"),
-                *(own(f"/{each.name} ") + words(f"command.{each.name}.about") for each in members),
-            ]
-        )
-        for group, members in groupby(listed_for(call.remark.sender.role), lambda each: each.group)
+        join(own(f"/{each.name} ") + words(f"command.{each.name}.about") for each in members)
+        for _, members in groupby(listed_for(call.remark.sender.role), lambda each: each.group)
     ]
-    call.say(join([words("commands.help_intro"), *groups, words("commands.help_more")], "\n\n"))
+    return join([words("commands.help_intro"), *groups, words("commands.help_more")], "\n\n")
 
 
 def unknown(call: Call, name: str, argument: str) -> Refusal:

@@ -4,15 +4,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from bot.commands.call import Call
 from config.words import Words
+from storage.people import Role
 
 Handler = Callable[[Call], None]
-Role = Literal["emperor", "guest"]
 
-GROUPS = ("help",)
+GROUPS = (
+    "status",
+    "orders",
+    "templates",
+    "routine",
+    "archive",
+    "agents",
+    "money",
+    "settings",
+    "people",
+    "help",
+)
 """The modules of this package that declare commands, in the order of /help."""
 
 

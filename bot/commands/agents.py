@@ -1,0 +1,160 @@
+"""The officials: how they fare, which models they use, and libu_hr's changes to them."""
+
+import re
+
+from bot.commands.arguments import fold, nearest
+from bot.commands.call import Call, Refusal
+from bot.commands.money import spent
+from bot.commands.overview import LISTED, clip, moment, paragraphs, section
+from bot.commands.registry import command
+from bot.commands.targets import agent_label, agent_named, last_number
+from bot.officials import Official, ranking
+from config.roles import AGENTS, AgentId
+from config.words import Text, join, plain
+from storage import preferences
+from storage import roster as rosters
+from storage.records.chat import Button
+from storage.roster import Revision
+
+# It goes into requests and commands as it is.
+_MODEL_NAME = re.compile(r"[A-Za-z0-9][\w.:/@+\[\]-]{0,119}", re.ASCII)
+
+
+@command()
+def agents(call: Call) -> None:
+    officials = ranking(call.tx, call.settings)
+    ailing = [
+        call.words(
+            f"officials.{each.condition}",
+            agent=agent_label(call, each.agent),
+            fault=clip(each.last_fault or "?", 120),
+        )
+        for each in officials
+        if each.condition != "well"
+    ]
+    records = [_record(call, rank, each) for rank, each in enumerate(officials, 1)]
+    call.say(
+        paragraphs(
+            join(ailing) or call.words("officials.well"),
+            section(call, call.words("officials.ranking"), records),
+        )
+    )
+
+
+def _record(call: Call, rank: int, official: Official) -> Text:
+    words, spend, rate = call.words, official.spend, official.first_pass_rate
+    figures = [
+        words("officials.steps", count=official.answers),
+        [] if rate is None else words("officials.first_pass", rate=rate),
+        words("officials.tokens", count=spend.tokens),
+        plain(words.duration(spend.seconds)),
+        spent(call, spend),
+    ]
+    heading = words(
+        "officials.line", rank=rank, agent=agent_label(call, official.agent), model=official.model
+    )
+    return join([heading, join(figures, " · ") if official.answers or spend.calls else []])
+
+
+@command()
+def model(call: Call) -> None:
+    if not call.arguments:
+        lines = [_assignment(call, agent) for agent in AGENTS]
+        buttons = [
+            Button(label=call.words.line(f"agent.{each}"), command=f"/model {each}") for each in AGENTS
+        ]
+        raise Refusal(paragraphs(join(lines), call.usage), buttons=buttons)
+    agent = agent_named(call)
+    chosen = preferences.load(call.tx)
+    if call.arguments.keyword("default", "reset", "默认"):
+        chosen.models.pop(agent, None)
+    else:
+        chosen.models[agent] = _checked_model(call, agent)
+    call.prefer(chosen)
+    call.say(
+        call.words("model_command.set", agent=agent_label(call, agent), model=call.settings.model_of(agent))
+    )
+    call.wake("credentials")
+
+
+def _assignment(call: Call, agent: AgentId) -> Text:
+    return call.words(
+        "model_command.line", agent=agent_label(call, agent), model=call.settings.model_of(agent)
+    )
+
+
+def _checked_model(call: Call, agent: AgentId) -> str:
+    from pipeline.model.prices import is_priced, priced_names
+
+    def choice(name: str) -> Button:
+        return Button(label=name, command=f"/model {agent} {name}")
+
+    in_use = [each.model_of(agent) for each in (call.settings, call.configured) for agent in AGENTS]
+    configured = list(dict.fromkeys([*in_use, *call.settings.prices]))
+    typed = call.arguments.word().strip("\"'“”`")
+    if not typed:
+        back = Button(label=call.words.line("commands.default"), command=f"/model {agent} default")
+        raise Refusal(_assignment(call, agent), call.usage, buttons=[*map(choice, configured), back])
+    known = [*configured, *priced_names()]
+    confirmed = call.arguments.keyword("force")
+    if not confirmed and (same := next((name for name in known if fold(name) == fold(typed)), None)):
+        typed = same
+    if call.arguments or not _MODEL_NAME.fullmatch(typed):
+        raise Refusal(call.words("model_command.bad_name"), call.usage)
+    if confirmed or typed in known or is_priced(call.settings, typed):
+        return typed
+    near = nearest(typed, known, cutoff=0.7)
+    anyway = f"/model {agent} {typed} force"
+    raise Refusal(
+        call.words("model_command.unknown", typed=typed),
+        call.words("commands.did_you_mean", near=near) if near else [],
+        call.words("model_command.anyway", command=anyway),
+        buttons=[
+            *map(choice, [near] if near else []),
+            Button(label=call.words.line("model_command.use"), command=anyway),
+        ],
+    )
+
+
+@command()
+def roster(call: Call) -> None:
+    if call.arguments.keyword("undo", "撤销") and call.arguments:
+        number = last_number(call)
+        if (undone := rosters.undo(call.tx, number)) is None:
+            raise Refusal(call.words("roster_command.no_such", number=number))
+        call.say(call.words("roster_command.undone"), _revision(call, undone))
+        return
+    revisions = sorted(rosters.revisions(call.tx), key=lambda each: (each.undone, -each.number))
+    if not revisions:
+        raise Refusal(call.words("roster_command.none"))
+    shown = [each for index, each in enumerate(revisions) if index < LISTED or not each.undone]
+    call.say(
+        section(
+            call,
+            call.words("roster_command.heading"),
+            [_revision(call, each) for each in shown],
+            len(revisions),
+        ),
+        buttons=[
+            Button(
+                label=call.words.line("roster_command.undo", number=each.number),
+                command=f"/roster undo {each.number}",
+            )
+            for each in shown[:LISTED]
+            if not each.undone
+        ],
+    )
+
+
+def _revision(call: Call, revision: Revision) -> Text:
+    change = revision.change
+    return call.words(
+        "roster_command.struck" if revision.undone else "roster_command.line",
+        number=revision.number,
+        when=moment(call, revision.at),
+        agent=agent_label(call, change.agent),
+        what=call.words(
+            f"roster_command.change.{change.change}", name=change.name, text=clip(change.text, 200)
+        ),
+        reason=clip(change.reason, 120),
+    )

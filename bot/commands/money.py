@@ -1,0 +1,134 @@
+"""What has been spent, and what may be."""
+
+import re
+
+from bot.commands.arguments import fold, nearest
+from bot.commands.call import Call, Refusal
+from bot.commands.overview import clip, paragraphs, section
+from bot.commands.registry import command
+from bot.commands.targets import agent_label, edict_named
+from config.settings import Budget
+from config.timezone import local_time
+from config.words import Text, dollars, plain
+from storage import dockets, ledger, preferences
+from storage.ledger import Spend
+from storage.records.chat import Button
+
+SCOPES = ("edict", "daily", "monthly", "answer")
+_SYNONYMS = {
+    "day": "daily",
+    "month": "monthly",
+    "每道": "edict",
+    "每日": "daily",
+    "每天": "daily",
+    "每月": "monthly",
+}
+# "1,000" is a thousand and "1,5" is one and a half; no budget has three decimals.
+_AMOUNT = re.compile(r"\$?(\d{1,3}(?:,\d{3})+|\d{1,12}|)(?:\.(\d{1,6})|,(\d{1,2}))?(?:\$|usd|美元|美金)?")
+
+
+@command()
+def cost(call: Call) -> None:
+    words = call.words
+    if call.arguments or call.remark.about is not None:
+        edict = edict_named(call)
+        heading = words("cost.edict", id=edict.id, spent=spent(call, ledger.edict_spend(call.tx, edict.id)))
+        call.say(heading, *_by_agent(call, ledger.edict_account(edict.id)), edict=edict.id)
+        return
+    today = local_time(call.settings, call.now).date()
+    day, month = ledger.day(today), ledger.month(today)
+    budget, allowances = call.settings.budget, dockets.court(call.tx).allowances
+    this_day, this_month, ever = ledger.totals(call.tx, [day, month, ledger.ALL_TIME])
+    totals = words(
+        "cost.totals",
+        today=spent(call, this_day),
+        daily=dollars(budget.daily_usd * allowances.get(day, 1)),
+        month=spent(call, this_month),
+        monthly=dollars(budget.monthly_usd * allowances.get(month, 1)),
+        ever=spent(call, ever),
+    )
+    call.say(paragraphs(totals, section(call, words("cost.by_agent"), _by_agent(call, month))))
+
+
+def spent(call: Call, spend: Spend) -> Text:
+    if spend.unpriced_tokens:
+        return call.words("cost.unpriced", usd=dollars(spend.usd), tokens=spend.unpriced_tokens)
+    return plain(dollars(spend.usd))
+
+
+def _by_agent(call: Call, account: str) -> list[Text]:
+    ranked = sorted(ledger.by_agent(call.tx, account).items(), key=lambda item: -item[1].usd)
+    return [
+        call.words("cost.agent", agent=agent_label(call, agent), spent=spent(call, each), calls=each.calls)
+        for agent, each in ranked
+    ]
+
+
+@command()
+def budget(call: Call) -> None:
+    if not call.arguments:
+        limits = call.settings.budget
+        lines = [
+            call.words(
+                "budget_command.line",
+                scope=call.words(f"budget_command.scope.{scope}"),
+                usd=dollars(getattr(limits, f"{scope}_usd")),
+            )
+            for scope in SCOPES
+        ]
+        buttons = [
+            Button(label=call.words.line(f"budget_command.scope.{scope}"), command=f"/budget {scope}")
+            for scope in SCOPES
+        ]
+        call.say(
+            paragraphs(section(call, call.words("budget_command.heading"), lines), call.usage),
+            buttons=buttons,
+        )
+        return
+    name = _limit_named(call)
+    chosen = preferences.load(call.tx)
+    if call.arguments.keyword("default", "reset", "默认"):
+        chosen.budget.pop(name, None)
+    else:
+        chosen.budget[name] = _amount(call, name)
+    call.prefer(chosen)
+    call.say(
+        call.words("budget_command.set", name=name, value=_shown(name, getattr(call.settings.budget, name)))
+    )
+    call.wake("budget")
+
+
+def _limit_named(call: Call) -> str:
+    """The `[budget]` key: `daily` stands for `daily_usd`."""
+    names = {scope: f"{scope}_usd" for scope in SCOPES} | {name: name for name in Budget.model_fields}
+    typed = call.arguments.word()
+    if name := names.get(_SYNONYMS.get(fold(typed), fold(typed))):
+        return name
+    near = nearest(typed, names)
+    offered = [near] if near else list(SCOPES)
+    commands = [f"/budget {each} {call.arguments.rest if near else ''}".rstrip() for each in offered]
+    raise Refusal(
+        call.words("budget_command.unknown", typed=clip(typed), names=", ".join(offered)),
+        buttons=[Button(label=each, command=each) for each in commands],
+    )
+
+
+def _amount(call: Call, name: str) -> float:
+    if not call.arguments:
+        present = getattr(call.settings.budget, name)
+        amounts = [present * factor for factor in (0.5, 2, 5)]
+        buttons = [Button(label=_shown(name, each), command=f"/budget {name} {each:.4f}") for each in amounts]
+        back = Button(label=call.words.line("commands.default"), command=f"/budget {name} default")
+        ask = call.words("budget_command.how_much", name=name, value=_shown(name, present))
+        raise Refusal(ask, buttons=[*buttons, back])
+    found = _AMOUNT.fullmatch(fold(re.sub(r"(?<!\d)\s+|\s+(?!\d)", "", call.arguments.rest)))
+    amount = float(f"0{found[1].replace(',', '')}.{found[2] or found[3] or 0}") if found else 0
+    if name.endswith("_tokens"):
+        amount = round(amount)
+    if amount <= 0:
+        raise Refusal(call.words("budget_command.bad_amount", typed=clip(call.arguments.rest)), call.usage)
+    return amount
+
+
+def _shown(name: str, amount: float) -> str:
+    return dollars(amount) if name.endswith("_usd") else f"{amount:,.0f}"

@@ -1,0 +1,85 @@
+"""Short lists of edicts and decisions, which several commands show."""
+
+from bot.commands.call import Call
+from config.timezone import local_time
+from config.words import Text, flatten, join
+from storage import dockets
+from storage.records.base import Stored
+from storage.records.chat import Decision
+from storage.records.docket import HoldReason
+from storage.records.edict import State
+from storage.store import Table, key
+
+LISTED = 10
+
+
+class Glance(Stored):
+    """The few fields of an edict that a list needs, which are much quicker to read than the whole."""
+
+    id: int
+    title: str
+    state: State
+    holds: dict[HoldReason, float | None] = {}
+
+
+GLANCES = Table(dockets.EDICTS.name, Glance)
+
+
+def open_glances(call: Call, newest: int | None = None) -> list[Glance]:
+    """The open edicts that the sender may see, newest first."""
+    index = dockets.OPEN_EDICTS if call.by_emperor else key("open", "by", call.remark.sender.key)
+    return call.tx.many(GLANCES, sorted(map(int, call.tx.members(index)), reverse=True)[:newest])
+
+
+def closed_glances(call: Call, newest: int) -> list[Glance]:
+    """None for a guest, whose closed edicts have no index: /memorials finds them."""
+    return call.tx.many(GLANCES, dockets.closed_ids(call.tx, newest)) if call.by_emperor else []
+
+
+def waiting_decisions(call: Call) -> list[Decision]:
+    return [each for each in dockets.open_decisions(call.tx) if call.remark.sender.may_govern(each.owner)]
+
+
+def open_section(call: Call) -> Text:
+    count = dockets.open_count(call.tx, None if call.by_emperor else call.remark.sender.key)
+    if not count:
+        return call.words("commands.no_open_edicts")
+    lines = [edict_line(call, each) for each in open_glances(call, LISTED)]
+    return section(call, call.words("overview.open", count=count), lines, count)
+
+
+def waiting_section(call: Call, waiting: list[Decision]) -> Text:
+    lines = [
+        call.words("overview.decision", id=each.id, text=clip(flatten(each.text), 70))
+        for each in waiting[:LISTED]
+    ]
+    return section(call, call.words("overview.waiting", count=len(waiting)), lines, len(waiting))
+
+
+def edict_line(call: Call, glance: Glance) -> Text:
+    return call.words("overview.edict", id=glance.id, title=clip(glance.title), state=state_of(call, glance))
+
+
+def state_of(call: Call, glance: Glance) -> Text:
+    holds = [call.words(f"hold.{reason}") for reason in glance.holds]
+    return join([call.words(f"state.{glance.state.value}"), *holds], " · ")
+
+
+def section(call: Call, heading: Text, lines: list[Text], total: int = 0) -> Text:
+    """Nothing if there are no lines. Says how many of `total` are left out."""
+    more = call.words("overview.more", count=total - len(lines)) if total > len(lines) else []
+    return join([heading, *lines, more]) if lines else []
+
+
+def paragraphs(*parts: Text) -> Text:
+    return join(parts, "\n\n")
+
+
+def clip(text: str, length: int = 50, *, lines: bool = False) -> str:
+    """The start of the text, on one line unless `lines`."""
+    text = text if lines else " ".join(text.split())
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def moment(call: Call, at: float) -> str:
+    return f"{local_time(call.settings, at):%m-%d %H:%M}"

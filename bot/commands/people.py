@@ -1,0 +1,92 @@
+"""Who may speak to the court (rule F6)."""
+
+from bot.commands.arguments import fold
+from bot.commands.call import Call, Refusal
+from bot.commands.overview import clip
+from bot.commands.registry import command
+from bot.gateway import pairing
+from config.words import code, own, plain
+from storage import dockets, people, schedules
+from storage.people import Role
+from storage.records.chat import Button, Person
+
+
+@command(guests=True)
+def whoami(call: Call) -> None:
+    sender = call.remark.sender
+    call.say(
+        call.words(
+            "people.whoami",
+            role=call.words(f"people.role.{sender.role}"),
+            channel=sender.channel.capitalize(),
+            id=sender.id,
+            chat=call.remark.chat.id,
+        )
+    )
+
+
+@command()
+def invite(call: Call) -> None:
+    role: Role = "emperor" if call.arguments.keyword("emperor", "皇上", "皇帝") else "guest"
+    call.arguments.keyword("guest", "访客")
+    if call.arguments:
+        raise Refusal(call.usage)
+    if role == "emperor" and not call.private:
+        raise Refusal(call.words("people.in_private"))
+    call.say(
+        call.words(f"people.invited.{role}", hours=pairing.INVITATION_S // 3600),
+        code(f"/pair {pairing.invite(call.tx, role)}"),
+    )
+
+
+@command()
+def revoke(call: Call) -> None:
+    typed = call.arguments.rest.strip()
+    others = [each for each in people.paired(call.tx) if each.key != call.remark.sender.key]
+    configured = [
+        each for name in call.settings.channels() for each in people.configured(call.settings, name)
+    ]
+    if _named([call.remark.sender], typed) and not _named(others, typed):
+        raise Refusal(call.words("people.not_yourself"))
+    named = _named(others, typed)
+    if fixed := _named(configured, named[0].key if len(named) == 1 else typed):
+        raise Refusal(call.words("people.configured", id=fixed[0].id, section=fixed[0].channel))
+    if len(named) != 1:
+        choices = named or others
+        raise Refusal(
+            call.words("people.unknown", typed=clip(typed)) if typed and not named else [],
+            call.words("people.which" if choices else "people.nobody"),
+            *(own("• ") + plain(f"{_label(call, each)} {each.key}") for each in choices),
+            buttons=[
+                Button(label=_label(call, each), command=f"/revoke {each.key}") for each in choices[:20]
+            ],
+        )
+    _dismiss(call, named[0])
+    call.say(call.words("people.revoked", name=_label(call, named[0])))
+
+
+@command(guests=True)
+def pair(call: Call) -> None:
+    """Only for /help and the menus: strangers may pair too, so the gateway answers before this is reached."""
+    call.say(call.usage)
+
+
+def _named(among: list[Person], typed: str) -> list[Person]:
+    wanted = fold(typed).lstrip("@")
+    return [each for each in among if wanted and wanted in map(fold, (each.key, each.id, each.name))]
+
+
+def _label(call: Call, person: Person) -> str:
+    return f"{clip(person.name or person.id, 30)} ({call.words.line(f'people.role.{person.role}')})"
+
+
+def _dismiss(call: Call, person: Person) -> None:
+    """Nothing more may run in their name, and the court's reports must not go on reaching them."""
+    people.revoke(call.tx, person.key)
+    for schedule in schedules.listed(call.tx):
+        if schedule.remark.sender.key == person.key:
+            call.tx.delete(schedules.SCHEDULES, schedule.id)
+    court = dockets.court(call.tx)
+    if court.emperor and court.emperor.key == person.key:
+        court.emperor, court.chat = call.remark.sender, call.remark.chat
+        dockets.save(call.tx, court)

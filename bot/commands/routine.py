@@ -1,0 +1,114 @@
+"""What happens by the clock: the morning court (rule H5) and recurring edicts."""
+
+from typing import cast
+
+from bot.commands.archive import memorial_line
+from bot.commands.call import Call, Refusal
+from bot.commands.money import spent
+from bot.commands.overview import (
+    LISTED,
+    clip,
+    moment,
+    open_section,
+    paragraphs,
+    section,
+    waiting_decisions,
+    waiting_section,
+)
+from bot.commands.recurrence import take_recurrence
+from bot.commands.registry import command
+from bot.commands.targets import last_number
+from bot.schedules.timing import next_run
+from config.timezone import local_time, zone
+from config.words import Text
+from storage import dockets, ledger, preferences, schedules
+from storage.records.chat import Button
+from storage.schedules import SCHEDULES, Schedule
+
+DAY_S = 86_400
+MAX_SCHEDULES = 50
+
+
+@command()
+def court(call: Call) -> None:
+    words = call.words
+    today = local_time(call.settings, call.now).date()
+    yesterday = today.fromordinal(today.toordinal() - 1)
+    spends = ledger.totals(call.tx, [ledger.day(yesterday), ledger.day(today), ledger.month(today)])
+    before, so_far, month = (spent(call, each) for each in spends)
+    count = cast(int, call.tx.redis.zcount(dockets.CLOSED, call.now - DAY_S, "+inf"))
+    ids = dockets.closed_ids(call.tx, min(count, LISTED)) if count else []
+    finished = [memorial_line(call, each) for each in call.tx.many(dockets.MEMORIALS, ids)]
+    waiting = waiting_decisions(call)
+    call.say(
+        paragraphs(
+            words("morning.heading", date=today.isoformat()),
+            section(call, words("morning.finished", count=count), finished, count) or words("morning.quiet"),
+            open_section(call),
+            words("morning.cost", yesterday=before, today=so_far, month=month),
+            waiting_section(call, waiting),
+        )
+    )
+    for decision in waiting[:LISTED]:
+        call.engine.reask(decision, call.remark.chat)
+
+
+@command()
+def schedule(call: Call) -> None:
+    verb = call.arguments.keyword("add", "添加", "list", "列表", "remove", "delete", "del", "rm", "删除")
+    if verb in ("remove", "delete", "del", "rm", "删除"):
+        _remove(call)
+    elif verb in ("add", "添加") or (verb is None and call.arguments):
+        _add(call)
+    else:
+        lines = [_line(call, each) for each in schedules.listed(call.tx)]
+        heading = call.words("schedule.heading", zone=str(zone(call.settings)))
+        call.say(paragraphs(section(call, heading, lines) or call.words("schedule.none"), call.usage))
+
+
+def _add(call: Call) -> None:
+    if not call.arguments:
+        raise Refusal(call.usage)
+    cron = take_recurrence(call)
+    if not call.arguments:
+        raise Refusal(call.words("commands.text_missing"), call.usage)
+    if len(schedules.listed(call.tx)) >= MAX_SCHEDULES:
+        raise Refusal(call.words("schedule.full", count=MAX_SCHEDULES))
+    added = Schedule(
+        id=call.tx.next_id("schedule"),
+        cron=cron,
+        remark=call.remark.model_copy(update={"text": call.arguments.rest, "about": None}),
+        project=preferences.load(call.tx).default_projects.get(call.remark.chat.key),
+        after=call.now,
+    )
+    call.tx.put(SCHEDULES, added.id, added)
+    call.say(
+        call.words("schedule.added", zone=str(zone(call.settings))),
+        _line(call, added),
+        buttons=[_remove_button(call, added)],
+    )
+
+
+def _remove(call: Call) -> None:
+    if not call.arguments:
+        listed = schedules.listed(call.tx)
+        raise Refusal(
+            call.words("schedule.which" if listed else "schedule.none"),
+            *(_line(call, each) for each in listed),
+            buttons=[_remove_button(call, each) for each in listed],
+        )
+    number = last_number(call)
+    if (found := call.tx.get(SCHEDULES, number)) is None:
+        raise Refusal(call.words("schedule.no_such", id=number))
+    call.tx.delete(SCHEDULES, number)
+    call.say(call.words("schedule.removed", id=number, text=clip(found.remark.text)))
+
+
+def _line(call: Call, each: Schedule) -> Text:
+    at = next_run(each.cron, each.after, zone(call.settings))
+    coming = "–" if at is None else moment(call, at)
+    return call.words("schedule.line", id=each.id, text=clip(each.remark.text), cron=each.cron, next=coming)
+
+
+def _remove_button(call: Call, each: Schedule) -> Button:
+    return Button(label=call.words.line("schedule.remove", id=each.id), command=f"/schedule remove {each.id}")

@@ -1,0 +1,129 @@
+"""The bot's language, and the projects that it works on."""
+
+import re
+from typing import get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from bot.commands.arguments import fold, nearest
+from bot.commands.call import Call, Refusal
+from bot.commands.overview import clip, paragraphs, section
+from bot.commands.registry import command
+from config.settings import Language, Project, ProjectName
+from config.words import words_for
+from pipeline.projects.sources import url_problem, without_credentials
+from storage import dockets, preferences
+from storage.records.chat import Button
+
+
+@command()
+def language(call: Call) -> None:
+    languages: tuple[Language, ...] = get_args(Language)
+    typed = fold(call.arguments.rest.strip())
+    for code in languages:
+        if re.split("[-_]", typed)[0] in words_for(code).line("language.spellings").split():
+            call.prefer(preferences.load(call.tx).model_copy(update={"language": code}))
+            call.say(call.words("language.set"))
+            return
+    buttons = [
+        Button(label=words_for(code).line("language.name"), command=f"/language {code}") for code in languages
+    ]
+    unknown = call.words("language.unknown", typed=clip(typed)) if typed else []
+    call.say(unknown, call.words("language.which"), buttons=buttons)
+
+
+@command()
+def project(call: Call) -> None:
+    verb = call.arguments.keyword("list", "add", "use", "set", "default", "clear", "none", "remove")
+    if verb == "add":
+        _add(call)
+    elif verb == "remove":
+        _remove(call)
+    elif verb in ("clear", "none"):
+        _use(call, None)
+    elif verb != "list" and call.arguments:
+        _use(call, _project_named(call, "use"))
+    else:
+        _list(call)
+
+
+def _list(call: Call) -> None:
+    words, projects = call.words, call.settings.projects
+    default = preferences.load(call.tx).default_projects.get(call.remark.chat.key)
+    lines = [
+        words(
+            "project_command.default_line" if name == default else "project_command.line",
+            name=name,
+            repo=without_credentials(each.repo),
+        )
+        for name, each in projects.items()
+    ]
+    buttons = [Button(label=name, command=f"/project use {name}") for name in projects if name != default]
+    if default:
+        buttons.append(Button(label=words.line("project_command.clear"), command="/project clear"))
+    listing = section(call, words("project_command.heading"), lines) or words("project_command.none")
+    call.say(paragraphs(listing, call.usage), buttons=buttons)
+
+
+def _use(call: Call, name: str | None) -> None:
+    chosen = preferences.load(call.tx)
+    if name is None:
+        chosen.default_projects.pop(call.remark.chat.key, None)
+    else:
+        chosen.default_projects[call.remark.chat.key] = name
+    call.prefer(chosen)
+    call.say(
+        call.words("project_command.using", name=name) if name else call.words("project_command.cleared")
+    )
+
+
+def _add(call: Call) -> None:
+    first, second = call.arguments.word(), call.arguments.word()
+    if not first or call.arguments:
+        raise Refusal(call.usage)
+    name, url = (second, first) if not second or ":" in first else (first, second)
+    url = url.strip("<>\"'“”")
+    if problem := url_problem(url, call.words):
+        raise Refusal(call.words("project_command.refused", problem=problem))
+    name = name or re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git")
+    try:
+        TypeAdapter(ProjectName).validate_python(name)
+    except ValidationError as error:
+        raise Refusal(call.words("project_command.bad_name", name=clip(name))) from error
+    if name.casefold() in map(str.casefold, call.settings.projects):
+        raise Refusal(call.words("project_command.taken", name=name))
+    chosen = preferences.load(call.tx)
+    chosen.projects[name] = Project(repo=url)
+    call.prefer(chosen)
+    use = Button(label=call.words.line("project_command.use"), command=f"/project use {name}")
+    call.say(call.words("project_command.added", name=name), buttons=[use])
+
+
+def _remove(call: Call) -> None:
+    name = _project_named(call, "remove")
+    if name in call.configured.projects:
+        raise Refusal(call.words("project_command.configured", name=name))
+    if working := next((each for each in dockets.open_edicts(call.tx) if each.project == name), None):
+        raise Refusal(call.words("project_command.busy", name=name, id=working.id))
+    chosen = preferences.load(call.tx)
+    del chosen.projects[name]
+    chosen.default_projects = {chat: each for chat, each in chosen.default_projects.items() if each != name}
+    call.prefer(chosen)
+    call.say(call.words("project_command.removed", name=name))
+
+
+def _project_named(call: Call, verb: str) -> str:
+    names = list(call.settings.projects)
+    typed = call.arguments.word()
+    if typed in names:
+        return typed
+    if name := next((name for name in names if fold(name) == fold(typed)), None):
+        return name
+    near = nearest(typed, names)
+    raise Refusal(
+        call.words("project_command.unknown", typed=clip(typed)) if typed else [],
+        call.words("commands.did_you_mean", near=near) if near else call.usage,
+        buttons=[
+            Button(label=each, command=f"/project {verb} {each}") for each in ([near] if near else names)
+        ],
+    )

@@ -1,0 +1,95 @@
+"""The edict or the agent that a command is about."""
+
+from collections.abc import Iterable, Sequence
+
+from bot.commands.arguments import fold, nearest
+from bot.commands.call import Call, Refusal
+from bot.commands.overview import Glance, clip, closed_glances, open_glances
+from config.roles import AGENTS, AgentId
+from config.words import Text, plain, words_for
+from storage.dockets import EDICTS
+from storage.records.chat import Button
+from storage.records.edict import Edict
+from storage.records.report import Memorial
+
+CHOICES = 8
+
+
+def edict_named(call: Call, *, closed_too: bool = False, prefix: str | None = None) -> Edict:
+    """The edict whose number ends the command, or that the message replies to. Otherwise offers the choices.
+
+    `prefix` is the command that the choices' buttons complete.
+    """
+    number = last_number(call) if call.arguments else call.remark.about
+    if number is None:
+        glances = open_glances(call, CHOICES) + (closed_glances(call, CHOICES) if closed_too else [])
+        if not glances:
+            raise Refusal(call.words("commands.no_edicts" if closed_too else "commands.no_open_edicts"))
+        buttons = edict_buttons(prefix or f"/{call.name}", glances)
+        raise Refusal(call.words("commands.which_edict"), call.usage, buttons=buttons)
+    return visible_edict(call, number)
+
+
+def last_number(call: Call) -> int:
+    """A number with nothing after it, so that `/cancel 3 4` does not quietly cancel one of two."""
+    typed = call.arguments.rest
+    number = call.arguments.number()
+    if number is None or call.arguments:
+        raise Refusal(call.words("commands.not_a_number", typed=clip(typed)), call.usage)
+    return number
+
+
+def visible_edict(call: Call, number: int) -> Edict:
+    """A guest cannot tell another's edict from one that does not exist."""
+    edict = call.tx.get(EDICTS, number)
+    if edict is None or not call.remark.sender.may_govern(edict.sender):
+        raise Refusal(call.words("commands.no_such_edict", id=number))
+    return edict
+
+
+def edict_buttons(prefix: str, glances: Sequence[Glance | Memorial]) -> list[Button]:
+    return [
+        Button(label=f"#{each.id} {clip(each.title, 24)}", command=f"{prefix} {each.id}")
+        for each in glances[:CHOICES]
+    ]
+
+
+def agent_named(call: Call, among: Iterable[AgentId] = AGENTS) -> AgentId:
+    """Take an agent's id or name, in either language. Otherwise offers the choices."""
+    among = list(among)
+    names = {name: agent for agent in among for name in _names(agent)}
+    # Chinese is written without spaces, so the name may run straight into what follows.
+    for name in sorted((name for name in names if not name.isascii()), key=len, reverse=True):
+        if call.arguments.prefix(name):
+            return names[name]
+    if not call.arguments:
+        raise Refusal(call.words("commands.which_agent"), call.usage, buttons=_agent_buttons(call, among))
+    typed = call.arguments.word()
+    if agent := names.get(fold(typed).lstrip("@").replace("-", "_")):
+        return agent
+    near = nearest(typed, names)
+    offered = [names[near]] if near else among
+    raise Refusal(
+        call.words("commands.no_such_agent", typed=clip(typed), agents=", ".join(offered)),
+        buttons=_agent_buttons(call, offered),
+    )
+
+
+def agent_label(call: Call, agent: str) -> Text:
+    key = f"agent.{agent}"
+    return call.words(key) if key in call.words.templates else plain(agent)
+
+
+def _names(agent: AgentId) -> set[str]:
+    chinese = words_for("zh").line(f"agent.{agent}")
+    return {agent, chinese, chinese.removesuffix("省")}
+
+
+def _agent_buttons(call: Call, agents: list[AgentId]) -> list[Button]:
+    return [
+        Button(
+            label=call.words.line(f"agent.{agent}"),
+            command=f"/{call.name} {agent} {call.arguments.rest}".rstrip(),
+        )
+        for agent in agents
+    ]

@@ -1,0 +1,5 @@
+"""Recurring edicts and the morning court."""
+
+from bot.schedules.running import tick
+
+__all__ = ["tick"]

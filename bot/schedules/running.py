@@ -1,0 +1,57 @@
+"""Starting what is due. Each run moves its record on in the transaction that starts it, so none repeats."""
+
+from functools import partial
+
+from bot.schedules.timing import next_run
+from config.settings import Settings
+from config.timezone import zone
+from storage import dockets, schedules
+from storage.records.chat import Remark
+from storage.schedules import MORNING, SCHEDULES, SITTINGS, Sitting
+from storage.store import Reader, Store, Tx
+
+
+def tick(store: Store, settings: Settings, now: float) -> None:
+    """Any number of processes may call this. Runs that were missed while none did happen once."""
+    for schedule in schedules.listed(store):
+        if _is_due(schedule.cron, schedule.after, settings, now):
+            store.transact(partial(_run, id=schedule.id, settings=settings, now=now))
+    if _court_is_due(store, settings, now):
+        store.transact(partial(_sit, settings=settings, now=now))
+
+
+def _is_due(cron: str, after: float, settings: Settings, now: float) -> bool:
+    at = next_run(cron, after, zone(settings))
+    return at is not None and at <= now
+
+
+def _run(tx: Tx, id: int, settings: Settings, now: float) -> None:
+    from pipeline.engine import Engine
+
+    schedule = tx.get(SCHEDULES, id)
+    if schedule is None or not _is_due(schedule.cron, schedule.after, settings, now):
+        return
+    tx.put(SCHEDULES, id, schedule.model_copy(update={"after": now}))
+    Engine(tx, settings).decree(schedule.remark, project=schedule.project)
+
+
+def _court_is_due(reader: Reader, settings: Settings, now: float) -> bool:
+    if (hour := settings.court.morning_hour) is None:
+        return False
+    last = reader.get(SITTINGS, MORNING)
+    return last is None or _is_due(f"0 {hour} * * *", last.after, settings, now)
+
+
+def _sit(tx: Tx, settings: Settings, now: float) -> None:
+    from bot.commands import Invocation, execute
+
+    if not _court_is_due(tx, settings, now):
+        return
+    # The first tick only starts the clock: no sitting has been missed yet.
+    first = tx.get(SITTINGS, MORNING) is None
+    tx.put(SITTINGS, MORNING, Sitting(after=now))
+    court = dockets.court(tx)
+    if court.emperor and not first:
+        execute(
+            tx, settings, Invocation("court"), Remark(chat=court.chat, sender=court.emperor, text="/court")
+        )
