@@ -12,8 +12,9 @@ from tempfile import TemporaryFile
 from threading import Event, Thread
 
 from config.loading import secrets
+from config.logs import conceal, redact
 from config.settings import Settings
-from config.words import words_for
+from config.words import Words, words_for
 from pipeline.projects.sources import without_credentials
 
 GIT_LIMIT_S = 600
@@ -44,6 +45,7 @@ GIT_CONFIG = (
     "core.fsmonitor=false",
     "core.quotePath=false",
     "commit.gpgSign=false",
+    "protocol.version=2",
     "gc.auto=0",
     "maintenance.auto=false",
 )
@@ -74,6 +76,13 @@ class Host:
     settings: Settings
     stop: Event = field(default_factory=Event)
     """Kills the running program."""
+
+    @property
+    def words(self) -> Words:
+        return words_for(self.settings.language)
+
+    def unstoppable(self) -> "Host":
+        return Host(self.settings)
 
     def run(
         self,
@@ -128,19 +137,18 @@ class Host:
         return self.try_git(cwd, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}").text or None
 
     def error(self, key: str, /, transient: bool = False, **values: str | float) -> ProjectError:
-        return ProjectError(words_for(self.settings.language).line(key, **values), transient)
+        return ProjectError(self.words.line(key, **values).strip(), transient)
 
     def cause(self, done: Exit) -> str:
         """Why a program failed, fit to show."""
         if done.code is None:
-            return words_for(self.settings.language).line("repo.cut_off")
+            return self.words.line("repo.cut_off")
         return self.shown(done.stderr or done.stdout, 600)
 
     def shown(self, output: bytes, chars: int) -> str:
         """The end of a program's output, where it says how things went, without secrets."""
-        text = without_credentials(output[-(2**20) :].decode(errors="replace").strip())
-        for secret in secrets(self.settings):
-            text = text.replace(secret, "***")
+        conceal(secrets(self.settings))
+        text = redact(without_credentials(output[-(2**20) :].decode(errors="replace").strip()))
         return text if len(text) <= chars else "…" + text[-chars:]
 
     def _environment(self) -> dict[str, str]:

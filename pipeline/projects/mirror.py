@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Event
 
 from config.settings import Settings
@@ -92,6 +93,18 @@ class Mirror:
             for stale in [*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")]:
                 stale.unlink(missing_ok=True)
             yield
+
+    @contextmanager
+    def checked_out(self, commit: str, source: Path | None = None) -> Iterator[Path]:
+        """A scratch checkout of a commit in the mirror, or in another repository on this host."""
+        with TemporaryDirectory(prefix="sansheng-", ignore_cleanup_errors=True) as scratch:
+            folder = Path(scratch) / self.name
+            origin = source or self.path
+            self.host.git(folder.parent, "clone", "--quiet", "--shared", "--no-checkout", origin, folder)
+            # A clone of a shallow repository shares nothing, and has only what its branches hold.
+            self.host.git(folder, "fetch", "--quiet", "--no-tags", origin, commit)
+            self.host.git(folder, "checkout", "--quiet", "--detach", commit)
+            yield folder
 
     def _fetch(self, refspec: str) -> None:
         self._check_source()

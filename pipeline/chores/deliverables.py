@@ -1,0 +1,108 @@
+"""The work as files for the chat."""
+
+from dataclasses import dataclass, field
+from hashlib import sha256
+from io import BytesIO
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+from pipeline.chores.attachments import FOLDER, attachment_paths
+from pipeline.chores.merging import subject
+from pipeline.chores.vault import EXECUTABLE, FILE, Tree, Vault, differing, within
+from pipeline.run import Run
+from pipeline.workshop.output import printable
+from storage import blobs
+from storage.records.chat import File
+from storage.records.edict import Edict
+
+MOST_LOOSE_FILES = 10
+MOST_NAMED = 10
+
+
+@dataclass
+class Delivery:
+    files: list[File] = field(default_factory=list)
+    contents: dict[str, bytes] = field(default_factory=dict)
+    """What the edict wrote, by path."""
+    notes: list[str] = field(default_factory=list)
+
+
+def archive_name(edict: Edict) -> str:
+    return f"edict-{edict.id}.zip"
+
+
+def patch_name(edict: Edict) -> str:
+    return f"edict-{edict.id}.patch"
+
+
+def without_attachments(tree: Tree, base: Tree) -> Tree:
+    """A project's tree, with the attachments' folder as `base` has it."""
+    kept = {path: entry for path, entry in base.items() if path.startswith(FOLDER)}
+    return kept | {path: entry for path, entry in tree.items() if not path.startswith(FOLDER)}
+
+
+def work_only(edict: Edict, vault: Vault, start: Tree, result: Tree) -> tuple[Tree, Tree]:
+    """The two trees, such that files which the emperor sent meanwhile are no difference between them."""
+    if edict.project:
+        return start, without_attachments(result, start)
+    sent = dict(zip(attachment_paths(edict), edict.attachments + edict.late_files, strict=True))
+    late = {path: result[path] for path in differing(start, result) if path in sent and path in result}
+    contents = vault.read(late.values())
+    untouched = {
+        path: entry
+        for path, entry in late.items()
+        if sent[path].blob.endswith(sha256(contents[entry.id]).hexdigest())
+    }
+    return start | untouched, result
+
+
+def deliver(run: Run, vault: Vault, start: Tree, result: Tree) -> Delivery:
+    """Store the changed files; or, for a project, one patch of everything since its base."""
+    written = {path: result[path] for path in differing(start, result) if path in result}
+    regular = {path: entry for path, entry in written.items() if entry.mode in (FILE, EXECUTABLE)}
+    fitting = within(regular, run.settings.limits.bundle_mb * 2**20)
+    contents = vault.read(fitting.values())
+    delivery = Delivery(contents={printable(path): contents[entry.id] for path, entry in fitting.items()})
+    if run.edict.project:
+        if patch := _patch(run.edict, vault, result):
+            delivery.files = [blobs.put_file(run.store, patch_name(run.edict), patch)]
+        return delivery
+
+    # Chat platforms refuse an empty file.
+    loose = {path: data for path, data in delivery.contents.items() if data}
+    zipped = len(loose) > MOST_LOOSE_FILES or (bool(fitting) and not loose)
+    if zipped:
+        delivery.files = [blobs.put_file(run.store, archive_name(run.edict), _archive(fitting, contents))]
+    else:
+        delivery.files = [blobs.put_file(run.store, path, data) for path, data in loose.items()]
+    left_out = {
+        "chore.links_left_out": written.keys() - regular.keys(),
+        "chore.big_left_out": regular.keys() - fitting.keys(),
+        "chore.empty_left_out": set() if zipped else delivery.contents.keys() - loose.keys(),
+    }
+    for key, paths in left_out.items():
+        if paths:
+            named = ", ".join(sorted(paths)[:MOST_NAMED]) + ("…" if len(paths) > MOST_NAMED else "")
+            delivery.notes.append(run.words.line(key, files=printable(named)))
+    return delivery
+
+
+def _archive(files: Tree, contents: dict[str, bytes]) -> bytes:
+    data = BytesIO()
+    with ZipFile(data, "w") as archive:
+        for path, entry in files.items():
+            member = ZipInfo(printable(path))
+            member.external_attr = int(entry.mode, 8) << 16
+            archive.writestr(member, contents[entry.id], ZIP_DEFLATED)
+    return data.getvalue()
+
+
+def _patch(edict: Edict, vault: Vault, result: Tree) -> bytes:
+    """One commit, which both `git am` and `git apply` take. Empty when nothing differs."""
+    assert edict.head and edict.head.base
+    base = edict.head.base
+    before = vault.listing(base)
+    after = without_attachments(result, before)
+    if after == before:
+        return b""
+    commit = vault.commit(vault.write(after), base, subject(edict.title))
+    return vault.git("format-patch", "--stdout", "--binary", "--no-signature", "-1", commit)

@@ -1,0 +1,142 @@
+"""A scratch bare repository on the host, in which chores read and build trees.
+
+The work reaches it only as checked objects. Nothing is checked out and no configuration is read, so neither
+a model's .gitattributes nor the owner's git settings can change a diff or run a program.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+
+from pipeline.projects import repository
+from pipeline.projects.host import Host
+from pipeline.run import Run
+from pipeline.workshop import bundles
+from pipeline.workshop.folders import private_folder
+from storage import blobs
+from storage.records.work import Snapshot
+
+ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+FILE, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
+
+
+@dataclass(frozen=True)
+class Entry:
+    mode: str
+    id: str
+    size: int = field(compare=False)
+
+
+Tree = dict[str, Entry]
+"""Every file by its path, which may hold surrogates if it is not UTF-8."""
+
+
+def differing(old: Tree, new: Tree) -> list[str]:
+    return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+
+
+def within(tree: Tree, size: float) -> Tree:
+    """As many of the files as fit in that many bytes, the smallest first."""
+    fitting: Tree = {}
+    for path, entry in sorted(tree.items(), key=lambda item: item[1].size):
+        size -= entry.size
+        if size >= 0:
+            fitting[path] = entry
+    return dict(sorted(fitting.items()))
+
+
+class Vault:
+    def __init__(self, run: Run, path: Path) -> None:
+        self.path = path
+        self._run = run
+        self._host = Host(run.settings, run.stop)
+        self._loaded: set[str] = set()
+        self.git("init", "--quiet", "--bare", "--template=")
+
+    def git(self, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
+        where = {"GIT_DIR": str(self.path), "XDG_CONFIG_HOME": str(self.path)}
+        return self._host.git(self.path, *args, stdin=stdin, env={**ISOLATED, **where, **env}).stdout
+
+    def line(self, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:
+        return self.git(*args, stdin=stdin, env=env).decode(errors="replace").strip()
+
+    def load(self, snapshot: Snapshot) -> None:
+        if snapshot.base and snapshot.base not in self._loaded:
+            assert self._run.edict.project
+            mirror = repository(self._run.settings, self._run.edict.project, snapshot.base, self._run.stop)
+            (self.path / "objects/info/alternates").write_bytes(os.fsencode(mirror / "objects"))
+            if (mirror / "shallow").exists():
+                shutil.copy(mirror / "shallow", self.path)
+            self._loaded.add(snapshot.base)
+        if new := [bundle for bundle in snapshot.bundles if bundle not in self._loaded]:
+            bundles.fetch_into(self._run.store, snapshot.model_copy(update={"bundles": new}), self.path)
+            self._loaded.update(new)
+
+    def tree(self, snapshot: Snapshot) -> Tree:
+        self.load(snapshot)
+        return self.listing(snapshot.commit)
+
+    def listing(self, revision: str) -> Tree:
+        tree: Tree = {}
+        for row in self.git("ls-tree", "-r", "-l", "-z", revision).split(b"\0")[:-1]:
+            facts, _, path = row.partition(b"\t")
+            mode, _, id, size = facts.decode().split()
+            tree[os.fsdecode(path)] = Entry(mode, id, 0 if mode == SUBMODULE else int(size))
+        return tree
+
+    def read(self, entries: Iterable[Entry]) -> dict[str, bytes]:
+        """The contents by id: a link's is its target, and a submodule's is empty."""
+        contents = {entry.id: b"" for entry in entries}
+        if contents:
+            stream = BytesIO(self.git("cat-file", "--batch", stdin="\n".join(contents).encode()))
+            for id in contents:
+                header = stream.readline().split()
+                if header[1] != b"missing":
+                    data = stream.read(int(header[2]) + 1)[:-1]
+                    contents[id] = data if header[1] == b"blob" else b""
+        return contents
+
+    def add(self, data: bytes, mode: str = FILE) -> Entry:
+        return Entry(mode, self.line("hash-object", "-w", "--no-filters", "--stdin", stdin=data), len(data))
+
+    def write(self, tree: Tree) -> str:
+        """The id of the git tree. Where a file and a folder have one name, the later entry stands."""
+        rows = b"".join(f"{e.mode} {e.id}\t".encode() + os.fsencode(path) + b"\0" for path, e in tree.items())
+        (self.path / "index").unlink(missing_ok=True)
+        if rows:
+            self.git("update-index", "-z", "--index-info", stdin=rows)
+        id = self.line("write-tree")
+        # Git would read attributes from it.
+        (self.path / "index").unlink(missing_ok=True)
+        return id
+
+    def commit(self, tree: str, parent: str | None, message: str, date: str | None = None) -> str:
+        parents = ["-p", parent] if parent else []
+        dates = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date} if date else {}
+        return self.line("commit-tree", tree, *parents, stdin=message.replace("\0", "").encode(), env=dates)
+
+    def save(self, commit: str, parent: Snapshot | None) -> Snapshot:
+        """Store what a commit adds to its ancestor `parent`, so that any host can rebuild it."""
+        if parent and commit == parent.commit:
+            return parent
+        self.git("update-ref", "refs/heads/work", commit)
+        data = self.git(
+            "bundle", "create", "--quiet", "-", "work", *([f"^{parent.commit}"] if parent else [])
+        )
+        bundle = blobs.put(self._run.store, data, blobs.work_scope(self._run.edict.id))
+        self._loaded.add(bundle)
+        if parent is None:
+            return Snapshot(commit=commit, bundles=[bundle])
+        return Snapshot(commit=commit, base=parent.base, bundles=[*parent.bundles, bundle])
+
+
+@contextmanager
+def open_vault(run: Run) -> Iterator[Vault]:
+    with private_folder(run.settings) as folder:
+        path = folder / "vault.git"
+        path.mkdir()
+        yield Vault(run, path)
