@@ -144,6 +144,8 @@ class SearchSettings(Section):
     provider: Literal["none", "model", "searxng", "brave"] = "none"
     base_url: Url | None = None
     api_key: SecretStr | None = None
+    allow_hosts: list[str] = []
+    """Private hosts, or host:port, that may be fetched all the same."""
 
 
 class CourtSettings(Section):

@@ -32,6 +32,10 @@ class Failed:
     kind: FaultKind
     detail: str
     retry_after: float | None = None
+    progressed: bool = False
+    """The model answered at least once in this attempt, so its retries start afresh."""
+    form: Form | None = None
+    """For `invalid`: the last well-typed form that drew objections."""
 
 
 @dataclass(frozen=True)
@@ -234,6 +238,8 @@ class Kill:
 class Amend:
     text: str
     files: list[File] = field(default_factory=list)
+    gist: str = ""
+    """taizi's reading of the emperor's text."""
 
 
 @dataclass(frozen=True)

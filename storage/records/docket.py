@@ -151,6 +151,8 @@ class Court(Docket):
     """By day or month: the multiple of the configured budget that the emperor has allowed."""
     online_projects: list[str] = []
     """Projects whose commands may always use the network."""
+    told: dict[str, float] = {}
+    """Troubles that a chat has heard of, each with when it last occurred."""
 
     def is_tripped(self, agent: Actor) -> bool:
         return agent != "workshop" and agent in self.health and self.health[agent].tripped

@@ -88,7 +88,7 @@ class Subtask(Record):
 
     @property
     def finished(self) -> bool:
-        return self.state in ("done", "auditing")
+        return self.state in ("done", "auditing") or (self.waived and not self.cleared)
 
 
 class Problem(Record):
@@ -171,6 +171,8 @@ class Edict(Docket):
     """shangshu's account of the work."""
     audit: AuditForm | None = None
     audit_rejections: int = 0
+    trouble: str = ""
+    """Why the result was last put to the emperor."""
     accepted: bool = False
     """The emperor has taken the work unfinished."""
     publication: Publication | None = None

@@ -1,0 +1,185 @@
+"""Reads the settings from the home folder and the environment, and says plainly what is wrong with them."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args, get_origin
+from zoneinfo import available_timezones
+
+from platformdirs import user_data_path
+from pydantic import BaseModel, SecretStr, ValidationError
+from pydantic_core import ErrorDetails
+
+from config.roles import AGENTS
+from config.settings import Settings
+
+PREFIX = "SANSHENG_"
+FALLBACKS = {"api_key": "ANTHROPIC_API_KEY", "base_url": "ANTHROPIC_BASE_URL"}
+
+Location = tuple[str, ...]
+
+
+class SettingsError(Exception):
+    """The message names the key and the cure."""
+
+
+def home_folder() -> Path:
+    named = os.environ.get("SANSHENG_HOME")
+    return Path(named).expanduser().absolute() if named else user_data_path("sansheng")
+
+
+def settings_file() -> Path:
+    return home_folder() / "config.toml"
+
+
+def load_settings() -> Settings:
+    return settings_from(_read(settings_file()))
+
+
+def settings_from(written: dict[str, Any]) -> Settings:
+    """The settings that this content of config.toml would give, with the environment laid over it."""
+    values = _without_blanks(written)
+    variables = dict(_from_environment())
+    for location, name in variables.items():
+        _place(values, location, os.environ[name])
+    for field, name in FALLBACKS.items():
+        model = values.setdefault("model", {})
+        if os.environ.get(name, "").strip() and isinstance(model, dict) and field not in model:
+            model[field] = os.environ[name]
+            variables["model", field] = name
+    try:
+        settings = Settings.model_validate(values | {"home": home_folder()})
+    except ValidationError as error:
+        raise SettingsError("\n".join(_explain(each, variables) for each in error.errors())) from None
+    _check_together(settings)
+    return settings
+
+
+def secrets(settings: BaseModel) -> list[str]:
+    """Every secret in the settings, for redaction."""
+    found = []
+    for _, value in settings:
+        for each in value.values() if isinstance(value, dict) else [value]:
+            if isinstance(each, SecretStr):
+                found.append(each.get_secret_value())
+            elif isinstance(each, BaseModel):
+                found += secrets(each)
+    return found
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8. Save it again with the encoding UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, "
+            "and a path with backslashes needs single ones."
+        ) from None
+    except OSError as error:
+        raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _without_blanks(table: dict[str, Any]) -> dict[str, Any]:
+    """People leave `token = ""` in a file to mean that there is none."""
+    return {
+        key: _without_blanks(value) if isinstance(value, dict) else value
+        for key, value in table.items()
+        if not (isinstance(value, str) and not value.strip())
+    }
+
+
+def _from_environment() -> Iterator[tuple[Location, str]]:
+    for name, value in os.environ.items():
+        location = tuple(name.removeprefix(PREFIX).lower().split("__"))
+        # Other tools may use the prefix too, so only a name shaped like one of our keys counts.
+        ours = len(location) > 1 or (location[0] in Settings.model_fields and location != ("home",))
+        if name.startswith(PREFIX) and ours and value.strip():
+            yield location, name
+
+
+def _place(values: dict[str, Any], location: Location, text: str) -> None:
+    *tables, key = location
+    for table in tables:
+        if not isinstance(values.get(table), dict):
+            values[table] = {}
+        values = values[table]
+    wanted = _type_at(location)
+    if text.lstrip().startswith(("[", "{")) and (_section(wanted) or get_origin(wanted) in (list, dict)):
+        try:
+            values[key] = json.loads(text)
+        except ValueError:
+            values[key] = text
+    elif get_origin(wanted) is list:
+        values[key] = text.split(",")
+    else:
+        values[key] = text
+
+
+def _section(annotation: Any) -> type[BaseModel] | None:
+    options = () if get_origin(annotation) is dict else (annotation, *get_args(annotation))
+    return next((each for each in options if isinstance(each, type) and issubclass(each, BaseModel)), None)
+
+
+def _type_at(location: Location) -> Any:
+    annotation: Any = Settings
+    for part in location:
+        if get_origin(annotation) is dict:
+            annotation = get_args(annotation)[1]
+        elif (section := _section(annotation)) and part in section.model_fields:
+            annotation = section.model_fields[part].annotation
+        else:
+            return None
+    return annotation
+
+
+def _explain(error: ErrorDetails, variables: Mapping[Location, str]) -> str:
+    location = tuple(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
+    source = next(
+        (name for at, name in variables.items() if at[: len(location)] == location), str(settings_file())
+    )
+    if error["type"] == "extra_forbidden":
+        cure = "There is no such setting." + _nearest(location)
+    elif location[0] == "agents" and "[key]" in error["loc"]:
+        cure = f"There is no such agent. The agents are {', '.join(AGENTS)}."
+    elif error["type"] == "missing":
+        cure = "It is missing. Add it."
+    elif error["type"] == "string_pattern_mismatch" and location[-1].endswith("url"):
+        cure = "It must start with http:// or https://."
+    elif error["type"] == "model_type":
+        cure = f"It is a section: write [{'.'.join(location)}] with its keys below."
+    else:
+        cure = error["msg"].removeprefix("Value error, ") + "."
+    return f"{'.'.join(location)} (in {source}): {cure}"
+
+
+def _nearest(location: Location) -> str:
+    *table, key = location
+    section = _section(_type_at(tuple(table)))
+    known = [name for name in section.model_fields if name != "home"] if section else []
+    if close := get_close_matches(key.lower(), known, 1):
+        return f" Did you mean {'.'.join([*table, close[0]])}?"
+    if key in Settings.model_fields:
+        return f" Move {key} above the first [section]."
+    homes = [name for name in Settings.model_fields if _type_at((name, key))]
+    if homes:
+        return f" Did you mean {' or '.join(f'{name}.{key}' for name in homes)}?"
+    return f" The settings there are {', '.join(known)}."
+
+
+def _check_together(settings: Settings) -> None:
+    if bool(settings.feishu.app_id) != bool(settings.feishu.app_secret):
+        raise SettingsError("feishu.app_id and feishu.app_secret go together. Set both, or neither.")
+    if settings.search.provider == "searxng" and not settings.search.base_url:
+        raise SettingsError("search.base_url is missing. Set it to the address of your SearXNG.")
+    if settings.search.provider == "brave" and not settings.search.api_key:
+        raise SettingsError("search.api_key is missing. Set it to your Brave Search key.")
+    if settings.timezone and settings.timezone not in (zones := available_timezones()):
+        example = (get_close_matches(settings.timezone, zones, 1) or ["Asia/Shanghai"])[0]
+        raise SettingsError(f"timezone: there is no zone {settings.timezone}. Use a name such as {example}.")

@@ -1,0 +1,134 @@
+"""The health of each agent across edicts, and how one that was stopped comes back (rules G5, G6)."""
+
+from config.roles import DEPARTMENTS, Actor, AgentId
+from pipeline.rules import events as ev
+from pipeline.rules import recovery
+from pipeline.rules.turn import Turn
+from storage.records import tasks
+from storage.records.docket import Court, Docket, Duty, Health
+from storage.records.forms import ConfirmForm
+
+FAULTS = 3
+WINDOW_S = 300
+PROBES = 10
+POLL_S = 5
+
+
+def departments_down(court: Court) -> list[AgentId]:
+    return [name for name in DEPARTMENTS if (h := court.health.get(name)) and (h.down_since or h.tripped)]
+
+
+def down_since(court: Court, agent: Actor) -> float | None:
+    return court.health[agent].down_since if agent != "workshop" and agent in court.health else None
+
+
+def mark_down(turn: Turn[Docket], agent: AgentId, why: str) -> None:
+    """Its model does not answer, although another agent's does."""
+    health = turn.court.health.setdefault(agent, Health())
+    if health.down_since is None:
+        health.down_since = turn.now
+        turn.log(agent, "unavailable", why)
+        count_fault(turn, agent, why)
+
+
+def answered(turn: Turn[Docket], duty: Duty) -> None:
+    if duty.error:
+        turn.trouble_over("outage")
+    if duty.agent != "workshop" and down_since(turn.court, duty.agent):
+        turn.court.health[duty.agent].down_since = None
+        turn.log(duty.agent, "available")
+        turn.trouble_over(duty.agent)
+        turn.trouble_over("departments")
+
+
+def count_fault(turn: Turn[Docket], agent: AgentId, why: str) -> None:
+    health = turn.court.health.setdefault(agent, Health())
+    health.faults = [fault for fault in health.faults if turn.now - fault[0] < WINDOW_S] + [(turn.now, why)]
+    if len(health.faults) < FAULTS or health.tripped:
+        return
+    health.tripped, health.probes = True, 0
+    turn.log(agent, "breaker_tripped", why)
+    turn.say_once(f"breaker-{agent}", "trouble.breaker", agent=turn.words(f"agent.{agent}"), faults=FAULTS)
+    if agent in ("libu_hr", "menxia"):
+        probe(turn.at_court(), agent)
+    else:
+        matter = tasks.Reinstatement(agent=agent, faults=[why for _, why in health.faults])
+        turn.at_court().assign("libu_hr", tasks.Confirm(matter=matter))
+
+
+def wait_for_return(turn: Turn[Docket], duty: Duty) -> None:
+    """Look again shortly. Looking calls no model."""
+    turn.run_again(duty, min(POLL_S, turn.settings.limits.outage_delay_s))
+
+
+def probe(turn: Turn[Court], agent: AgentId) -> None:
+    """Ask whether the agent answers, unless its return is already in hand."""
+    for duty in turn.court.duties.values():
+        if _subject(duty) == agent:
+            return
+    if not any(question.agent == agent for question in turn.court.questions.values()):
+        turn.assign(agent, tasks.Probe())
+
+
+def _subject(duty: Duty) -> Actor | None:
+    match duty.task:
+        case tasks.Confirm(matter=tasks.Reinstatement(agent=agent)):
+            return agent
+        case tasks.Probe():
+            return duty.agent
+    return None
+
+
+def ended(turn: Turn[Court], duty: Duty, ending: ev.Ending) -> None:
+    """One of the court's own duties has ended."""
+    del turn.court.duties[duty.id]
+    agent = _subject(duty)
+    form = ending.form if isinstance(ending, ev.Answered) else None
+    match duty.task, form:
+        case tasks.Confirm(matter=tasks.Reform(change=change)), ConfirmForm():
+            turn.log("menxia", "late_review", f"{'approved' if form.approve else 'refused'}: {form.reason}")
+            if not form.approve:
+                turn.say("late_review", agent=turn.words(f"agent.{change.agent}"), why=form.reason)
+        case tasks.Confirm(matter=tasks.Reform()), _:
+            turn.court.duties[duty.id] = duty
+            duty.retries += 1
+            if duty.retries > 23:
+                del turn.court.duties[duty.id]
+                turn.say("late_review_missed")
+            turn.run_again(duty, recovery.LONGEST_WAIT_S)
+        case _ if agent is None or agent == "workshop" or not turn.court.is_tripped(agent):
+            pass
+        case tasks.Confirm(matter=tasks.Reinstatement(diagnosis=None) as matter), ConfirmForm():
+            turn.log("libu_hr", "diagnosis", form.reason, to=agent)
+            turn.assign("menxia", tasks.Confirm(matter=matter.model_copy(update={"diagnosis": form.reason})))
+        case tasks.Confirm(), ConfirmForm(approve=True):
+            reinstate(turn, agent, "menxia", form.reason)
+        case tasks.Confirm(), ConfirmForm():
+            _ask(turn, agent, form.reason)
+        case tasks.Confirm(), _:
+            probe(turn, agent)
+        case _, None:
+            _probe_failed(turn, agent)
+        case _:
+            reinstate(turn, agent, "taizi", "a probe succeeded")
+
+
+def _probe_failed(turn: Turn[Court], agent: AgentId) -> None:
+    health = turn.court.health[agent]
+    health.probes += 1
+    if health.probes == 1:
+        _ask(turn, agent, health.faults[-1][1])
+    if health.probes < PROBES:
+        turn.run_again(turn.assign(agent, tasks.Probe()), turn.settings.limits.outage_delay_s)
+
+
+def _ask(turn: Turn[Court], agent: AgentId, why: str) -> None:
+    text = turn.words("ask.breaker", agent=turn.words(f"agent.{agent}"), why=why)
+    turn.ask("breaker", text, ["reinstate"], agent=agent, grants=True)
+
+
+def reinstate(turn: Turn[Court], agent: AgentId, by: str, why: str) -> None:
+    turn.court.health[agent] = Health()
+    turn.revoke(lambda duty: _subject(duty) == agent)
+    turn.withdraw(lambda question: question.agent == agent)
+    turn.log(by, "reinstated", why, to=agent)

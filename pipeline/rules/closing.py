@@ -1,0 +1,181 @@
+"""From the merged work to a closed edict (rules A2 to A4, E5, F5)."""
+
+from config.words import code, join, markdown
+from pipeline.rules import dispatch, planning, remedies, reports
+from pipeline.rules.turn import EdictTurn
+from storage.records import tasks
+from storage.records.chat import File, Option, Say, Send
+from storage.records.edict import Edict, State, SubtaskState
+from storage.records.forms import AuditForm, ReportForm, ReviewForm
+from storage.records.work import Integration, Offer, Publication
+
+
+def integrated(turn: EdictTurn, integration: Integration) -> None:
+    edict = turn.edict
+    edict.integration = integration
+    for check in integration.checks:
+        turn.log(
+            "engine",
+            "check_passed" if check.passed else "check_failed",
+            f"{check.criterion}: {check.command}",
+        )
+    faults = remedies.failed_checks(c for c in integration.checks if c.criterion not in edict.waived_criteria)
+    if edict.accepted:
+        conclude(turn)
+    elif faults:
+        edict.account = edict.audit = None
+        remedies.result_rejected(turn, "engine", "\n".join(faults))
+    elif dispatch.needs_audit(edict):
+        turn.assign("shangshu", tasks.WriteReport())
+    else:
+        conclude(turn)
+
+
+def reported(turn: EdictTurn, author: str, account: ReportForm) -> None:
+    turn.edict.account = account
+    turn.park(State.DONE, author, "for the audit")
+    turn.hand("shangshu", "menxia", "result")
+    _mark(turn.edict, "done", "auditing")
+    turn.assign("menxia", tasks.Review(late=True) if turn.edict.unreviewed else tasks.Audit())
+
+
+def reviewed_late(turn: EdictTurn, review: ReviewForm) -> None:
+    """A note on a plan that went ahead while menxia was down. It reopens nothing (rule G5)."""
+    verdict = "approved" if review.approve else "; ".join(review.reasons)
+    turn.log("menxia", "late_review", verdict)
+    if not review.approve:
+        turn.note_for_report("remark.late_review", reasons=verdict)
+    turn.edict.unreviewed = False
+    turn.assign("menxia", tasks.Audit())
+
+
+def audited(turn: EdictTurn, audit: AuditForm) -> None:
+    edict = turn.edict
+    edict.audit = audit
+    _mark(edict, "auditing", "done")
+    unmet = [result for result in audit.results if not result.met]
+    held_against = [result for result in unmet if result.criterion not in edict.waived_criteria]
+    turn.hand("menxia", "shangshu", "audit")
+    if held_against or not (audit.approve or unmet):
+        turn.unpark("menxia", "the audit failed")
+        detail = "\n".join(f"{result.criterion} is not met: {result.evidence}" for result in held_against)
+        remedies.result_rejected(turn, "menxia", detail or "menxia rejected the result.")
+    else:
+        turn.log("menxia", "audit_passed")
+        conclude(turn)
+
+
+def _mark(edict: Edict, old: SubtaskState, new: SubtaskState) -> None:
+    for subtask in edict.subtasks.values():
+        if subtask.state == old:
+            subtask.state = new
+
+
+def accept(turn: EdictTurn) -> None:
+    """The emperor takes what has been merged, unfinished as it is."""
+    edict = turn.edict
+    planning.stop_work(turn)
+    edict.questions, edict.holds, edict.accepted = {}, {}, True
+    turn.block("emperor", "takes what there is")
+    if any(subtask.merged for subtask in edict.subtasks.values()):
+        turn.assign("workshop", tasks.Integrate())
+    else:
+        conclude(turn)
+
+
+def conclude(turn: EdictTurn) -> None:
+    edict = turn.edict
+    if edict.project and edict.integration and edict.integration.changed:
+        turn.assign("workshop", tasks.Publish())
+    else:
+        deliver(turn, None)
+
+
+def deliver(turn: EdictTurn, publication: Publication | None) -> None:
+    edict = turn.edict
+    edict.publication = publication
+    if edict.accepted:
+        turn.move(State.REVIEW, "emperor", "accepted as it stands")
+        turn.move(State.PENDING_CONFIRM, "shangshu", "the emperor is the confirmer")
+        turn.move(State.DONE, "emperor", "accepted as it stands")
+    elif edict.parked:
+        turn.move(State.DONE, "menxia", "the audit passed")
+    else:
+        turn.move(State.DONE, "shangshu", f"{edict.mode}: no audit")
+    _close(turn)
+    edict.report = report = reports.compile_report(turn)
+    turn.hand("shangshu", "taizi", f"report: {report.status}")
+    turn.post(Say(text=reports.message(turn, report), buttons=[turn.button("page", f"/page {edict.id}")]))
+    if edict.integration and edict.integration.preview:
+        turn.post(Say(text=markdown(edict.integration.preview)))
+    send(turn, report.deliverables)
+    if _has_loose_work(edict):
+        turn.assign("workshop", tasks.Gather())
+    _offer(turn)
+
+
+def cancel(turn: EdictTurn, by: str, reason: str) -> None:
+    edict = turn.edict
+    turn.move(State.CANCELLED, by, reason)
+    planning.stop_work(turn)
+    _close(turn)
+    if _has_loose_work(edict) or edict.head != edict.start:
+        turn.post(
+            Say(text=turn.text("cancelled_with_work"), buttons=[turn.button("files", f"/files {edict.id}")])
+        )
+    else:
+        turn.say("cancelled")
+
+
+def _close(turn: EdictTurn) -> None:
+    edict = turn.edict
+    edict.duties, edict.questions, edict.holds, edict.grants, edict.closed_at = {}, {}, {}, [], turn.now
+
+
+def _has_loose_work(edict: Edict) -> bool:
+    return any(s.work and not s.merged and not s.helps for s in edict.subtasks.values())
+
+
+def send(turn: EdictTurn, files: list[File]) -> None:
+    for file in files:
+        turn.post(Send(file=file))
+
+
+def gathered(turn: EdictTurn, files: list[File]) -> None:
+    turn.say("work_so_far" if files else "no_work_yet")
+    send(turn, files)
+
+
+def _offer(turn: EdictTurn) -> None:
+    publication = turn.edict.publication
+    if not publication or not publication.offers:
+        return
+    options = [Option(action=offer.name, label=_label(turn, offer)) for offer in publication.offers]
+    commands = join(
+        turn.words("offer.line", label=_label(turn, offer), command=code(offer.command))
+        for offer in publication.offers
+    )
+    text = turn.text("ask.offer", branch=publication.branch or "", commands=commands)
+    turn.ask("offer", text, [*options, "leave"], grants=True)
+
+
+def _label(turn: EdictTurn, offer: Offer) -> str:
+    kind, _, name = offer.name.partition(":")
+    return turn.words.line(f"offer.{kind}", name=name)
+
+
+def offer_taken(turn: EdictTurn, name: str) -> None:
+    publication = turn.edict.publication
+    for offer in publication.offers if publication else []:
+        if offer.name == name:
+            turn.assign("workshop", tasks.Errand(offer=offer))
+
+
+def errand_ran(turn: EdictTurn, offer: Offer, ok: bool, output: str) -> None:
+    """What failed is offered again, since only the emperor may repeat it (rule F5)."""
+    assert turn.edict.publication
+    turn.log("engine", "errand_done" if ok else "errand_failed", f"{offer.command}: {output}")
+    turn.say("errand.done" if ok else "errand.failed", label=_label(turn, offer), output=output)
+    if ok:
+        turn.edict.publication.offers.remove(offer)
+    _offer(turn)

@@ -1,0 +1,167 @@
+"""What the emperor can do to an edict at any time (rules A2, A3, A5, B5, B7, G4)."""
+
+from config.roles import AgentId
+from pipeline.rules import closing, planning, remedies
+from pipeline.rules import events as ev
+from pipeline.rules.states import CONFIRMERS
+from pipeline.rules.turn import EdictTurn
+from storage.records import tasks
+from storage.records.edict import State
+from storage.records.forms import ConfirmForm
+
+
+def obey(turn: EdictTurn, order: ev.Order) -> None:
+    edict = turn.edict
+    match order:
+        case ev.SendFiles():
+            _send_files(turn)
+        case _ if not edict.open:
+            turn.log("emperor", "order_refused", f"{type(order).__name__}: the edict is {edict.state}")
+            turn.say("order.closed", state=turn.words(f"state.{edict.state}"))
+        case ev.Cancel(words=None):
+            _cancel(turn)
+        case ev.Cancel(words=str(words)):
+            _propose_cancel(turn, words)
+        case ev.Pause():
+            _pause(turn)
+        case ev.Resume():
+            lifted = [
+                turn.lift(reason, "emperor") for reason in ("paused", "cancelling", "credentials", "outage")
+            ]
+            _answer(turn, any(lifted), "order.resumed")
+        case ev.Retry():
+            _answer(turn, _retry(turn), "order.retrying")
+        case ev.Hasten():
+            edict.priority = "P0"
+            turn.log("emperor", "urgent")
+            turn.say("order.urgent")
+        case ev.Kill(agent):
+            _kill(turn, agent)
+        case ev.Amend():
+            amend(turn, order)
+
+
+def _answer(turn: EdictTurn, done: bool, key: str) -> None:
+    if done and not turn.edict.holds:
+        turn.say(key)
+    elif turn.edict.held:
+        turn.say("order.held", reason=turn.words(f"hold.{turn.edict.held}"))
+    else:
+        turn.say("order.waits" if turn.edict.questions else "order.running")
+
+
+def _send_files(turn: EdictTurn) -> None:
+    edict = turn.edict
+    if edict.report and edict.report.deliverables:
+        closing.send(turn, edict.report.deliverables)
+    elif edict.head is None:
+        turn.say("no_work_yet")
+    elif not any(isinstance(duty.task, tasks.Gather) for duty in edict.duties.values()):
+        turn.assign("workshop", tasks.Gather())
+
+
+def _cancel(turn: EdictTurn) -> None:
+    if (turn.edict.state, State.CANCELLED) in CONFIRMERS and "cancelling" not in turn.edict.holds:
+        ask_to_cancel(turn)
+    else:
+        closing.cancel(turn, "emperor", "cancelled")
+
+
+def ask_to_cancel(turn: EdictTurn) -> None:
+    if "cancelling" not in turn.edict.holds:
+        turn.hold("cancelling", "the emperor is asked to confirm", by="emperor")
+        turn.ask("cancel", turn.text("ask.cancel"), ["cancel", "carry_on"])
+
+
+def _propose_cancel(turn: EdictTurn, words: str) -> None:
+    """taizi has read a wish to cancel into plain words, which is not the same as being told."""
+    edict = turn.edict
+    if edict.parked and edict.parked.target is State.CANCELLED:
+        turn.say("order.cancel_proposed", agent=turn.words(f"agent.{edict.parked.confirmer}"))
+    elif (edict.state, State.CANCELLED) not in CONFIRMERS:
+        closing.cancel(turn, "taizi", words)
+    elif edict.holds:
+        # A confirmer could not run while the edict is held.
+        ask_to_cancel(turn)
+    else:
+        confirmer = turn.park(State.CANCELLED, "taizi", words)
+        turn.assign(confirmer, tasks.Confirm(matter=tasks.Cancellation(words=words)))
+        turn.say("order.cancel_proposed", agent=turn.words(f"agent.{confirmer}"))
+
+
+def cancel_confirmed(turn: EdictTurn, agent: str, answer: ConfirmForm) -> None:
+    turn.log(agent, "confirm", f"cancel {'approved' if answer.approve else 'refused'}: {answer.reason}")
+    if answer.approve:
+        closing.cancel(turn, agent, answer.reason)
+    else:
+        turn.unpark(agent, answer.reason)
+        turn.say("order.cancel_refused", agent=turn.words(f"agent.{agent}"), why=answer.reason)
+
+
+def drop_proposed_cancel(turn: EdictTurn, by: str, why: str) -> None:
+    parked = turn.edict.parked
+    if parked and parked.target is State.CANCELLED:
+        turn.revoke(lambda duty: isinstance(duty.task, tasks.Confirm) and duty.task.matter.kind == "cancel")
+        turn.unpark(by, why)
+
+
+def _pause(turn: EdictTurn) -> None:
+    if "paused" in turn.edict.holds:
+        _answer(turn, False, "")
+        return
+    turn.hold("paused", "by the emperor", by="emperor")
+    turn.ask("paused", turn.text("ask.paused"), ["resume", "cancel"])
+
+
+def _retry(turn: EdictTurn) -> bool:
+    edict = turn.edict
+    before = len(turn.effects)
+    drop_proposed_cancel(turn, "emperor", "retry")
+    for reason in "paused", "credentials", "outage":
+        turn.lift(reason, "emperor")
+    for question in list(edict.questions.values()):
+        if question.kind in ("stalled", "escalation", "audit"):
+            del edict.questions[question.id]
+            turn.log("emperor", "retry", question.kind)
+            if question.duty:
+                turn.replace(edict.duties[question.duty])
+            else:
+                remedies.try_again(turn, question.subtask, "")
+    for duty in edict.duties.values():
+        if duty.not_before > turn.now and not duty.waiting:
+            turn.log("emperor", "retry", duty.task.kind)
+            turn.run_again(duty)
+    return len(turn.effects) > before
+
+
+def _kill(turn: EdictTurn, agent: AgentId) -> None:
+    victims = [
+        d for d in turn.edict.duties.values() if d.agent == agent and not isinstance(d.task, tasks.Probe)
+    ]
+    for duty in victims:
+        turn.log("emperor", "kill", duty.task.kind, to=agent)
+        if isinstance(duty.task, tasks.Work):
+            subtask = turn.edict.subtasks[duty.task.subtask]
+            subtask.trouble = f"The emperor stopped your predecessor. {duty.error}\n{subtask.trouble}".strip()
+        turn.replace(duty)
+    turn.say("order.killed" if victims else "order.not_at_work", agent=turn.words(f"agent.{agent}"))
+
+
+def amend(turn: EdictTurn, order: ev.Amend) -> None:
+    edict = turn.edict
+    drop_proposed_cancel(turn, "emperor", "amended")
+    edict.instructions.append(order.text)
+    edict.attachments += order.files
+    turn.log("emperor", "amend", order.text)
+    turn.lift("paused", "emperor")
+    turn.lift("cancelling", "emperor")
+    turn.say("order.amended")
+    if edict.start is None:
+        edict.mode, edict.versions = "full", []
+        for duty in edict.duties.values():
+            if not duty.waiting:
+                turn.run_again(duty)
+    else:
+        edict.late_files += order.files
+        gist = f" taizi reads them as: {order.gist}" if order.gist and order.gist != order.text else ""
+        planning.replan(turn, "emperor", planning.AMENDED + gist)

@@ -1,0 +1,165 @@
+"""Plan, veto and replan (rules C3 to C5, A9)."""
+
+from config.roles import AgentId
+from config.words import Text, bullets, join
+from pipeline.rules import dispatch
+from pipeline.rules.plans import PROJECT_TESTS
+from pipeline.rules.turn import EdictTurn, Tally
+from storage.records import tasks
+from storage.records.edict import State, Subtask, Version
+from storage.records.forms import Criterion, Plan, ReviewForm
+from storage.records.work import CheckResult
+
+STRIKES = 3
+REPLANS = 3
+AMENDED = "The emperor has given further instructions."
+
+
+def drafted(turn: EdictTurn, author: AgentId, plan: Plan) -> None:
+    turn.edict.versions.append(Version(plan=plan, author=author, at=turn.now))
+    turn.edict.must_adopt_view = False
+    turn.move(State.MENXIA, author, f"plan {len(turn.edict.versions)}")
+    turn.hand(author, "menxia", "plan")
+    turn.assign("menxia", tasks.Review())
+
+
+def reviewed(turn: EdictTurn, review: ReviewForm) -> None:
+    edict = turn.edict
+    version = edict.versions[-1]
+    version.review = review
+    if len(edict.versions) == 1:
+        turn.effects += [Tally(version.author, "judged")] + [
+            Tally(version.author, "first_pass")
+        ] * review.approve
+    if review.approve:
+        turn.hand("menxia", "shangshu", "approved plan")
+        adopt(turn, "menxia", "approved")
+        return
+    why = "; ".join(review.reasons)
+    turn.log("menxia", "veto", why)
+    turn.move(State.ZHONGSHU, "menxia", "vetoed")
+    objections = {"reasons": bullets(review.reasons), "suggestions": bullets(review.suggestions)}
+    if edict.mode == "fast_track":
+        edict.mode = "full"
+        turn.say("veto.fast_track", **objections)
+    else:
+        edict.strikes += 1
+        turn.say("veto.plan", strike=edict.strikes, strikes=STRIKES, **objections)
+    if edict.strikes < STRIKES:
+        turn.hand("menxia", "zhongshu", "veto")
+        turn.assign("zhongshu", tasks.Draft())
+        return
+    turn.block("menxia", "third veto")
+    turn.hand("menxia", "taizi", "third veto")
+    text = turn.text(
+        "ask.three_strikes",
+        plan=outline(turn, version.plan),
+        responses=bullets(version.plan.responses),
+        reasons=bullets(review.reasons),
+    )
+    turn.ask("three_strikes", text, ["adopt_plan", "adopt_view", "instruct", "cancel"])
+
+
+def outline(turn: EdictTurn, plan: Plan) -> Text:
+    lines = [
+        turn.words("plan_line", agent=turn.words(f"agent.{subtask.assigned_to}"), what=subtask.description)
+        for subtask in plan.subtasks
+    ]
+    return join([turn.words("plan_objective", objective=plan.objective), *lines])
+
+
+def adopt_view(turn: EdictTurn) -> None:
+    turn.edict.strikes = 0
+    turn.edict.must_adopt_view = True
+    turn.move(State.ZHONGSHU, "emperor", "adopted menxia's view")
+    turn.hand("taizi", "zhongshu", "menxia's view")
+    turn.assign("zhongshu", tasks.Draft())
+
+
+def adopt(turn: EdictTurn, by: str, reason: str) -> None:
+    """Make the newest plan the approved one."""
+    edict = turn.edict
+    edict.strikes = 0
+    edict.plan = plan = edict.versions[-1].plan.model_copy(deep=True)
+    project = turn.settings.projects.get(edict.project or "")
+    plan.acceptance_criteria = [c for c in plan.acceptance_criteria if c.id != PROJECT_TESTS]
+    if project and project.test:
+        id = PROJECT_TESTS
+        while any(criterion.id == id for criterion in plan.criteria):
+            id += "+"
+        plan.acceptance_criteria.append(
+            Criterion(id=id, text=turn.words.line("project_tests"), check=project.test)
+        )
+    for spec in plan.subtasks:
+        kept = edict.subtasks.get(spec.id)
+        if kept and kept.spec.description == spec.description and kept.spec.paths == spec.paths:
+            kept.spec = spec
+            turn.log("shangshu", "kept", spec.id)
+        else:
+            edict.subtasks[spec.id] = Subtask(spec=spec, assigned_to=spec.assigned_to, paths=list(spec.paths))
+            turn.start_afresh(spec.assigned_to, tasks.Work(subtask=spec.id))
+    turn.move(State.ASSIGNED, by, reason)
+    if turn.settings.court.confirm_plan and by != "emperor":
+        turn.ask("plan", turn.text("ask.plan", plan=outline(turn, plan)), ["begin", "instruct", "cancel"])
+    else:
+        begin(turn)
+
+
+def begin(turn: EdictTurn) -> None:
+    if any(criterion.check for criterion in turn.edict.criteria):
+        turn.assign("workshop", tasks.Baseline())
+    else:
+        baselined(turn, [])
+
+
+def baselined(turn: EdictTurn, checks: list[CheckResult]) -> None:
+    turn.edict.baseline = checks
+    for check in checks:
+        if check.criterion.startswith(PROJECT_TESTS) and not check.passed:
+            turn.say("tests_failed_before", command=check.command)
+            turn.note_for_report("remark.tests_failed_before", command=check.command)
+    dispatch.advance(turn)
+
+
+def court_replans(turn: EdictTurn, by: str, note: str) -> None:
+    turn.edict.replans += 1
+    if turn.edict.replans < REPLANS:
+        replan(turn, by, note)
+        return
+    stop_work(turn)
+    turn.edict.trouble = note
+    turn.block(by, "third replan")
+    turn.ask("replan", turn.text("ask.replan", why=note), ["replan", "accept", "cancel"])
+
+
+def stop_work(turn: EdictTurn) -> None:
+    """Revoke the running steps, and the questions about them. Holds stay."""
+    turn.revoke()
+    turn.withdraw(lambda question: question.kind not in ("paused", "cancel", "budget", "credentials"))
+    for subtask in turn.edict.subtasks.values():
+        subtask.cleared = False
+        if subtask.state == "auditing":
+            subtask.state = "done"
+        elif subtask.state in ("assigned", "in_progress"):
+            subtask.state = "blocked"
+
+
+def replan(turn: EdictTurn, by: str, note: str) -> None:
+    """Back to zhongshu from anywhere, keeping the finished subtasks."""
+    edict = turn.edict
+    stop_work(turn)
+    edict.subtasks = {
+        id: subtask for id, subtask in edict.subtasks.items() if subtask.merged and subtask.finished
+    }
+    edict.mode, edict.strikes, edict.audit_rejections = "full", 0, 0
+    edict.accepted = edict.unreviewed = edict.must_adopt_view = False
+    edict.integration = edict.account = edict.audit = edict.publication = None
+    if edict.state not in (State.ZHONGSHU, State.MENXIA):
+        turn.block(by, "replan")
+    if edict.state is not State.ZHONGSHU:
+        turn.move(State.ZHONGSHU, by, note)
+    turn.hand("taizi" if by == "emperor" else "shangshu", "zhongshu", "replan")
+    if edict.late_files:
+        turn.assign("workshop", tasks.Prepare())
+    else:
+        turn.assign("zhongshu", tasks.Draft(note=note))

@@ -1,0 +1,162 @@
+"""What shangshu, and after it the emperor, does about work that will not come right (rules G3, E5)."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from config.words import code
+from pipeline.rules import dispatch, planning
+from pipeline.rules.turn import EdictTurn
+from storage.records import tasks
+from storage.records.edict import State, Subtask
+from storage.records.forms import RemedyForm
+from storage.records.work import CheckResult
+
+REMEDIES = 3
+FAILED_AGENTS = 3
+AUDIT_REJECTIONS = 3
+SHOWN_CHARS = 700
+
+Cause = Literal["poor_work", "fault", "timeout", "problem", "conflict"]
+
+
+def failed_checks(checks: Iterable[CheckResult]) -> list[str]:
+    return [
+        f"The check for {check.criterion} failed "
+        f"({'it did not finish' if check.exit_code is None else f'exit {check.exit_code}'}): "
+        f"{check.command}\n{check.output}".rstrip()
+        for check in checks
+        if not check.passed
+    ]
+
+
+def shorten(text: str, chars: int = SHOWN_CHARS) -> str:
+    return text if len(text) <= chars else f"{text[: chars // 2]} … {text[-chars // 2 :]}"
+
+
+def refer(turn: EdictTurn, subtask: Subtask, cause: Cause, detail: str) -> None:
+    """Put a subtask's trouble to shangshu, or to the emperor when shangshu has tried enough."""
+    subtask.trouble = detail
+    if subtask.state != "rejected":
+        subtask.state = "blocked"
+    if cause != "problem" and subtask.assigned_to not in subtask.failed_by:
+        subtask.failed_by.append(subtask.assigned_to)
+    if subtask.remedies >= REMEDIES or len(subtask.failed_by) >= FAILED_AGENTS:
+        escalate(turn, subtask, "")
+        return
+    subtask.remedies += 1
+    turn.hand(subtask.assigned_to, "shangshu", f"{subtask.id}: {cause}")
+    turn.assign("shangshu", tasks.Remedy(subtask=subtask.id, cause=cause, detail=detail))
+
+
+def result_rejected(turn: EdictTurn, by: str, detail: str) -> None:
+    """The audit, or a check on the merged work, has failed."""
+    turn.edict.audit_rejections += 1
+    turn.log(by, "audit_rejected", detail)
+    if turn.edict.audit_rejections >= AUDIT_REJECTIONS:
+        escalate_result(turn, detail)
+    else:
+        turn.assign("shangshu", tasks.Remedy(subtask=None, cause="audit", detail=detail))
+
+
+def apply(turn: EdictTurn, agent: str, task: tasks.Remedy, remedy: RemedyForm) -> None:
+    turn.log(agent, "remedy", f"{remedy.action} {task.subtask or remedy.subtask}: {remedy.note}")
+    if remedy.action == "replan":
+        planning.court_replans(turn, agent, f"{remedy.note}\n{task.detail}")
+        return
+    if remedy.action == "escalate":
+        give_up(turn, task, remedy.note)
+        return
+    subtask = turn.edict.subtasks[task.subtask or remedy.subtask]
+    if task.subtask is None:
+        reopen(turn, subtask, agent, task.detail)
+    if remedy.paths:
+        subtask.paths += remedy.paths
+        turn.log(agent, "paths_widened", f"{subtask.id}: {', '.join(remedy.paths)}")
+    if remedy.action in ("replace", "reassign", "take_over"):
+        turn.log(agent, "kill", f"{subtask.id}: {remedy.action}", to=subtask.assigned_to)
+        if remedy.action != "replace":
+            subtask.assigned_to = (
+                "shangshu" if remedy.action == "take_over" else remedy.assigned_to or "gongbu"
+            )
+        turn.start_afresh(subtask.assigned_to, tasks.Work(subtask=subtask.id))
+    most = turn.settings.limits.work_max_s / 60
+    minutes = min(remedy.minutes if remedy.minutes and remedy.minutes > 0 else most, most)
+    turn.hand("shangshu", subtask.assigned_to, f"{remedy.action} {subtask.id}")
+    turn.put_to_work(
+        subtask,
+        f"What went wrong:\n{task.detail}\n\nshangshu orders: {remedy.note}",
+        minutes if remedy.action == "extend" else None,
+    )
+
+
+def reopen(turn: EdictTurn, subtask: Subtask, by: str, trouble: str) -> None:
+    """Have a merged subtask mend the merged work."""
+    subtask.start, subtask.work = turn.edict.head, None
+    subtask.state, subtask.trouble, subtask.waived, subtask.redos = "rejected", trouble, False, 0
+    if turn.edict.state is not State.DOING:
+        turn.move(State.DOING, by, f"{subtask.id} is to be mended")
+
+
+def give_up(turn: EdictTurn, task: tasks.Remedy, note: str) -> None:
+    if task.subtask is None:
+        escalate_result(turn, f"{task.detail}\n{note}")
+    else:
+        escalate(turn, turn.edict.subtasks[task.subtask], note)
+
+
+def escalate(turn: EdictTurn, subtask: Subtask, note: str) -> None:
+    subtask.state = "blocked"
+    turn.hand("shangshu", "taizi", f"escalate {subtask.id}")
+    text = turn.text(
+        "ask.escalation",
+        subtask=subtask.id,
+        agent=turn.words(f"agent.{subtask.assigned_to}"),
+        trouble=code(shorten(subtask.trouble)),
+        note=turn.words("shangshu_says", note=note) if note else [],
+    )
+    turn.ask("escalation", text, ["guide", "accept", "cancel"], subtask=subtask.id)
+    dispatch.advance(turn)
+
+
+def escalate_result(turn: EdictTurn, detail: str) -> None:
+    turn.edict.trouble = detail
+    turn.block("shangshu", "the result keeps being rejected")
+    turn.hand("shangshu", "taizi", "escalate the result")
+    turn.ask(
+        "audit", turn.text("ask.audit", trouble=code(shorten(detail.strip()))), ["guide", "accept", "cancel"]
+    )
+
+
+def try_again(turn: EdictTurn, subtask_id: str | None, instructions: str) -> None:
+    """The emperor's ruling on an escalation. The counts start again."""
+    edict = turn.edict
+    if instructions:
+        edict.instructions.append(instructions)
+    ruling = f"The emperor orders another try. {instructions}"
+    if subtask_id is None:
+        edict.audit_rejections = 0
+        if len(edict.subtasks) > 1:
+            turn.move(State.REVIEW if dispatch.needs_audit(edict) else State.DOING, "emperor", "try again")
+            turn.assign(
+                "shangshu", tasks.Remedy(subtask=None, cause="audit", detail=f"{edict.trouble}\n{ruling}")
+            )
+            return
+        subtask_id = next(iter(edict.subtasks))
+        reopen(turn, edict.subtasks[subtask_id], "emperor", edict.trouble)
+    subtask = edict.subtasks[subtask_id]
+    subtask.redos, subtask.remedies, subtask.failed_by = 0, 0, []
+    turn.hand("shangshu", subtask.assigned_to, f"retry {subtask.id}")
+    turn.put_to_work(subtask, f"What went wrong:\n{subtask.trouble}\n\n{ruling}")
+    dispatch.advance(turn)
+
+
+def waive(turn: EdictTurn, subtask: Subtask) -> None:
+    """The emperor takes a subtask as it stands, findings and all (rule E1)."""
+    edict = turn.edict
+    subtask.waived, subtask.state, subtask.cleared = True, "rejected", subtask.work is not None
+    turn.log("emperor", "waived", f"{subtask.id}: {subtask.trouble}")
+    turn.note_for_report("remark.waived", subtask=subtask.id, trouble=shorten(subtask.trouble, 300))
+    edict.accepted = edict.state is State.BLOCKED and all(
+        s.finished for s in edict.subtasks.values() if s is not subtask
+    )
+    dispatch.advance(turn)

@@ -1,0 +1,204 @@
+"""Routes what a step reports, and what the clock does, to the rule that deals with it."""
+
+from typing import cast
+
+from config.settings import WORK_TIMEOUT_S, Settings
+from pipeline.rules import (
+    breakers,
+    closing,
+    dispatch,
+    failures,
+    gates,
+    intake,
+    orders,
+    planning,
+    recovery,
+    remedies,
+    requests,
+    triage,
+)
+from pipeline.rules import events as ev
+from pipeline.rules.turn import EdictTurn, Remind, Tally, Turn
+from storage.records import forms, tasks
+from storage.records.docket import Court, Desk, Docket, Duty
+from storage.records.edict import Edict
+from storage.records.step import Step
+
+GRACE_S = 60
+
+
+def step_for(docket: Docket, duty: Duty, settings: Settings) -> Step:
+    """How the duty is to be queued: by priority, then by critical path (rules B7, D1)."""
+    task = duty.task
+    project, rank = task.project if isinstance(task, tasks.LookInto) else None, 0
+    if isinstance(docket, Edict):
+        project = docket.project
+        path = dispatch.critical_path(docket, task.subtask) if isinstance(task, tasks.Work) else 0
+        rank = int(docket.priority[1]) * 100 - 1 - min(path, 99)
+    limits = settings.limits
+    if duty.agent == "workshop":
+        checks = len(docket.criteria) if isinstance(docket, Edict) else 0
+        limit_s = limits.work_max_s + limits.command_s * checks
+    elif isinstance(task, tasks.Work):
+        limit_s = max(limits.work_max_s, settings.timeout_of(duty.agent)) + limits.command_s + WORK_TIMEOUT_S
+    else:
+        limit_s = settings.timeout_of(duty.agent) + limits.command_s
+    return Step(
+        id=duty.id,
+        docket=docket.key,
+        actor=duty.agent,
+        limit_s=limit_s + GRACE_S,
+        not_before=duty.not_before,
+        rank=rank,
+        needs_slot=isinstance(task, tasks.Work),
+        project=project,
+        at_home=isinstance(task, tasks.Publish | tasks.Errand),
+    )
+
+
+def report(turn: Turn[Docket], duty: Duty, event: ev.Interim) -> str | None:
+    """Returns the reason if the rules refuse."""
+    match event, duty.task:
+        case ev.Noted(action, reason), _:
+            turn.log(duty.agent, action, reason)
+        case ev.GrantUsed(permission), _:
+            duty.granted = [each for each in duty.granted if each != permission]
+            turn.log(duty.agent, "grant_used", f"{permission.need}: {permission.subject}")
+        case ev.ErrandBegun(), tasks.Errand() as errand:
+            errand.begun = True
+            turn.log("engine", "errand_begun", errand.offer.command)
+        case _, tasks.Work(subtask=id) if isinstance(turn, EdictTurn):
+            return requests.reported(turn, turn.edict.subtasks[id], event)
+    return None
+
+
+def finish(turn: Turn[Docket], duty: Duty, ending: ev.Ending) -> None:
+    if isinstance(ending, ev.Answered):
+        breakers.answered(turn, duty)
+        if not isinstance(duty.task, tasks.Probe):
+            turn.effects.append(Tally(duty.agent, "answers"))
+    if isinstance(turn.docket, Court):
+        breakers.ended(turn.at_court(), duty, ending)
+        return
+    match ending:
+        case ev.OverBudget(overspend):
+            recovery.hold_for_budget(turn, duty, overspend)
+        case ev.NeedsApproval(permission):
+            recovery.ask_approval(turn, duty, permission)
+        case _ if isinstance(duty.task, tasks.Probe):
+            _probed(turn, duty, isinstance(ending, ev.Answered))
+        case ev.Failed():
+            _failed(turn, duty, ending)
+        case _ if isinstance(turn, EdictTurn):
+            del turn.docket.duties[duty.id]
+            _succeeded(turn, duty, ending)
+        case ev.Answered(form):
+            del turn.docket.duties[duty.id]
+            triage.answered(cast(Turn[Desk], turn), duty, form)
+
+
+def _failed(turn: Turn[Docket], duty: Duty, fault: ev.Failed) -> None:
+    if fault.kind != "breaker":
+        duty.error = fault.detail
+        turn.log(duty.agent, "fault", f"{fault.kind}: {fault.detail}")
+    if fault.kind == "credentials":
+        recovery.hold_for_credentials(turn, duty, fault.detail)
+    elif (
+        fault.kind == "transient"
+        and not isinstance(duty.task, tasks.Errand)
+        and recovery.retry(turn, duty, fault)
+    ):
+        pass
+    elif isinstance(turn, EdictTurn):
+        failures.failed(turn, duty, fault)
+    else:
+        triage.failed(cast(Turn[Desk], turn), duty, fault)
+
+
+def _probed(turn: Turn[Docket], probe: Duty, answers: bool) -> None:
+    assert isinstance(probe.task, tasks.Probe) and probe.task.duty and probe.agent != "workshop"
+    del turn.docket.duties[probe.id]
+    duty = turn.docket.duties[probe.task.duty]
+    if not answers:
+        recovery.wait_out(turn, duty)
+    elif isinstance(turn, EdictTurn):
+        failures.probed(turn, duty, probe.agent)
+    else:
+        triage.probed(cast(Turn[Desk], turn), duty)
+
+
+def _succeeded(turn: EdictTurn, duty: Duty, ending: ev.Ending) -> None:
+    subtasks = turn.edict.subtasks
+    match duty.task, ending:
+        case _, ev.Answered(form):
+            _answered(turn, duty, form)
+        case tasks.Work(subtask=id), (
+            ev.HelpWanted() | ev.Disputed() | ev.Petitioned() | ev.Stuck()
+        ) as request:
+            requests.requested(turn, subtasks[id], request)
+        case tasks.Prepare(), ev.Prepared(tree):
+            intake.prepared(turn, tree)
+        case tasks.Baseline(), ev.Baselined(checks):
+            planning.baselined(turn, checks)
+        case tasks.Verify(subtask=id), ev.Verified(verification):
+            gates.verified(turn, subtasks[id], verification)
+        case tasks.Merge(subtask=id), ev.Merged(head):
+            gates.merged(turn, subtasks[id], head)
+        case tasks.Merge(subtask=id), ev.Conflicted(paths, work):
+            gates.conflicted(turn, subtasks[id], paths, work)
+        case tasks.Integrate(), ev.Integrated(integration):
+            closing.integrated(turn, integration)
+        case tasks.Publish(), ev.Published(publication):
+            closing.deliver(turn, publication)
+        case tasks.Gather(), ev.Gathered(files):
+            closing.gathered(turn, files)
+        case tasks.Errand(offer=offer), ev.ErrandRan(ok, output):
+            closing.errand_ran(turn, offer, ok, output)
+        case _:
+            raise TypeError(f"A {duty.task.kind} step cannot end in {type(ending).__name__}.")
+
+
+def _answered(turn: EdictTurn, duty: Duty, form: forms.Form) -> None:
+    assert duty.agent != "workshop"
+    agent, subtasks = duty.agent, turn.edict.subtasks
+    match duty.task, form:
+        case tasks.Draft(), forms.Plan() as plan:
+            planning.drafted(turn, agent, plan)
+        case tasks.Review(late=late), forms.ReviewForm() as review:
+            (closing.reviewed_late if late else planning.reviewed)(turn, review)
+        case tasks.Work(subtask=id), forms.WorkForm(summary=summary):
+            (requests.helped if subtasks[id].helps else gates.submitted)(turn, subtasks[id], summary)
+        case tasks.Inspect(subtask=id), forms.InspectionForm() as inspection:
+            gates.inspected(turn, subtasks[id], inspection)
+        case tasks.Remedy() as task, forms.RemedyForm() as remedy:
+            remedies.apply(turn, agent, task, remedy)
+        case tasks.RewriteCheck() as dispute, forms.Plan() as plan:
+            requests.check_rewritten(turn, agent, dispute, plan)
+        case tasks.ReviewCheck() as rewriting, forms.ReviewForm() as review:
+            requests.check_reviewed(turn, rewriting, review)
+        case tasks.WriteReport(), forms.ReportForm() as account:
+            closing.reported(turn, agent, account)
+        case tasks.Audit(), forms.AuditForm() as audit:
+            closing.audited(turn, audit)
+        case tasks.Confirm(matter=tasks.Cancellation()), forms.ConfirmForm() as answer:
+            orders.cancel_confirmed(turn, agent, answer)
+        case tasks.Confirm() as petition, forms.ConfirmForm() as answer:
+            requests.petition_answered(turn, agent, petition, answer)
+        case _:
+            raise TypeError(f"A {duty.task.kind} step cannot be answered with {type(form).__name__}.")
+
+
+def tick(turn: Turn[Docket]) -> None:
+    for reason, until in list(turn.docket.holds.items()):
+        if until is None or until > turn.now:
+            continue
+        if reason == "breaker" and isinstance(turn, EdictTurn):
+            intake.admit(turn)
+        else:
+            turn.lift(reason)
+    for question in turn.docket.questions.values():
+        if question.remind_at is not None and question.remind_at <= turn.now:
+            question.remind_at = None
+            turn.log("taizi", "remind", question.kind, "taizi", "emperor")
+            if question.decision:
+                turn.effects.append(Remind(question.decision))
