@@ -9,8 +9,10 @@ from bot.commands.overview import LISTED, clip, moment, paragraphs, section
 from bot.commands.registry import command
 from bot.commands.targets import agent_label, agent_named, last_number
 from bot.officials import Official, ranking
+from config.providers import providers
 from config.roles import AGENTS, AgentId
 from config.words import Text, join, plain
+from pipeline.model import prices
 from storage import preferences
 from storage import roster as rosters
 from storage.records.chat import Button
@@ -84,8 +86,6 @@ def _assignment(call: Call, agent: AgentId) -> Text:
 
 
 def _checked_model(call: Call, agent: AgentId) -> str:
-    from pipeline.model.prices import is_priced, priced_names
-
     def choice(name: str) -> Button:
         return Button(label=name, command=f"/model {agent} {name}")
 
@@ -95,13 +95,15 @@ def _checked_model(call: Call, agent: AgentId) -> str:
     if not typed:
         back = Button(label=call.words.line("commands.default"), command=f"/model {agent} default")
         raise Refusal(_assignment(call, agent), call.usage, buttons=[*map(choice, configured), back])
-    known = [*configured, *priced_names()]
+    known = configured if typed in configured else [*configured, *_well_known_models()]
     confirmed = call.arguments.keyword("force")
     if not confirmed and (same := next((name for name in known if fold(name) == fold(typed)), None)):
         typed = same
     if call.arguments or not _MODEL_NAME.fullmatch(typed):
         raise Refusal(call.words("model_command.bad_name"), call.usage)
-    if confirmed or typed in known or is_priced(call.settings, typed):
+    # Prices match on part of a name, which suits dated names but would also let a slip of the thumb pass.
+    slip = nearest(typed, known, cutoff=0.93)
+    if confirmed or typed in known or (not slip and prices.is_priced(call.settings, typed)):
         return typed
     near = nearest(typed, known, cutoff=0.7)
     anyway = f"/model {agent} {typed} force"
@@ -114,6 +116,20 @@ def _checked_model(call: Call, agent: AgentId) -> str:
             Button(label=call.words.line("model_command.use"), command=anyway),
         ],
     )
+
+
+def _well_known_models() -> list[str]:
+    from genai_prices.data import providers as priced
+
+    presets = providers().values()
+    served = [
+        each for each in priced if any(re.match(each.api_pattern, preset.base_url) for preset in presets)
+    ]
+    return [
+        *prices.SHIPPED,
+        *(name for preset in presets for name in (preset.model, preset.triage_model) if name),
+        *(model.id for provider in served for model in provider.models),
+    ]
 
 
 @command()

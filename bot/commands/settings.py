@@ -11,7 +11,6 @@ from bot.commands.overview import clip, paragraphs, section
 from bot.commands.registry import command
 from config.settings import Language, Project, ProjectName
 from config.words import words_for
-from pipeline.projects.sources import url_problem, without_credentials
 from storage import dockets, preferences
 from storage.records.chat import Button
 
@@ -48,6 +47,8 @@ def project(call: Call) -> None:
 
 
 def _list(call: Call) -> None:
+    from pipeline.projects.sources import without_credentials
+
     words, projects = call.words, call.settings.projects
     default = preferences.load(call.tx).default_projects.get(call.remark.chat.key)
     lines = [
@@ -78,6 +79,8 @@ def _use(call: Call, name: str | None) -> None:
 
 
 def _add(call: Call) -> None:
+    from pipeline.projects import url_problem
+
     first, second = call.arguments.word(), call.arguments.word()
     if not first or call.arguments:
         raise Refusal(call.usage)
