@@ -44,7 +44,7 @@ class Workspace:
         self._source = None
         if start and start.base:
             assert run.step.project
-            self._source = (repository(run.settings, run.step.project, start.base), start.base)
+            self._source = (repository(run.settings, run.step.project, start.base, run.stop), start.base)
         self._clone = Clone(self._room, self._source)
         self._history = History(run, self._clone, start)
         self.files = Files(self._room)
@@ -87,7 +87,7 @@ class Workspace:
         project = self._run.project
         if project and project.setup and self._source:
             try:
-                self._clone.leave_out(apply_setup(self._room, project, self._source))
+                self._clone.leave_out(apply_setup(self._room, self._clone, project, self._source))
             except WorkshopError as error:
                 problems.append(str(error))
         return problems

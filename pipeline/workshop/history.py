@@ -1,0 +1,138 @@
+"""Turning a clone's commits into snapshots, with a chain of bundles that stays short."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pipeline.workshop.bundles import Bundle
+from pipeline.workshop.clone import Clone
+from pipeline.workshop.errors import WorkshopError
+from pipeline.workshop.process import MB
+from storage import blobs
+from storage.dockets import EDICTS
+from storage.records.work import Snapshot
+from storage.store import Tx
+
+if TYPE_CHECKING:
+    from pipeline.run import Run
+
+SMALL = 256 * 1024
+"""A bundle under this size is folded into the next one. A larger one is stored once, and stays."""
+LONG_CHAIN = 6
+"""From this length on, the small bundles of other workspaces are folded in too."""
+
+
+@dataclass(frozen=True)
+class Link:
+    blob: str
+    tip: str
+    size: int
+
+
+class History:
+    def __init__(self, run: "Run", clone: Clone, start: Snapshot | None) -> None:
+        self._run = run
+        self._clone = clone
+        self._base = start.base if start else None
+        self._saved = start
+        self._known: dict[str, Link] = {}
+        self._made: set[str] = set()
+        """Stored by this workspace, and so ours to delete."""
+        self._inherited: list[Link] = []
+        self._anchor: str | None = None
+        """The last commit that others may have built on, and that is never squashed."""
+        self._chain: list[Link] = []
+        if start:
+            self.fetch([start])
+            clone.check_out(start.commit)
+            self._settle(start.bundles)
+
+    def fetch(self, snapshots: Iterable[Snapshot]) -> None:
+        for blob in (blob for snapshot in snapshots for blob in snapshot.bundles):
+            if blob not in self._known:
+                data = blobs.get(self._run.store, blob)
+                bundle = Bundle.parse(data)
+                self._clone.receive(bundle.pack)
+                self._known[blob] = Link(blob, bundle.tip, len(data))
+
+    def merge(self, other: Snapshot, message: str) -> list[str]:
+        ours = self.save("Checkpoint")
+        self.fetch([other])
+        conflicts = self._clone.merge(other.commit, message)
+        self._made.clear()
+        if self._clone.head == other.commit:
+            self._saved = other
+            self._settle(other.bundles)
+        elif self._clone.head != ours.commit:
+            self._settle([*ours.bundles, *other.bundles])
+        return conflicts
+
+    def save(self, message: str) -> Snapshot:
+        self._clone.commit(message)
+        head, scope = self._clone.head, blobs.work_scope(self._run.edict.id)
+        assert head
+        if self._saved and self._saved.commit == head and not self._borrowed(scope):
+            return self._saved
+        kept, data = self._chain, None
+        if not self._saved or self._saved.commit != head:
+            kept, data = self._bundle(message)
+        return self._store(scope, kept, data)
+
+    def _settle(self, bundles: list[str]) -> None:
+        self._inherited = self._chain = [self._known[blob] for blob in dict.fromkeys(bundles)]
+        self._anchor = self._clone.head
+
+    def _borrowed(self, scope: str) -> bool:
+        """An edict that follows another copies its bundles, which expire with the other."""
+        return any(not link.blob.startswith(f"{scope}:") for link in self._chain)
+
+    def _bundle(self, message: str) -> tuple[list[Link], bytes | None]:
+        """The links to keep, and the bundle that leads from them to the clone's head."""
+        kept, folded = list(self._chain), 0
+        long = len(kept) >= LONG_CHAIN
+        while kept and (long or kept[-1] not in self._inherited) and folded + kept[-1].size < SMALL:
+            folded += kept.pop().size
+        data = self._after(kept)
+        limit = self._run.settings.limits.bundle_mb
+        if len(data or b"") + sum(link.size for link in kept if link not in self._inherited) > limit * MB:
+            # Files that were since deleted or replaced may be all that is too large.
+            self._clone.squash(self._anchor, message)
+            kept = self._chain = [link for link in self._chain if link in self._inherited]
+            data = self._after(kept)
+        if len(data or b"") > limit * MB:
+            raise WorkshopError(
+                f"The work cannot be saved: its changes are over the limit of {limit:g} MB. The largest "
+                f"files are {', '.join(self._clone.largest(5))}. Delete some, or list them in .gitignore."
+            )
+        return kept, data
+
+    def _after(self, links: list[Link]) -> bytes | None:
+        held = [*(link.tip for link in links), *([self._base] if self._base else [])]
+        return None if self._clone.head in held else self._clone.bundle(held)
+
+    def _store(self, scope: str, kept: list[Link], data: bytes | None) -> Snapshot:
+        head, store = self._clone.head, self._run.store
+        assert head
+        needed = {link.blob for link in kept} | set(self._saved.bundles if self._saved else [])
+
+        def own(tx: Tx, link: Link) -> Link:
+            if link.blob.startswith(f"{scope}:"):
+                return link
+            return Link(blobs.put(tx, blobs.get(store, link.blob), scope), link.tip, link.size)
+
+        def write(tx: Tx) -> tuple[list[Link], list[Link], set[str]]:
+            record = tx.read(EDICTS.key(self._run.edict.id)) or b""
+            stale = {blob for blob in self._made - needed if blob.encode() not in record}
+            for blob in stale:
+                blobs.drop(tx, scope, blob)
+            new = [Link(blobs.put(tx, data, scope), head, len(data))] if data else []
+            return [own(tx, link) for link in kept], new, stale
+
+        owned, new, stale = store.transact(write)
+        self._inherited = [ours for ours, link in zip(owned, kept, strict=True) if link in self._inherited]
+        self._chain = owned + new
+        self._known = {blob: link for blob, link in self._known.items() if blob not in stale}
+        self._known |= {link.blob: link for link in self._chain}
+        self._made = (self._made - stale) | {link.blob for link in new}
+        self._saved = Snapshot(commit=head, base=self._base, bundles=[link.blob for link in self._chain])
+        return self._saved

@@ -1,0 +1,36 @@
+"""A program that searches files. It runs in the sandbox, where a pattern that never ends can be stopped.
+
+Standard input holds the pattern, then the files' names, with NUL between them.
+"""
+
+import os
+import re
+import sys
+
+MAX_MATCHES = 200
+MAX_LINE = 300
+
+
+def main() -> None:
+    pattern, *names = sys.stdin.buffer.read().split(b"\0")
+    try:
+        expression = re.compile(pattern.decode())
+    except (re.error, OverflowError, RecursionError) as error:
+        sys.exit(f"That is not a valid regular expression: {error}.")
+    matches = 0
+    for name in filter(lambda name: os.access(name, os.R_OK), names):
+        with open(name, "rb") as file:  # noqa: PTH123
+            if b"\0" in file.peek()[:8000]:
+                continue
+            for number, row in enumerate(file, 1):
+                line = row.decode(errors="replace").rstrip("\r\n")
+                if found := expression.search(line):
+                    if (matches := matches + 1) > MAX_MATCHES:
+                        print(f"[More than {MAX_MATCHES} lines match. Narrow the search.]")
+                        return
+                    start = max(0, found.start() - MAX_LINE // 2) if len(line) > MAX_LINE else 0
+                    print(f"{name.decode(errors='replace')}:{number}:{line[start : start + MAX_LINE]}")
+
+
+if __name__ == "__main__":
+    main()

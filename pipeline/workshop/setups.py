@@ -1,0 +1,96 @@
+"""A project's setup command: run once on the owner's own commit, and shared by every clone."""
+
+import os
+import time
+from fnmatch import fnmatchcase
+from hashlib import sha256
+from pathlib import Path
+
+from config.settings import Project
+from pipeline.workshop.clone import Clone, Source, split_names
+from pipeline.workshop.errors import WorkshopError
+from pipeline.workshop.folders import area, command_slot, hold_one, remove
+from pipeline.workshop.process import Bounds, execute
+from pipeline.workshop.python import INTERPRETER
+from pipeline.workshop.room import Room
+from pipeline.workshop.transplant import Transplant
+
+SETUP_S = 1200
+RETRY_AFTER_S = 300
+DEPENDENCY_FILES = (
+    *(
+        "*requirements*.txt",
+        "*requirements*.in",
+        "constraints*.txt",
+        "pyproject.toml",
+        "setup.py",
+        "setup.cfg",
+    ),
+    *(
+        "Pipfile",
+        "package.json",
+        "*.lock",
+        "*.lockb",
+        "*-lock.*",
+        "go.mod",
+        "go.sum",
+        "Cargo.toml",
+        "Gemfile",
+    ),
+    *("composer.json", "pom.xml", "*.gradle", "*.gradle.kts", "Makefile", ".python-version", ".nvmrc"),
+)
+
+
+def apply_setup(room: Room, clone: Clone, project: Project, source: Source) -> list[str]:
+    """Bring the setup's result into a room where no command has run. Returns the paths added to the work."""
+    folder = area(room.settings, "setups", _key(clone, project, source))
+    os.utime(folder)
+    made, failed = folder / "made", folder / "failed"
+    with hold_one([folder], room.stop):
+        if not made.exists() and not (
+            failed.exists() and time.time() - failed.stat().st_mtime < RETRY_AFTER_S
+        ):
+            _run(room, project, source, folder)
+        if not made.exists():
+            raise WorkshopError(failed.read_text())
+    try:
+        return Transplant(folder / "room", room).bring(split_names(made.read_bytes()))
+    except OSError as error:
+        raise WorkshopError(f"The result of the project's setup could not be copied: {error}") from error
+
+
+def _key(clone: Clone, project: Project, source: Source) -> str:
+    assert project.setup
+    words = {word.strip("\"';").removeprefix("./") for word in project.setup.split()}
+    digest = sha256(repr((str(source[0]), project.setup, project.read_only, str(INTERPRETER))).encode())
+    for row in split_names(clone.script('exec git ls-tree -rz "$1"', source[1])):
+        path = row.partition("\t")[2]
+        folder, _, name = path.rpartition("/")
+        listed = folder.endswith("requirements") or any(fnmatchcase(name, each) for each in DEPENDENCY_FILES)
+        if listed or path in words:
+            digest.update(os.fsencode(row))
+    return digest.hexdigest()[:16]
+
+
+def _run(asker: Room, project: Project, source: Source, folder: Path) -> None:
+    assert project.setup
+    remove(folder / "room")
+    (folder / "room").mkdir()
+    room = Room(asker.settings, folder / "room", asker.stop, project.read_only)
+    clone = Clone(room, source)
+    clone.check_out(source[1])
+    clone.show_git()
+    view = room.view(network=True, readable=clone.objects, writable=[room.python.prefix])
+    with command_slot(room.settings, room.stop):
+        done = execute(
+            room.sandbox, view, [room.shell, "-c", project.setup], Bounds(SETUP_S, 8000), room.stop
+        )
+    if done.exit_code == 0:
+        draft = folder / "draft"
+        draft.write_bytes(clone.script("exec git ls-files -z --others --directory"))
+        draft.replace(folder / "made")
+    else:
+        reason = done.cut_off or f"It exited with {done.exit_code}."
+        (folder / "failed").write_text(
+            f"The project's setup command failed: {project.setup}\n{reason}\n{done.output.text(2000)}"
+        )
