@@ -56,7 +56,7 @@ class AskForm(Record):
 
 class AmendForm(Record):
     id: int
-    text: str = Field(description="The change, in their words")
+    text: str = Field(description="The change, spelled out")
 
 
 class SteerForm(Record):

@@ -1,0 +1,5 @@
+"""The ten agents: what each is told, which tools it holds, and what it answers."""
+
+from pipeline.agents.duties import perform
+
+__all__ = ["perform"]
