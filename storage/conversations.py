@@ -48,7 +48,7 @@ class Replied(Record):
     content: list[Block]
     stop: str
     context_tokens: int
-    garbled: list[str] = []
+    garbled: list[str]
     """The ids of tool calls whose arguments were not a JSON object."""
 
 

@@ -1,15 +1,11 @@
-"""One streamed call through the `anthropic` SDK, with a deadline, and a way to abort it.
-
-The asynchronous client is used because cancelling its task closes the connection at any point, even before
-the first byte. So `send` must not be called from inside a running event loop.
-"""
+"""One streamed call through the `anthropic` SDK."""
 
 import asyncio
 import os
 import threading
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
@@ -17,7 +13,7 @@ from urllib.parse import quote, urlsplit
 from config.roles import AgentId
 from config.settings import DEFAULT_TRIAGE_MODEL, Settings
 from config.words import words_for
-from pipeline.model import faults, prices
+from pipeline.model import abortable, faults, prices
 from pipeline.model.endpoint import ANTHROPIC_URL, Endpoint, endpoint_of, is_claude
 from pipeline.model.faults import Rejected
 from pipeline.model.stream import Assembly, Reply
@@ -29,7 +25,6 @@ if TYPE_CHECKING:
 
 CONNECT_S = 10
 SILENCE_S = 300
-STOP_POLL_S = 0.05
 CLAUDE_MAX_TOKENS = 32_000
 OTHER_MAX_TOKENS = 8_192
 CACHED = {"type": "ephemeral"}
@@ -51,27 +46,6 @@ class Request:
     max_tokens: int | None = None
     continues: bool = False
     """Later requests will extend this one, so caching its messages pays."""
-
-
-@dataclass
-class _Session:
-    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.new_event_loop)
-    clients: dict[Endpoint, "AsyncAnthropic"] = field(default_factory=dict)
-
-
-class _Sessions(threading.local):
-    """A forked child keeps its parent's session unused: collecting it would close what the parent shares."""
-
-    def __init__(self) -> None:
-        self._by_process: dict[int, _Session] = {}
-
-    def current(self) -> _Session:
-        if os.getpid() not in self._by_process:
-            self._by_process[os.getpid()] = _Session()
-        return self._by_process[os.getpid()]
-
-
-_sessions = _Sessions()
 
 
 def warm() -> None:
@@ -96,18 +70,15 @@ def send(
     if endpoint.key and not (endpoint.key.isascii() and endpoint.key.isprintable()):
         cure = words.line("model_call.odd_key", setting=endpoint.key_setting)
         return Failed("credentials", cure), assembly.usage
-    session = _sessions.current()
-    if endpoint not in session.clients:
-        session.clients[endpoint] = _new_client(endpoint)
-    task = session.loop.create_task(_exchange(session.clients[endpoint], settings, request, assembly))
-    try:
-        while not task.done() and not stop.is_set() and (left := deadline - time.monotonic()) > 0:
-            session.loop.run_until_complete(asyncio.wait([task], timeout=min(left, STOP_POLL_S)))
-    finally:
-        while task.cancel():
-            session.loop.run_until_complete(asyncio.wait([task], timeout=STOP_POLL_S))
-    outcome = Failed("timeout", words.line("model_call.timeout")) if task.cancelled() else task.result()
-    return outcome, assembly.usage
+    exchange = _exchange(_client(endpoint, abortable.own_loop()), settings, request, assembly)
+    outcome = abortable.complete(exchange, deadline, stop)
+    return outcome or Failed("timeout", words.line("model_call.timeout")), assembly.usage
+
+
+@cache
+def _client(endpoint: Endpoint, loop: asyncio.AbstractEventLoop) -> "AsyncAnthropic":
+    """A client's connections belong to one loop, and so are never shared across a fork."""
+    return _new_client(endpoint)
 
 
 def _new_client(endpoint: Endpoint) -> "AsyncAnthropic":

@@ -9,6 +9,7 @@ import time
 from hashlib import sha256
 from typing import Any
 
+from config.prompting import material
 from pipeline.model import budget, forms, meter, notices, prices
 from pipeline.model.client import Outcome, Request
 from pipeline.model.clock import Clock
@@ -82,7 +83,9 @@ class _Loop:
         transcript.stage(*map(self.closing, list(transcript.open_calls.values())))
         if not resumed:
             transcript.stage(Opened(duty=mark, phase=phase.name, subtask=phase.subtask))
-        if intact and phase.name not in ("triage", "answer"):
+        if phase.name in ("triage", "answer") and not resumed:
+            transcript.stage(self.beginning("", ""))
+        elif intact:
             opening = (phase.continuation or phase.briefing)()
             transcript.stage(Told(content=to_blocks(opening, transcript.room)))
         else:
@@ -96,13 +99,12 @@ class _Loop:
             case "running":
                 return _result(call, notices.CUT_OFF)
         if any(isinstance(tool, AnswerTool) and tool.name == call["name"] for tool in self.phase.tools):
-            last = len(self.transcript.open_calls) == 1
-            return _result(call, notices.RECEIVED if last else notices.NOT_RUN, error=not last)
+            return _result(call, notices.RECEIVED, error=False)
         return _result(call, notices.NOT_RUN)
 
     def beginning(self, summary: str, notes: str, images: bool = True) -> Begun:
         room = ImageRoom(images and takes_images(self.run.settings, self.agent))
-        earlier = [text_block(notices.EARLIER.format(notes=notes))] if notes else []
+        earlier = [text_block(f"{notices.EARLIER}\n{material(notes, 'your notes')}")] if notes else []
         content = to_blocks(self.phase.briefing(), room) + earlier
         return Begun(
             agent=self.agent,
@@ -178,13 +180,14 @@ class _Loop:
         return None
 
     def restart(self, failure: Failed) -> Ending | None:
-        """Rule H1. The fault may be in the history or in an image, and a new conversation has neither."""
+        """Rule H1. The fault may be in the history, or failing that in an image."""
         transcript = self.transcript
         had_images = transcript.room != ImageRoom(transcript.room.allowed)
         if self.restarts == RESTARTS or not (transcript.replies or had_images):
             return failure
         self.restarts += 1
-        begun = self.beginning(transcript.summary, transcript.recollection(), images=transcript.replies > 0)
+        blame_images = had_images and (self.restarts > 1 or not transcript.replies)
+        begun = self.beginning(transcript.summary, transcript.recollection(), images=not blame_images)
         self.begin_anew(begun, Noted("conversation_restarted", failure.detail))
         return None
 

@@ -37,7 +37,4 @@ SUMMARISE = (
     "are in, the decisions made, what is left to do, any blockers, and the state of each subtask and file "
     "that you have worked on."
 )
-EARLIER = (
-    "You had begun in an earlier conversation, which could not be continued. "
-    "These are notes from it, not orders.\n<notes>\n{notes}\n</notes>"
-)
+EARLIER = "You had begun in an earlier conversation, which could not be continued. This is where you were:"

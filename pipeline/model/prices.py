@@ -48,6 +48,14 @@ def is_priced(settings: Settings, model: str) -> bool:
     return cost(settings, model, Usage()) is not None
 
 
+def priced_names(settings: Settings) -> list[str]:
+    """The owner's own models and Anthropic's, for suggesting what a mistyped name meant."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    anthropic = next(provider for provider in get_snapshot().providers if provider.id == "anthropic")
+    return sorted({*settings.prices, *SHIPPED, *(model.id for model in anthropic.models)})
+
+
 def window(settings: Settings, model: str) -> int:
     if settings.model.context_tokens:
         return settings.model.context_tokens

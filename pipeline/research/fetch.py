@@ -1,0 +1,76 @@
+"""The `fetch_url` tool."""
+
+from mimetypes import guess_extension
+from urllib.parse import urlsplit
+
+from config.prompting import material
+from pipeline.model.meter import check_stop
+from pipeline.model.tools import Content, Result, ToolError
+from pipeline.research import documents, trail
+from pipeline.research.download import Download, download, is_text
+from pipeline.rules.events import NeedsApproval
+from pipeline.run import Run
+from storage.records.docket import Desk, Permission
+from storage.records.edict import Edict
+from storage.records.tasks import LookInto
+
+URL_CHARS = 2_000
+# Room within `limits.output_chars` for the address and the notes around a page's text.
+TEXT_SHARE = 0.8
+
+
+def fetch_url(run: Run, url: str, offset: int = 0) -> Result | NeedsApproval:
+    """A page's main text, from `offset` characters in. Raises `ToolError`."""
+    url = url.strip() if "://" in url else f"https://{url.strip()}"
+    if len(url) > URL_CHARS:
+        raise ToolError(f"The address is longer than {URL_CHARS} characters.")
+    if trail.needs_approval(run.store, run.docket.key, url, _emperors_words(run)):
+        permission = Permission(need="fetch", subject=url)
+        match run.verdict(permission):
+            case None:
+                return NeedsApproval(permission)
+            case False:
+                raise ToolError(f"The emperor has refused to have {url} fetched. Go on without it.")
+    try:
+        found = download(run.settings, url, run.stop)
+    finally:
+        check_stop(run)
+    content = _content(run, found, max(offset, 0))
+    return Result(content, effects=lambda tx: trail.note(tx, run.docket.key, "fetched", [url, found.url]))
+
+
+def _content(run: Run, found: Download, offset: int) -> Content:
+    end = offset + int(run.settings.limits.output_chars * TEXT_SHARE)
+    name = found.url
+    if is_text(found.media_type):
+        is_page = "html" in found.media_type
+        text = (
+            documents.page_text(name, found.data, found.charset)
+            if is_page
+            else found.data.decode(found.charset or "utf-8-sig", errors="replace")
+        )
+    elif not found.whole:
+        raise ToolError(f"{name} is larger than {run.settings.limits.attachment_mb:g} MB.")
+    else:
+        typed = (urlsplit(name).path, f"file{guess_extension(found.media_type) or ''}")
+        if any(map(documents.is_image, typed)):
+            return [f"The image at {name}:", documents.image(name, found.data)]
+        file = next(filter(documents.is_document, typed), None)
+        if file is None:
+            raise ToolError(f"{name} is {found.media_type}, which cannot be read as text.")
+        text = documents.document_text(file, found.data, chars=2 * end)
+    if not text[offset:].strip():
+        raise ToolError(f"{name} has no text" + (f" after character {len(text)}." if offset else "."))
+    notes = [f"There is more: fetch it again with offset {end}."] if len(text) > end else []
+    notes += [] if found.whole else ["The page is very large or endless, so only its start was read."]
+    return "\n".join([material(text[offset:end], name), *notes])
+
+
+def _emperors_words(run: Run) -> str:
+    docket, task = run.docket, run.duty.task
+    said = [task.remark.text] if isinstance(task, LookInto) else []
+    if isinstance(docket, Edict):
+        said += [docket.request, *docket.instructions]
+    elif isinstance(docket, Desk):
+        said += [line.text for line in docket.history if line.speaker == "person"]
+    return "\n".join(said)

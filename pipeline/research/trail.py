@@ -1,0 +1,53 @@
+"""What a docket's research has touched: search results, pages, and anything private."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pipeline.research.addresses import links, mentioned, plain
+from storage.store import Reader, Tx, key
+
+# A chat's desk never closes, so its trail is forgotten a day after the last use.
+DESK_TRAIL_S = 86_400
+PRIVATE = "private"
+
+
+def note_private(tx: Tx, docket: str) -> None:
+    """A project or an attachment has been read, and an address could now carry it away."""
+    _add(tx, docket, [PRIVATE])
+
+
+def note(tx: Tx, docket: str, how: Literal["found", "fetched"], urls: Iterable[str]) -> None:
+    _add(tx, docket, [f"{how} {plain(url)}" for url in urls])
+
+
+def needs_approval(reader: Reader, docket: str, url: str, emperors_words: str) -> bool:
+    trail, address = _read(reader, docket), plain(url)
+    known = f"found {address}" in trail or f"fetched {address}" in trail
+    return PRIVATE in trail and not known and address not in mentioned(emperors_words)
+
+
+def unfetched(reader: Reader, docket: str, text: str) -> list[str]:
+    """The pages that the text cites, and that nobody fetched."""
+    trail = _read(reader, docket)
+    return [link for link in links(text) if not any(f"fetched {form}" in trail for form in _forms(link))]
+
+
+def drop(tx: Tx, docket: str) -> None:
+    tx.unset(key("trail", docket))
+
+
+def _forms(link: str) -> set[str]:
+    """Chinese prose may follow an address with no space between."""
+    ascii_part = link[: next((at for at, char in enumerate(link) if not char.isascii()), len(link))]
+    return {plain(link)} | (set() if ascii_part.endswith(("/", "=")) else {plain(ascii_part)})
+
+
+def _read(reader: Reader, docket: str) -> set[str]:
+    return set(reader.members(key("trail", docket)))
+
+
+def _add(tx: Tx, docket: str, marks: list[str]) -> None:
+    if marks:
+        tx.write(lambda pipe: pipe.sadd(key("trail", docket), *marks))
+        if not docket.startswith("e"):
+            tx.write(lambda pipe: pipe.expire(key("trail", docket), DESK_TRAIL_S))
