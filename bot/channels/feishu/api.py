@@ -1,0 +1,155 @@
+"""Calls to Feishu through the SDK's API client, which is synchronous and so runs in threads."""
+
+import asyncio
+import io
+import json
+import logging
+import os
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+import lark_oapi as lark
+from lark_oapi.api.im import v1 as im
+
+from bot.channels.feishu.errors import WRONG_CREDENTIALS, StaleToken, error_for
+from bot.channels.feishu.rendering import Json
+from bot.channels.protocol import BadCredentials, Refused, Unavailable
+from bot.channels.wire import http_proxy
+from config.settings import FeishuSettings
+
+TIMEOUT_S = 30
+TOKEN_MARGIN_S = 600
+PROXY_VARIABLES = ("http_proxy", "https_proxy")
+
+# The SDK prints to standard output, past the log that removes secrets.
+logging.getLogger("Lark").handlers.clear()
+
+
+class Api:
+    """Holds the token itself, since the SDK would go on using one that Feishu has revoked."""
+
+    def __init__(self, settings: FeishuSettings) -> None:
+        self._settings = settings
+        self.app_id = settings.app_id or ""
+        self.app_secret = settings.app_secret.get_secret_value() if settings.app_secret else ""
+        self._token, self._token_until = "", 0.0
+        self._renewing = asyncio.Lock()
+        self._environment: dict[str, str | None] = {}
+
+    @property
+    def proxy(self) -> str | None:
+        return http_proxy(self._settings.proxy, "feishu.proxy")
+
+    async def call(self, method: str, path: str, body: Json | None = None, **query: str) -> Json:
+        """The whole answer to an authorised request. `path` follows `/open-apis/`."""
+        request = _request(method, f"/open-apis/{quote(path)}", body, query)
+        request.token_types = {lark.AccessTokenType.TENANT}
+        return _answer(await self._authorised(lambda option: self._client.request(request, option)))
+
+    async def upload_file(self, name: str, data: bytes) -> str:
+        def upload(option: Any) -> Any:
+            body = im.CreateFileRequestBody.builder().file_type("stream").file_name(name)
+            body.file((name, io.BytesIO(data)))
+            request = im.CreateFileRequest.builder().request_body(body.build()).build()
+            return self._client.im.v1.file.create(request, option)
+
+        return str(_answer(await self._authorised(upload))["data"]["file_key"])
+
+    async def upload_image(self, name: str, data: bytes) -> str:
+        def upload(option: Any) -> Any:
+            body = im.CreateImageRequestBody.builder().image_type("message").image((name, io.BytesIO(data)))
+            request = im.CreateImageRequest.builder().request_body(body.build()).build()
+            return self._client.im.v1.image.create(request, option)
+
+        return str(_answer(await self._authorised(upload))["data"]["image_key"])
+
+    async def download(self, message: str, kind: str, key: str) -> bytes:
+        request = im.GetMessageResourceRequest.builder().message_id(message).file_key(key).type(kind).build()
+        raw = await self._authorised(lambda option: self._client.im.v1.message_resource.get(request, option))
+        return bytes(raw.content)
+
+    async def endpoint(self) -> Json:
+        """Where to open the long connection. The SDK's own request for this has no timeout."""
+        answer = await self._sign_in(
+            "/callback/ws/endpoint", {"AppID": self.app_id, "AppSecret": self.app_secret}
+        )
+        return dict(answer["data"])
+
+    def close(self) -> None:
+        for name, value in self._environment.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    @cached_property
+    def _client(self) -> Any:
+        builder = lark.Client.builder().app_id(self.app_id).app_secret(self.app_secret)
+        try:
+            builder.domain(self._settings.base_url.rstrip("/"))
+        except ValueError as error:
+            raise BadCredentials(f"feishu.base_url must be like https://open.feishu.cn: {error}") from error
+        if proxy := self.proxy:
+            # The environment is the only place where the SDK looks for a proxy.
+            self._environment = {name: os.environ.get(name) for name in PROXY_VARIABLES}
+            os.environ.update(dict.fromkeys(PROXY_VARIABLES, proxy))
+        return builder.enable_set_token(True).timeout(TIMEOUT_S).build()
+
+    async def _authorised(self, send: Callable[[Any], Any]) -> Any:
+        token = await self._valid_token()
+        try:
+            return await self._exchange(send, token)
+        except StaleToken:
+            return await self._exchange(send, await self._valid_token(refused=token))
+
+    async def _valid_token(self, refused: str | None = None) -> str:
+        async with self._renewing:
+            if self._token == refused or time.time() >= self._token_until:
+                credentials = {"app_id": self.app_id, "app_secret": self.app_secret}
+                answer = await self._sign_in("/open-apis/auth/v3/tenant_access_token/internal", credentials)
+                self._token = answer["tenant_access_token"]
+                self._token_until = time.time() + answer["expire"] - TOKEN_MARGIN_S
+            return self._token
+
+    async def _sign_in(self, path: str, credentials: Json) -> Json:
+        request = _request("POST", path, credentials, {})
+        try:
+            return _answer(await self._exchange(lambda option: self._client.request(request, option), None))
+        except Refused as error:
+            raise BadCredentials(f"{error} {WRONG_CREDENTIALS}") from error
+
+    async def _exchange(self, send: Callable[[Any], Any], token: str | None) -> Any:
+        """The raw response to a request that succeeded."""
+        option = lark.RequestOption.builder().tenant_access_token(token).build()
+        try:
+            response = await asyncio.to_thread(send, option)
+        except (OSError, ValueError) as error:
+            route = " through feishu.proxy" if self._settings.proxy else ""
+            place = f"feishu.base_url ({self._settings.base_url}){route}"
+            raise Unavailable(f"No answer from {place}: {type(error).__name__}.") from error
+        raw = response.raw
+        if response.code is None:
+            raise Unavailable(f"feishu.base_url answered HTTP {raw.status_code}, and not as Feishu does.")
+        if response.code:
+            raise error_for(raw.status_code, response.code, response.msg or "", raw.headers)
+        return raw
+
+
+def _request(method: str, path: str, body: Json | None, query: dict[str, str]) -> Any:
+    builder = lark.BaseRequest.builder().http_method(lark.HttpMethod[method]).uri(path)
+    headers = {"Content-Type": "application/json; charset=utf-8"}
+    return builder.headers(headers).queries(list(query.items())).body(body).build()
+
+
+def _answer(raw: Any) -> Json:
+    try:
+        answer: Json = json.loads(raw.content)
+    except ValueError as error:
+        raise Unavailable("feishu.base_url answered, but not as Feishu does.") from error
+    # The SDK takes any 200 for success unless its Content-Type header is spelt exactly as it expects.
+    if answer.get("code"):
+        raise error_for(raw.status_code, answer["code"], answer.get("msg", ""), raw.headers)
+    return answer

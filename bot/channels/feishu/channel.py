@@ -1,0 +1,110 @@
+"""The Feishu channel."""
+
+from contextlib import suppress
+from functools import partial
+
+from bot.channels.feishu import parsing, rendering
+from bot.channels.feishu.api import Api
+from bot.channels.feishu.connection import Connection
+from bot.channels.feishu.diagnosis import diagnose
+from bot.channels.feishu.errors import Withdrawn
+from bot.channels.feishu.rendering import Json
+from bot.channels.feishu.typing_sign import TypingSigns
+from bot.channels.protocol import Page, Port, Refused, TooLarge, Traits
+from config.settings import FeishuSettings
+from storage.inbox import Attachment
+from storage.records.chat import Chat
+
+IMAGE_BYTES = 10 * 2**20
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+
+
+class Feishu:
+    traits = Traits(
+        text_limit=rendering.TEXT_BYTES,
+        measure=rendering.wire_bytes,
+        styled_runs=rendering.STYLED_RUNS,
+        file_limit=30 * 2**20,
+        typing_s=5,
+    )
+
+    def __init__(self, settings: FeishuSettings) -> None:
+        self._api = Api(settings)
+        self._signs = TypingSigns(self._api)
+        self._bot: Json = {}
+
+    async def check(self) -> str:
+        await self._identify()
+        await self._api.endpoint()
+        unchecked = await diagnose(self._api)
+        return ". ".join(filter(None, (self._bot.get("app_name") or self._api.app_id, unchecked)))
+
+    async def listen(self, port: Port) -> None:
+        await self._identify()
+        await Connection(self._api, partial(self._receive, port)).run(port.connected)
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        data = await self._api.download(*parsing.resource(attachment))
+        if len(data) > limit:
+            raise TooLarge(f"The file has {len(data):,} bytes.")
+        return data
+
+    async def send(self, chat: Chat, page: Page, key: str) -> str:
+        return await self._post(chat, *rendering.message(page, chat.thread), key)
+
+    async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
+        return await self._post(chat, *await self._upload(name, data), key)
+
+    async def edit(self, chat: Chat, message: str, page: Page) -> None:
+        await self._api.call(
+            "PATCH", f"im/v1/messages/{message}", {"content": rendering.card(page, chat.thread)}
+        )
+
+    async def typing(self, chat: Chat) -> None:
+        self._signs.show(chat)
+
+    def pace(self, chat: Chat) -> float:
+        """Far below the limit of five a second, because every call counts against a monthly quota."""
+        return 2
+
+    async def close(self) -> None:
+        await self._signs.close()
+        self._api.close()
+
+    async def _identify(self) -> None:
+        if not self._bot:
+            self._bot = (await self._api.call("GET", "bot/v3/info"))["bot"]
+
+    async def _receive(self, port: Port, payload: bytes) -> Json | None:
+        try:
+            arrival = parsing.parse(payload, self._bot["open_id"])
+        except ValueError as error:
+            await port.set_aside(payload.decode(errors="replace"), str(error))
+            return None
+        if arrival is None:
+            return None
+        if arrival.kind == "message" and arrival.addressed:
+            self._signs.heard(arrival.chat, arrival.id)
+        if await port.accept(arrival) or arrival.kind != "press":
+            return None
+        return {"toast": {"type": "error", "content": port.words.line("gateway.not_allowed")}}
+
+    async def _upload(self, name: str, data: bytes) -> tuple[str, str]:
+        if name.lower().endswith(IMAGE_SUFFIXES) and len(data) <= IMAGE_BYTES:
+            # A picture that Feishu cannot read, or finds too tall, can still go as a file.
+            with suppress(Refused):
+                return "image", rendering.dumps({"image_key": await self._api.upload_image(name, data)})
+        return "file", rendering.dumps({"file_key": await self._api.upload_file(name, data)})
+
+    async def _post(self, chat: Chat, kind: str, content: str, key: str) -> str:
+        self._signs.clear(chat)
+        body: Json = {"msg_type": kind, "content": content, "uuid": key}
+        if chat.thread:
+            # With the thread's first message withdrawn, the answer goes to the chat itself.
+            with suppress(Withdrawn):
+                reply = body | {"reply_in_thread": True}
+                answer = await self._api.call("POST", f"im/v1/messages/{chat.thread}/reply", reply)
+                return str(answer["data"]["message_id"])
+        body["receive_id"] = chat.id
+        answer = await self._api.call("POST", "im/v1/messages", body, receive_id_type="chat_id")
+        return str(answer["data"]["message_id"])

@@ -1,0 +1,142 @@
+"""From Feishu's events to arrivals."""
+
+import re
+from typing import Any
+
+from pydantic import BaseModel
+
+from bot.channels.wire import loads
+from storage.inbox import Arrival, Attachment
+from storage.records.chat import Chat
+
+MESSAGE_EVENT = "im.message.receive_v1"
+PRESS_EVENT = "card.action.trigger"
+
+
+class _User(BaseModel):
+    open_id: str = ""
+
+
+class _Mention(BaseModel):
+    key: str
+    id: _User
+    name: str = ""
+
+
+class _Message(BaseModel):
+    message_id: str
+    chat_id: str
+    chat_type: str = "p2p"
+    message_type: str
+    content: str
+    mentions: list[_Mention] | None = None
+    parent_id: str | None = None
+    root_id: str | None = None
+    thread_id: str | None = None
+
+
+def parse(payload: bytes, bot: str) -> Arrival | None:
+    """None for an event that is no person's word to the bot. Raises `ValueError` for a malformed one."""
+    try:
+        envelope = loads(payload)
+        kind = envelope["header"]["event_type"]
+        if kind == MESSAGE_EVENT:
+            return _message(envelope["event"], bot)
+        return _press(envelope["header"]["event_id"], envelope["event"]) if kind == PRESS_EVENT else None
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"The event has an unexpected shape: {error!r}") from error
+
+
+def resource(attachment: Attachment) -> tuple[str, str, str]:
+    """The message's id, the resource's type and its key."""
+    message, kind, key = attachment.ref.split(" ", 2)
+    return message, kind, key
+
+
+def _press(id: str, event: dict[str, Any]) -> Arrival:
+    value, context = event["action"]["value"], event["context"]
+    return Arrival(
+        id=id,
+        kind="press",
+        chat=Chat(channel="feishu", id=context["open_chat_id"], thread=value.get("thread")),
+        sender=event["operator"]["open_id"],
+        text=value["command"],
+        reply_to=context.get("open_message_id"),
+    )
+
+
+def _message(event: dict[str, Any], bot: str) -> Arrival | None:
+    if event["sender"].get("sender_type", "user") != "user":
+        return None
+    message = _Message.model_validate(event["message"])
+    mentions = message.mentions or []
+    names = {mention.key: "" if mention.id.open_id == bot else f"@{mention.name}" for mention in mentions}
+    # A thread is answered by replying to its first message, so that message's id stands for the thread.
+    thread = (message.root_id or message.message_id) if message.thread_id else None
+    arrival = Arrival(
+        id=message.message_id,
+        chat=Chat(channel="feishu", id=message.chat_id, thread=thread),
+        sender=event["sender"]["sender_id"]["open_id"],
+        addressed=message.chat_type == "p2p" or "" in names.values(),
+        reply_to=message.parent_id or None,
+    )
+    match message.message_type:
+        case "text":
+            arrival.text = _named(loads(message.content)["text"], names)
+        case "post":
+            text, arrival.attachments = _post(loads(message.content), arrival.id)
+            arrival.text = _named(text, names)
+        case "image" | "file":
+            arrival.attachments = [_attachment(loads(message.content), arrival.id, 1)]
+        case _:
+            arrival.kind = "unsupported"
+    return arrival
+
+
+def _named(text: str, names: dict[str, str]) -> str:
+    """Put names in the place of Feishu's placeholders, and leave the bot's own out."""
+
+    def name(found: re.Match[str]) -> str:
+        shown = names.get(found[1], found[1])
+        return shown and shown + found[2]
+
+    return re.sub(r"(@_user_\d+)( ?)", name, text)
+
+
+def _post(content: dict[str, Any], message: str) -> tuple[str, list[Attachment]]:
+    post = content
+    if "content" not in content and "content_v2" not in content:
+        post = next((value for value in content.values() if isinstance(value, dict)), {})
+    paragraphs = post.get("content_v2") or post["content"]
+    lines = [post["title"]] if post.get("title") else []
+    lines += ["".join(map(_words, paragraph)) for paragraph in paragraphs]
+    nodes = [node for paragraph in post.get("content") or paragraphs for node in paragraph]
+    files = [node for node in nodes if node["tag"] in ("img", "media", "file")] + (content.get("files") or [])
+    attachments = [_attachment(file, message, number) for number, file in enumerate(files, 1)]
+    return "\n".join(lines).strip("\n"), attachments
+
+
+def _words(node: dict[str, Any]) -> str:
+    text: str = node.get("text") or ""
+    match node["tag"]:
+        case "a" if node.get("href") and node["href"] != text:
+            return f"[{text}]({node['href']})"
+        case "at" if node["user_id"].startswith("@_user_"):
+            return str(node["user_id"])
+        case "at":
+            return f"@{node.get('user_name') or node['user_id']}"
+        case "code_block":
+            body = text.removesuffix("\n")
+            return f"```{(node.get('language') or '').lower()}\n{body}\n```"
+        case "emotion":
+            return f":{node['emoji_type']}:"
+        case "hr":
+            return "---"
+    return text
+
+
+def _attachment(node: dict[str, Any], message: str, number: int) -> Attachment:
+    # A video has an image key too, for its cover.
+    if key := node.get("file_key"):
+        return Attachment(ref=f"{message} file {key}", name=node.get("file_name") or f"file-{number}")
+    return Attachment(ref=f"{message} image {node['image_key']}", name=f"image-{number}.png")

@@ -1,0 +1,150 @@
+"""From a page to a rich-text message or a card.
+
+Nothing is escaped, because nothing doubtful is put where Feishu reads markup: rich text carries styles beside
+the text, and a card's line is Markdown only when it is known to read back unchanged.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from markdown_it import MarkdownIt
+
+from bot.channels.protocol import Page
+from bot.channels.runs import Run, merged, text_of
+from storage.records.chat import Button
+
+Json = dict[str, Any]
+
+# Together these keep a request under 30 KB and a card under 200 elements.
+TEXT_BYTES = 16_000
+STYLED_RUNS = 30
+LINK_BYTES = 160
+LABEL_CHARS = 40
+
+LANGUAGES = {"c", "cpp", "go", "java", "javascript", "json", "python", "rust", "shell", "sql", "yaml"}
+# Tags, entities, emoji codes, formulas and links, which Feishu's Markdown has and CommonMark may not.
+FEISHU_MARKUP = re.compile(r"[<\[|\\]|&#?\w+;|:\w+:|\$.*\$")
+UNSAFE_IN_FENCE = re.compile(r"```|<|&#?\w+;|[\r\0]")
+MARKDOWN = MarkdownIt("commonmark").enable("strikethrough")
+
+
+def dumps(content: Json) -> str:
+    return json.dumps(content, ensure_ascii=False, separators=(",", ":"))
+
+
+def wire_bytes(text: str) -> int:
+    """The size of a text in a request, where it is JSON inside a JSON string."""
+    once = json.dumps(text, ensure_ascii=False)[1:-1]
+    return len(json.dumps(once, ensure_ascii=False).encode()) - 2
+
+
+def message(page: Page, thread: str | None) -> tuple[str, str]:
+    """The message's type and content. Only a card can hold buttons, or be updated without limit."""
+    if page.buttons or page.editable:
+        return "interactive", card(page, thread)
+    return "post", dumps({"zh_cn": {"content": [_paragraph(part) for part in _parts(page.runs)]}})
+
+
+def card(page: Page, thread: str | None) -> str:
+    elements = [element for part in _parts(page.runs) for element in _elements(part)]
+    elements += [_button(button, thread, index == 0) for index, button in enumerate(page.buttons)]
+    summary = FEISHU_MARKUP.sub(" ", _short(text_of(page.runs)))
+    config = {"update_multi": True, "enable_forward": False, "summary": {"content": summary}}
+    return dumps({"schema": "2.0", "config": config, "body": {"elements": elements}})
+
+
+def _parts(runs: Sequence[Run]) -> Iterator[list[Run]]:
+    """Blocks and the prose between them. Feishu starts each on a new line by itself."""
+    for block, group in groupby(merged(replace(run, live=False) for run in runs), lambda run: run.block):
+        part = list(group)
+        if not block:
+            part[0] = replace(part[0], text=part[0].text.removeprefix("\n"))
+            part[-1] = replace(part[-1], text=part[-1].text.removesuffix("\n"))
+        if text_of(part).strip():
+            yield merged(part)
+
+
+def _language(run: Run) -> str:
+    return run.language.lower() if run.language.lower() in LANGUAGES else ""
+
+
+def _paragraph(part: list[Run]) -> list[Json]:
+    if not part[0].block:
+        return [_node(run) for run in part]
+    language = _language(part[0]).upper() or "PLAIN_TEXT"
+    return [{"tag": "code_block", "language": language, "text": text_of(part)}]
+
+
+def _node(run: Run) -> Json:
+    node: Json = {"tag": "text", "text": run.text}
+    if run.link == run.text and wire_bytes(run.text) <= LINK_BYTES:
+        node |= {"tag": "a", "href": run.link}
+    styles = {"bold": run.bold, "italic": run.italic, "lineThrough": run.strike}
+    if any(styles.values()):
+        node["style"] = [name for name, on in styles.items() if on]
+    return node
+
+
+def _elements(part: list[Run]) -> Iterator[Json]:
+    if part[0].block:
+        text = text_of(part)
+        fenced = f"```{_language(part[0])}\n{text}\n```"
+        yield _plain(text) if UNSAFE_IN_FENCE.search(text) else {"tag": "markdown", "content": fenced}
+        return
+    for markup, lines in groupby(_lines(part), _markup):
+        if markup:
+            yield from ({"tag": "markdown", "content": markup} for _ in lines)
+        elif (text := "\n".join(map(text_of, lines))).strip():
+            yield _plain(text.strip("\n"))
+
+
+def _lines(part: list[Run]) -> list[list[Run]]:
+    lines: list[list[Run]] = [[]]
+    for run in part:
+        first, *others = run.text.split("\n")
+        lines[-1].append(replace(run, text=first))
+        # Styles stop at the line's end, so that one run costs one element at most.
+        lines += [[Run(other)] for other in others]
+    return lines
+
+
+def _markup(line: list[Run]) -> str | None:
+    """The line as Markdown; None if it has no style, or if it would not read the same."""
+    text, markup = text_of(line), "".join(map(_marked, line))
+    if markup == text or FEISHU_MARKUP.search(text):
+        return None
+    blocks = MARKDOWN.parse(markup)
+    if [block.type for block in blocks] != ["paragraph_open", "inline", "paragraph_close"]:
+        return None
+    return markup if "".join(token.content for token in blocks[1].children or ()) == text else None
+
+
+def _marked(run: Run) -> str:
+    core = run.text.strip()
+    mark = "`" if run.code else "~~" * run.strike + "**" * run.bold + "*" * run.italic
+    return run.text.replace(core, mark + core + mark[::-1], 1) if core else run.text
+
+
+def _plain(text: str) -> Json:
+    return {"tag": "div", "text": {"tag": "plain_text", "content": text}}
+
+
+def _button(button: Button, thread: str | None, first: bool) -> Json:
+    # A press does not say which thread its card is in.
+    value = {"command": button.command} | ({"thread": thread} if thread else {})
+    return {
+        "tag": "button",
+        "text": {"tag": "plain_text", "content": _short(button.label) or button.command},
+        "type": "primary" if first else "default",
+        "width": "fill",
+        "behaviors": [{"type": "callback", "value": value}],
+    }
+
+
+def _short(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= LABEL_CHARS else line[: LABEL_CHARS - 1] + "…"

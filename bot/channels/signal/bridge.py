@@ -1,0 +1,147 @@
+"""Calls to signal-cli-rest-api: signalbot's client for sending, and a plain WebSocket for receiving."""
+
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+from signalbot import MIN_SIGNAL_CLI_REST_API_VERSION, ConnectionMode, SendMessage, SignalAPIError
+from signalbot._client import SignalAPI
+from signalbot._generated import TypingIndicatorRequest
+from websockets import WebSocketException
+from websockets.asyncio.client import ClientConnection, connect
+
+from bot.channels.protocol import BadCredentials, Refused, TooLarge, Unavailable
+from bot.channels.signal.errors import Unexplained, error_for
+from bot.channels.signal.parsing import canonical
+from bot.channels.wire import http_proxy
+from config.settings import SignalSettings
+
+TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10)
+PROBE_TIMEOUT = aiohttp.ClientTimeout(total=15)
+
+
+class Bridge:
+    def __init__(self, settings: SignalSettings) -> None:
+        self._settings = settings
+        self._url = settings.base_url.rstrip("/")
+        self.account = canonical(settings.number or "")
+
+    async def verify(self) -> str:
+        """The bridge's version, if it is one that can be used."""
+        try:
+            about = await self._get("/v1/about")
+            mode, version = about["mode"], about["version"]
+        except (Refused, Unexplained, ValueError, LookupError, TypeError) as error:
+            raise BadCredentials(await self._what_else()) from error
+        if not mode.startswith("json-rpc"):
+            raise BadCredentials(
+                f"The bridge at signal.base_url is in {mode} mode. Start it again with MODE=json-rpc."
+            )
+        release = tuple(map(int, re.findall(r"\d+", version)[:2]))
+        if release and release < MIN_SIGNAL_CLI_REST_API_VERSION.release[:2]:
+            raise BadCredentials(
+                f"The bridge at signal.base_url is version {version}. "
+                f"Update it to {MIN_SIGNAL_CLI_REST_API_VERSION} or later."
+            )
+        # The socket opens for any number, and is then silent for good.
+        with suppress(Refused, Unexplained):
+            if self.account not in (accounts := await self._get("/v1/accounts") or []):
+                raise BadCredentials(
+                    f"signal.number is {self.account}, but the bridge has "
+                    f"{', '.join(accounts) or 'no account'}. Correct it, or link that account to the bridge."
+                )
+        return str(version)
+
+    @asynccontextmanager
+    async def attached(self) -> AsyncIterator[ClientConnection]:
+        """The socket on which messages come. Its buffer has no bound, as the bridge drops what must wait."""
+        address = f"ws{self._url.removeprefix('http')}/v1/receive/{self.account}"
+        try:
+            async with connect(
+                address, proxy=self._proxy, ping_interval=None, close_timeout=1, max_queue=None, max_size=None
+            ) as socket:
+                yield socket
+        except (OSError, WebSocketException) as error:
+            raise Unavailable(
+                f"The socket to the Signal bridge failed: {str(error) or 'no answer'}"
+            ) from error
+
+    async def send(self, to: str, **fields: object) -> int:
+        """Returns the message's timestamp. `fields` are those of signalbot's `SendMessage`."""
+        request = await SendMessage(**fields).to_generated(self.account, [to])
+        with self._reaching():
+            [result] = await self._sdk.messages.send(request)
+        failures = result.errors.recipients if result.errors else None
+        # In a group the others have it, and would get it twice if it were sent again.
+        if failures and not to.startswith("group."):
+            raise error_for(400, f"Not delivered: {failures[0].reason}")
+        return int(result.timestamp)
+
+    async def typing(self, to: str) -> None:
+        with self._reaching():
+            (await self._sdk.messages.start_typing(TypingIndicatorRequest(recipient=to))).release()
+
+    async def download(self, id: str, limit: int) -> bytes:
+        data = bytearray()
+        with self._reaching():
+            async with self._session.get(f"{self._url}/v1/attachments/{quote(id, safe='')}") as response:
+                async for chunk in response.content.iter_any():
+                    data += chunk
+                    if len(data) > limit:
+                        raise TooLarge(f"The file has over {limit:,} bytes.")
+        return bytes(data)
+
+    async def close(self) -> None:
+        if "_session" in vars(self):
+            await self._session.close()
+
+    @property
+    def _proxy(self) -> str | None:
+        return http_proxy(self._settings.proxy, "signal.proxy")
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(proxy=self._proxy, timeout=TIMEOUT, raise_for_status=_raise_refusal)
+
+    @cached_property
+    def _sdk(self) -> Any:
+        scheme, _, service = self._url.partition("://")
+        sdk = SignalAPI(service, self.account, connection_mode=ConnectionMode(f"{scheme}_only"))
+        # signalbot's own session has no proxy, and throws away the words of a refusal.
+        sdk._sessions._session = self._session
+        return sdk
+
+    async def _get(self, path: str) -> Any:
+        with self._reaching():
+            async with self._session.get(self._url + path, timeout=PROBE_TIMEOUT) as response:
+                return await response.json(content_type=None)
+
+    async def _what_else(self) -> str:
+        try:
+            await self._get("/api/v1/check")
+        except (Refused, Unavailable, ValueError):
+            return f"signal.base_url ({self._url}) is not signal-cli-rest-api. Give that bridge's address."
+        return (
+            "signal.base_url is signal-cli's own daemon, which speaks another protocol. "
+            "Run signal-cli-rest-api with MODE=json-rpc, and give its address."
+        )
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (SignalAPIError, aiohttp.ClientError, TimeoutError) as error:
+            route = " through signal.proxy" if self._settings.proxy else ""
+            cause = type(error.__cause__ if isinstance(error, SignalAPIError) else error).__name__
+            raise Unavailable(
+                f"No answer from signal.base_url ({self._url}){route}: {cause}. Is the bridge running?"
+            ) from error
+
+
+async def _raise_refusal(response: aiohttp.ClientResponse) -> None:
+    if not response.ok:
+        raise error_for(response.status, await response.text(errors="replace"))

@@ -1,0 +1,134 @@
+"""The Signal channel."""
+
+import asyncio
+import time
+from collections import Counter, deque
+from pathlib import Path
+
+from websockets.asyncio.client import ClientConnection
+
+from bot.channels.protocol import Page, Port, Refused, Traits, Unavailable
+from bot.channels.runs import utf8_length
+from bot.channels.signal import parsing, rendering
+from bot.channels.signal.bridge import Bridge
+from bot.channels.signal.errors import Unexplained
+from config.settings import SignalSettings
+from storage.inbox import Attachment
+from storage.records.chat import Chat
+
+QUIET_S = 15
+NOTICEABLE_GAP_S = 1
+UNEXPLAINED_TRIES = 5
+
+
+class Signal:
+    traits = Traits(
+        text_limit=rendering.TEXT_BYTES,
+        measure=utf8_length,
+        file_limit=50 * 2**20,
+        buttons=False,
+        edits=False,
+        typing_s=10,
+        # The account may be the owner's own, and the strangers their friends.
+        answers_strangers=False,
+    )
+
+    def __init__(self, settings: SignalSettings, home: Path, quiet_s: float = QUIET_S) -> None:
+        """After `quiet_s` without a frame the bridge is pinged, and has as long again to answer."""
+        self._bridge = Bridge(settings)
+        self._listed = settings.emperors + settings.guests
+        self._quiet_s = quiet_s
+        # Its time of change is when the socket was last known to work.
+        self._attached = home / "signal-attached"
+        self._sending: set[asyncio.Future[None]] = set()
+        self._sent: deque[int] = deque(maxlen=1000)
+        self._unexplained: Counter[str] = Counter()
+
+    async def check(self) -> str:
+        return f"{self._bridge.account}, on signal-cli-rest-api {await self._bridge.verify()}"
+
+    async def listen(self, port: Port) -> None:
+        await self._bridge.verify()
+        async with self._bridge.attached() as socket:
+            await self._report_gap(port)
+            await port.connected()
+            try:
+                while True:
+                    self._attached.touch()
+                    if frame := await self._next_frame(socket):
+                        await self._receive(port, frame)
+            except TimeoutError as error:
+                raise Unavailable("The socket to the Signal bridge is open, but has gone silent.") from error
+            except BaseException:
+                self._attached.touch()
+                raise
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        return await self._bridge.download(attachment.ref, limit)
+
+    async def send(self, chat: Chat, page: Page, key: str) -> str:
+        text, mode = rendering.message(page.runs)
+        return await self._send(chat, key, text=text, text_mode=mode)
+
+    async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
+        return await self._send(chat, key, base64_attachments=[rendering.attachment(name, data)])
+
+    async def edit(self, chat: Chat, message: str, page: Page) -> None:
+        raise Refused("Messages are not edited on Signal.")
+
+    async def typing(self, chat: Chat) -> None:
+        await self._bridge.typing(chat.id)
+
+    def pace(self, chat: Chat) -> float:
+        return 1
+
+    async def close(self) -> None:
+        await self._bridge.close()
+
+    async def _report_gap(self, port: Port) -> None:
+        self._attached.parent.mkdir(parents=True, exist_ok=True)
+        gap = time.time() - self._attached.stat().st_mtime if self._attached.exists() else 0
+        if gap >= NOTICEABLE_GAP_S:
+            await port.tell_emperor(port.words("signal.gap", time=port.words.duration(gap)))
+
+    async def _next_frame(self, socket: ClientConnection) -> str | bytes | None:
+        """None after a quiet spell that ended in a pong."""
+        try:
+            async with asyncio.timeout(self._quiet_s):
+                return await socket.recv()
+        except TimeoutError:
+            async with asyncio.timeout(self._quiet_s):
+                await (await socket.ping())
+            return None
+
+    async def _receive(self, port: Port, frame: str | bytes) -> None:
+        try:
+            heard = parsing.parse(frame, self._bridge.account, self._listed)
+        except ValueError as error:
+            await port.set_aside(frame if isinstance(frame, str) else repr(frame), str(error))
+            return
+        if heard and not (heard.note_to_self and await self._is_echo(heard.timestamp)):
+            await port.accept(heard.arrival)
+
+    async def _is_echo(self, timestamp: int) -> bool:
+        # An echo can overtake the answer that tells us the timestamp of our message.
+        if self._sending:
+            await asyncio.wait(self._sending)
+        return timestamp in self._sent
+
+    async def _send(self, chat: Chat, key: str, **fields: object) -> str:
+        sending = asyncio.get_running_loop().create_future()
+        self._sending.add(sending)
+        try:
+            timestamp = await self._bridge.send(chat.id, **fields)
+            self._sent.append(timestamp)
+        except Unexplained as error:
+            # Tried for ever, one such message would hold up all that follow it.
+            self._unexplained[key] += 1
+            if self._unexplained[key] >= UNEXPLAINED_TRIES:
+                raise Refused(str(error)) from error
+            raise
+        finally:
+            self._sending.remove(sending)
+            sending.set_result(None)
+        return str(timestamp)
