@@ -1,9 +1,9 @@
 """What has come in from a channel and has not yet had its effect."""
 
 import time
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from storage.records.base import Record, Stored
 from storage.records.chat import ChannelName, Chat
@@ -12,11 +12,14 @@ from storage.store import Reader, Table, Tx, key
 REMEMBERED_S = 30 * 86400
 """How long a repeat of a message is recognised."""
 
+# JSON can carry half of a surrogate pair, which could not be stored.
+Typed = Annotated[str, BeforeValidator(lambda text: str.encode(text, errors="replace").decode())]
+
 
 class Attachment(Record):
     ref: str
     """Whatever the channel's `download` needs to fetch it."""
-    name: str
+    name: Typed
     """As the sender gave it. The gateway makes it safe."""
     size: int | None = None
 
@@ -30,12 +33,16 @@ class Arrival(Stored):
     sender: str
     kind: Literal["message", "press", "edit", "unsupported"] = "message"
     """A press has the button's command as its text or, with `reply_to`, the button's number."""
-    name: str = ""
+    name: Typed = ""
     aliases: list[str] = []
     """Other ids by which the settings may name the sender, such as a phone number."""
-    text: str = ""
+    text: Typed = ""
     """Without the mention of the bot."""
     attachments: list[Attachment] = []
+    private: bool = False
+    """Nobody but the sender reads this chat."""
+    discreet: bool = False
+    """A stranger must get no answer at all, unless they pair: the account is also a person's own."""
     addressed: bool = True
     """False in a group when the bot was not mentioned. The gateway itself recognises commands, replies to
     the bot's messages and awaited answers."""

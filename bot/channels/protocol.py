@@ -66,7 +66,7 @@ class Traits:
     edits: bool = True
     """Without them progress is sent as milestones, and a decision's outcome as a new message."""
     typing_s: float | None = None
-    """How often the typing sign must be renewed; None where there is none."""
+    """How often the typing sign must be renewed: `math.inf` for once, None where there is none."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,14 @@ class Page:
     """It will be edited later: progress, or a decision."""
     plain: bool = False
     """Styling has been refused and taken off: use the platform's simplest form."""
+
+
+@dataclass(frozen=True)
+class Activity:
+    busy: bool
+    """Something is being heard, worked on or delivered."""
+    decisions: Sequence[int]
+    """Those that are open, oldest first."""
 
 
 class Port(Protocol):
@@ -102,6 +110,8 @@ class Port(Protocol):
 
     async def connected(self) -> None:
         """Say that the connection works. Cheap to repeat."""
+
+    async def activity(self, chat: Chat) -> Activity: ...
 
     async def tell_emperor(self, text: Text) -> None:
         """Queue a notice for the chat of this channel in which an emperor last spoke, if there is one."""
@@ -130,7 +140,8 @@ class Channel(Protocol):
     async def edit(self, chat: Chat, message: str, page: Page) -> None:
         """Replace a message's text and buttons. An edit that changes nothing is no error."""
 
-    async def typing(self, chat: Chat) -> None: ...
+    async def typing(self, chat: Chat, cause: str) -> None:
+        """`cause` is the `Arrival.id` of the message that taizi is thinking about."""
 
     def pace(self, chat: Chat) -> float:
         """Seconds between two progress updates in this chat, leaving room for other messages."""
