@@ -1,0 +1,96 @@
+"""Calls to the Bot API, with each failure sorted by its remedy."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+from urllib.parse import quote
+
+from telegram import Bot, error
+from telegram.request import HTTPXRequest
+from telegram.warnings import PTBDeprecationWarning, PTBUserWarning
+
+from bot.channels.protocol import BadCredentials, MarkupRefused, Moved, Refused, TooLarge, Unavailable
+from config.settings import TelegramSettings
+
+ANSWER_S = 15
+TRANSFER_S = 120
+
+# Untyped replies are wanted: one odd update must not spoil the parsing of its whole batch.
+warnings.filterwarnings("ignore", "Please use 'Bot", PTBUserWarning)
+warnings.filterwarnings("ignore", ".*retry_after", PTBDeprecationWarning)
+
+
+class Api:
+    def __init__(self, settings: TelegramSettings) -> None:
+        self._token = settings.token.get_secret_value().strip() if settings.token else ""
+        if not (self._token and self._token.isascii() and self._token.isprintable()):
+            raise BadCredentials("telegram.token is not a bot token. Copy it again from @BotFather.")
+        self._url = settings.base_url.rstrip("/")
+        try:
+            self._request = HTTPXRequest(
+                proxy=settings.proxy.get_secret_value() if settings.proxy else None,
+                connect_timeout=ANSWER_S,
+                media_write_timeout=TRANSFER_S,
+            )
+        except ValueError:
+            raise BadCredentials(
+                "telegram.proxy must look like http://HOST:PORT or socks5://HOST:PORT."
+            ) from None
+        self._bot = Bot(
+            self._token, base_url=f"{self._url}/bot", request=self._request, get_updates_request=self._request
+        )
+
+    async def call(self, method: str, wait_s: float = ANSWER_S, /, **parameters: Any) -> Any:
+        given = {name: value for name, value in parameters.items() if value is not None}
+        with self._sorted_errors():
+            return await self._bot.do_api_request(method, given, read_timeout=wait_s)
+
+    async def fetch(self, path: str) -> bytes:
+        with self._sorted_errors():
+            return await self._request.retrieve(
+                f"{self._url}/file/bot{self._token}/{quote(path)}", read_timeout=TRANSFER_S
+            )
+
+    async def close(self) -> None:
+        await self._request.shutdown()
+
+    @contextmanager
+    def _sorted_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except error.TelegramError as failure:
+            # The cause is left off: it may hold the request's address, and so the token.
+            raise _remedy(failure, failure.message.replace(self._token, "[token]")[:300]) from None
+
+
+def _remedy(failure: error.TelegramError, said: str) -> Exception:
+    lowered = said.lower()
+    match failure:
+        case error.InvalidToken() | error.EndPointNotFound():
+            return BadCredentials(
+                "Telegram does not accept telegram.token. Copy the token again from @BotFather"
+                " (and check telegram.base_url if you set it)."
+            )
+        case error.RetryAfter(retry_after=wait):
+            seconds = wait.total_seconds() if isinstance(wait, timedelta) else wait
+            return Unavailable("Telegram asked the bot to slow down.", seconds)
+        case error.ChatMigrated():
+            return Moved(str(failure.new_chat_id))
+        case error.Conflict() if "webhook" in lowered:
+            return Unavailable(
+                "409 Conflict: a webhook is set for this token. Remove it with deleteWebhook.", 5
+            )
+        case error.Conflict():
+            return Unavailable("409 Conflict: another program is polling with this token. Stop it.", 3)
+        case _ if "too big" in lowered or "too large" in lowered:
+            return TooLarge(said)
+        case error.BadRequest() if "entit" in lowered or "url" in lowered:
+            return MarkupRefused(said)
+        case error.BadRequest() | error.Forbidden():
+            return Refused(said)
+        case error.TimedOut():
+            return Unavailable("The connection to Telegram went silent.")
+        case _:
+            return Unavailable(f"Telegram cannot be reached: {said}")

@@ -1,0 +1,173 @@
+"""Telegram's side of the protocol. An update is confirmed, by the next poll, only after it is stored."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from telegram import InputFile
+
+from bot.channels.protocol import ChannelError, Page, Port, Refused, TooLarge, Traits
+from bot.channels.telegram import rendering
+from bot.channels.telegram.api import ANSWER_S, TRANSFER_S, Api
+from bot.channels.telegram.parsing import (
+    TEXT_UNITS,
+    UPDATE_KINDS,
+    Identity,
+    Json,
+    Malformed,
+    Migration,
+    parse,
+)
+from bot.commands import menu
+from config.settings import TelegramSettings
+from config.words import Words
+from storage.inbox import Arrival, Attachment
+from storage.records.chat import Chat
+
+log = logging.getLogger(__name__)
+
+POLL_S = 20
+# After a week with no update Telegram numbers the next at random, and an old offset could swallow it.
+OFFSET_LIFE_S = 86400
+PHOTO_BYTES = 10 * 2**20
+PHOTO_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")
+
+
+class TelegramChannel:
+    traits = Traits(
+        text_limit=TEXT_UNITS,
+        file_limit=50 * 10**6,
+        measure=rendering.measure,
+        # The rest of the hundred are for defusing mentions and commands.
+        styled_runs=90,
+        typing_s=4,
+    )
+
+    def __init__(self, settings: TelegramSettings, silence_s: float = POLL_S + ANSWER_S) -> None:
+        """A poll that gets no answer for `silence_s` is on a dead connection."""
+        self._api = Api(settings)
+        self._silence_s = silence_s
+        self._me: Identity | None = None
+        self._offset: int | None = None
+        self._offset_at = 0.0
+        self._menu_words: Words | None = None
+        self._asides: set[asyncio.Task[None]] = set()
+
+    async def check(self) -> str:
+        return f"@{(await self._identity()).username}"
+
+    async def listen(self, port: Port) -> None:
+        me = await self._identity()
+        # The first poll does not wait, so that a working connection is known at once.
+        wait_s = 0
+        while True:
+            fresh = time.time() - self._offset_at < OFFSET_LIFE_S
+            updates = await self._api.call(
+                "getUpdates",
+                self._silence_s,
+                offset=self._offset if fresh else None,
+                timeout=wait_s,
+                allowed_updates=UPDATE_KINDS,
+            )
+            wait_s = POLL_S
+            for update in updates:
+                await self._take(update, me, port)
+            await port.connected()
+            if port.words is not self._menu_words:
+                self._menu_words = port.words
+                items = [
+                    {"command": name, "description": about} for name, about in menu(port.words, "emperor")
+                ]
+                self._aside(self._api.call("setMyCommands", commands=items))
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        file = await self._api.call("getFile", file_id=attachment.ref)
+        if file.get("file_size", 0) > limit:
+            raise TooLarge(attachment.name)
+        return await self._api.fetch(file["file_path"])
+
+    async def send(self, chat: Chat, page: Page, key: str) -> str:
+        return await self._post("sendMessage", chat, ANSWER_S, **rendering.render(page))
+
+    async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
+        if data.startswith(PHOTO_SIGNATURES) and len(data) <= PHOTO_BYTES:
+            try:
+                return await self._post("sendPhoto", chat, TRANSFER_S, photo=InputFile(data, name))
+            except Refused as refusal:
+                log.info("A picture goes as a document instead: %s", refusal)
+        return await self._post("sendDocument", chat, TRANSFER_S, document=InputFile(data, name))
+
+    async def edit(self, chat: Chat, message: str, page: Page) -> None:
+        content = rendering.render(page)
+        try:
+            await self._api.call("editMessageText", chat_id=int(chat.id), message_id=int(message), **content)
+        except Refused as refusal:
+            if "not modified" not in str(refusal).lower():
+                raise
+
+    async def typing(self, chat: Chat, cause: str) -> None:
+        await self._api.call("sendChatAction", **_address(chat), action="typing")
+
+    def pace(self, chat: Chat) -> float:
+        # Telegram allows about one message a second in a private chat, and 20 a minute in a group.
+        return 6 if chat.id.startswith("-") else 2
+
+    async def close(self) -> None:
+        for task in self._asides:
+            task.cancel()
+        await asyncio.gather(*self._asides, return_exceptions=True)
+        await self._api.close()
+
+    async def _identity(self) -> Identity:
+        if self._me is None:
+            me = await self._api.call("getMe")
+            self._me = Identity(me["id"], me["username"])
+        return self._me
+
+    async def _take(self, update: Json, me: Identity, port: Port) -> None:
+        try:
+            parsed = parse(update, me)
+        except Malformed as problem:
+            await port.set_aside(json.dumps(update), str(problem))
+            parsed = None
+        match parsed:
+            case Migration():
+                await port.moved(parsed.old, parsed.new)
+            case Arrival(kind="press"):
+                toast = None if await port.accept(parsed) else port.words.line("gateway.not_allowed")
+                query = update["callback_query"]["id"]
+                self._aside(self._api.call("answerCallbackQuery", callback_query_id=query, text=toast))
+            case Arrival():
+                await port.accept(parsed)
+        if isinstance(update, dict) and isinstance(update.get("update_id"), int):
+            self._offset, self._offset_at = update["update_id"] + 1, time.time()
+
+    async def _post(self, method: str, chat: Chat, wait_s: float, **content: Any) -> str:
+        try:
+            sent = await self._api.call(method, wait_s, **_address(chat), **content)
+        except Refused as refusal:
+            if chat.thread is None or "thread not found" not in str(refusal).lower():
+                raise
+            # The topic was deleted. The same people read the group itself.
+            sent = await self._api.call(method, wait_s, chat_id=int(chat.id), **content)
+        return str(sent["message_id"])
+
+    def _aside(self, call: Coroutine[Any, Any, object]) -> None:
+        """Make a call that polling need not wait for, and whose failure costs nothing."""
+
+        async def quietly() -> None:
+            try:
+                await call
+            except ChannelError as failure:
+                log.info("Telegram did not take a courtesy call: %s", failure)
+
+        task = asyncio.create_task(quietly())
+        self._asides.add(task)
+        task.add_done_callback(self._asides.discard)
+
+
+def _address(chat: Chat) -> dict[str, int | None]:
+    return {"chat_id": int(chat.id), "message_thread_id": int(chat.thread) if chat.thread else None}

@@ -1,0 +1,138 @@
+"""From Telegram's updates to arrivals. No I/O."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from bot.channels.runs import utf16_length
+from storage.inbox import Arrival, Attachment
+from storage.records.chat import Chat
+
+Json = dict[str, Any]
+
+UPDATE_KINDS = ["message", "edited_message", "callback_query"]
+TEXT_UNITS = 4096
+# The apps cut a long paste at a line or a word somewhere short of the limit.
+PROBABLY_CUT_UNITS = 3500
+SERVICE_FIELD = re.compile(
+    r"pinned_|new_chat_|left_chat_|delete_chat_|chat_background|write_access|message_auto_delete"
+    r"|(general_)?forum_topic_|video_chat_|\w+_chat_created"
+)
+
+
+class Malformed(Exception):
+    """The update is of an unknown kind, or lacks something."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    id: int
+    username: str
+
+
+@dataclass(frozen=True)
+class Migration:
+    old: str
+    new: str
+
+
+def parse(update: Json, me: Identity) -> Arrival | Migration | None:
+    """None for what needs no action, such as a service message or another bot's command."""
+    try:
+        match update:
+            case {"callback_query": query}:
+                return _press(query, me)
+            case {"message": {"migrate_to_chat_id": new, "chat": {"id": old}}}:
+                return Migration(str(old), str(new))
+            case {"message": {"migrate_from_chat_id": old, "chat": {"id": new}}}:
+                return Migration(str(old), str(new))
+            case {"message": message}:
+                return _message(message, me)
+            case {"edited_message": message}:
+                edited = _message(message, me)
+                if edited is None or not edited.text:
+                    return None
+                changes = {"id": f"{edited.id}:edit", "kind": "edit", "attachments": []}
+                return edited.model_copy(update=changes | {"album": None, "runs_on": None})
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise Malformed(f"malformed update ({type(error).__name__})") from error
+    raise Malformed("unknown kind of update")
+
+
+def _press(query: Json, me: Identity) -> Arrival:
+    return Arrival(
+        id=f"{me.id}:press:{query['id']}",
+        kind="press",
+        chat=_chat(query["message"]),
+        sender=str(int(query["from"]["id"])),
+        name=_name(query["from"]),
+        text=query["data"],
+        private=query["message"]["chat"].get("type") == "private",
+    )
+
+
+def _message(message: Json, me: Identity) -> Arrival | None:
+    if any(SERVICE_FIELD.match(field) for field in message):
+        return None
+    typed = message.get("text") or message.get("caption") or ""
+    text = _with_links(typed, message.get("entities") or message.get("caption_entities") or [])
+    mention = rf"@{re.escape(me.username)}(?![A-Za-z0-9_])"
+    mentioned = re.search(rf"(?<![A-Za-z0-9_.]){mention}", text, re.IGNORECASE) is not None
+    if command := re.match(r"(\s*[/／]\w+)@([A-Za-z0-9_]+)", text):
+        if command[2].lower() != me.username.lower():
+            return None
+        text, mentioned = command[1] + text[command.end() :], True
+    text = re.sub(rf"^\s*{mention}[\s,:，：]*|\s{mention}\s*$", "", text, flags=re.IGNORECASE) or text
+    replied = message.get("reply_to_message") or {}
+    # In a topic, every message that answers no other is marked as a reply to the topic's creation.
+    if "forum_topic_created" in replied or replied.get("from", {}).get("id") != me.id:
+        replied = {}
+    private, attachments = message["chat"].get("type") == "private", _attachments(message)
+    units = utf16_length(typed.encode(errors="replace").decode())
+    return Arrival(
+        id=f"{me.id}:{message['chat']['id']}:{message['message_id']}",
+        kind="message" if attachments or "text" in message else "unsupported",
+        chat=_chat(message),
+        sender=str(int(message["from"]["id"])),
+        name=_name(message["from"]),
+        text=text,
+        attachments=attachments,
+        private=private,
+        addressed=private or mentioned or bool(replied),
+        reply_to=str(replied["message_id"]) if replied else None,
+        album=message.get("media_group_id"),
+        runs_on=None if units < PROBABLY_CUT_UNITS else "" if units >= TEXT_UNITS - 1 else "\n",
+    )
+
+
+def _chat(message: Json) -> Chat:
+    # A chain of replies has a thread id too, but sending to it fails.
+    thread = str(int(message["message_thread_id"])) if message.get("is_topic_message") else None
+    return Chat(channel="telegram", id=str(int(message["chat"]["id"])), thread=thread)
+
+
+def _name(user: Json) -> str:
+    return " ".join(filter(None, (user.get("first_name"), user.get("last_name"))))
+
+
+def _with_links(text: str, entities: list[Json]) -> str:
+    """Write out the addresses that are hidden behind words."""
+    units = text.encode("utf-16-le", errors="replace")
+    links = [(each["offset"] + each["length"], each["url"]) for each in entities if "url" in each]
+    for end, address in sorted(links, reverse=True):
+        units = units[: 2 * end] + f" ({address})".encode("utf-16-le") + units[2 * end :]
+    return units.decode("utf-16-le", errors="replace")
+
+
+def _attachments(message: Json) -> list[Attachment]:
+    match message:
+        case {"animation": _}:
+            return []
+        case {"document": file}:
+            name = file.get("file_name") or f"file-{message['message_id']}"
+        case {"photo": sizes}:
+            file = max(sizes, key=lambda size: size.get("width", 0))
+            name = f"photo-{message['message_id']}.jpg"
+        case _:
+            return []
+    return [Attachment(ref=file["file_id"], name=name, size=file.get("file_size"))]

@@ -1,0 +1,166 @@
+"""Empties the outbox: in order within a chat, and each chat on its own."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from bot.channels.protocol import BadCredentials, Moved, Page, Refused, Unavailable
+from bot.gateway import layout
+from bot.gateway.attachments import safe_name
+from bot.gateway.layout import Document
+from bot.gateway.station import Lanes, Station, pauses, plain_if_refused
+from config.words import Text, Words
+from storage import blobs, outbox, sent
+from storage.outbox import Letter
+from storage.records.chat import Chat, File, Say, Send, Settle
+from storage.sent import Asked, Asking, Sent
+from storage.store import Store, StoreError, Tx
+
+log = logging.getLogger(__name__)
+
+LONGEST_PAUSE_S = 10
+
+T = TypeVar("T")
+
+
+class Delivery:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self.lanes = Lanes(station, self._drain)
+
+    async def _drain(self, chat: Chat) -> None:
+        def look(store: Store) -> "Courier | None":
+            letter = outbox.first(store, chat)
+            if letter is None:
+                return None
+            return Courier(self._station, letter, sent.address(store, chat), self._station.words(store))
+
+        while courier := await self._station.read(look):
+            await courier.deliver()
+
+
+class Courier:
+    """Takes one letter to its chat."""
+
+    def __init__(self, station: Station, letter: Letter, address: Chat, words: Words) -> None:
+        self._station, self._letter, self._address, self._words = station, letter, address, words
+        self._channel, self._traits = station.channel, station.channel.traits
+
+    async def deliver(self) -> None:
+        """Returns when the letter has left the outbox: it has landed, or never can."""
+        try:
+            match self._letter.body:
+                case Say() as say:
+                    await self._say(say)
+                case Send(file=file):
+                    await self._send(file)
+                case Settle() as settle:
+                    await self._settle(settle)
+        except Exception as error:
+            reason = self._station.describe(error)
+            log.warning("A message was set aside: %s", reason, exc_info=not isinstance(error, Refused))
+
+            def give_up(tx: Tx) -> None:
+                outbox.remove(tx, self._letter)
+                self._station.set_aside(tx, reason, self._letter)
+
+            await self._station.transact(give_up)
+
+    async def _say(self, say: Say) -> None:
+        await self._post(layout.parts(say, self._traits, self._words), say)
+
+    async def _tell(self, text: Text) -> None:
+        await self._say(Say(text=text))
+
+    async def _send(self, file: File) -> None:
+        limit = self._traits.file_limit
+        if file.size == 0:
+            await self._tell(self._words("gateway.sending_empty", name=file.name))
+        elif file.size > limit:
+            sizes = {"size": file.size / 10**6, "limit": limit / 10**6}
+            await self._tell(self._words("gateway.sending_too_large", name=file.name, **sizes))
+        else:
+            try:
+                data = await self._station.read(lambda store: blobs.get(store, file.blob))
+                await self._post([Document(safe_name(file.name), data)])
+            except (Refused, StoreError) as error:
+                reason = self._station.describe(error)
+                await self._tell(self._words("gateway.sending_failed", name=file.name, reason=reason))
+
+    async def _settle(self, settle: Settle) -> None:
+        place = sent.place(self._letter.chat, settle.decision)
+        askings = (await self._station.read(lambda store: store.get(sent.ASKED, place)) or Asked()).askings
+        shown = [await self._amend(asking, settle.outcome) for asking in askings]
+        if askings and not shown[-1]:
+            await self._tell(settle.outcome)
+
+        def done(tx: Tx) -> None:
+            tx.delete(sent.ASKED, place)
+            outbox.remove(tx, self._letter)
+
+        await self._station.transact(done)
+
+    async def _amend(self, asking: Asking, outcome: Text) -> bool:
+        """Take the buttons off a decision's message. True if it now shows the whole outcome."""
+        if not self._traits.edits or asking.address != self._address:
+            return False
+        pages = layout.settled(asking.say, outcome, self._traits, self._words)
+        edit = partial(self._channel.edit, asking.address, asking.message)
+        try:
+            await self._insist(lambda: plain_if_refused(edit, pages[0]), follow=False)
+        except (Refused, Moved):
+            return False
+        return len(pages) == 1
+
+    async def _post(self, parts: list[Page | Document], say: Say | None = None) -> None:
+        start = self._letter.parts_sent
+        if start >= len(parts):
+            await self._station.transact(lambda tx: outbox.remove(tx, self._letter))
+        for number, part in enumerate(parts[start:], start + 1):
+            message = await self._insist(partial(self._transmit, part, number))
+            await self._station.transact(partial(self._landed, message, number, number == len(parts), say))
+
+    async def _transmit(self, part: Page | Document, number: int) -> str:
+        def key(form: str) -> str:
+            return f"{self._letter.id}{form}{number}"
+
+        if isinstance(part, Document):
+            return await self._channel.send_file(self._address, part.name, part.data, key("f"))
+        return await plain_if_refused(
+            lambda page: self._channel.send(self._address, page, key("p" if page.plain else "s")), part
+        )
+
+    def _landed(self, message: str, number: int, last: bool, say: Say | None, tx: Tx) -> None:
+        letter = self._letter
+        record = Sent(chat=letter.chat, edict=letter.edict, buttons=say.buttons if say else [])
+        sent.remember(tx, self._address, message, record)
+        if not last:
+            outbox.advance(tx, letter, number)
+            return
+        outbox.remove(tx, letter)
+        if say and say.decision is not None:
+            place = sent.place(letter.chat, say.decision)
+            earlier = (tx.get(sent.ASKED, place) or Asked()).askings
+            asking = Asking(address=self._address, message=message, say=say)
+            tx.put(sent.ASKED, place, Asked(askings=[*earlier, asking]))
+
+    async def _insist(self, attempt: Callable[[], Awaitable[T]], follow: bool = True) -> T:
+        waits = pauses(LONGEST_PAUSE_S)
+        while True:
+            try:
+                return await attempt()
+            except Moved as moved:
+                await self._follow(moved.to)
+                if not follow:
+                    raise
+            # Bad credentials end the process by way of `listen`; the letter waits for the next one.
+            except (Unavailable, BadCredentials) as error:
+                pause = (isinstance(error, Unavailable) and error.retry_after) or next(waits)
+                log.info("Sending again in %.1f s: %s", pause, self._station.describe(error))
+                await asyncio.sleep(pause)
+
+    async def _follow(self, new: str) -> None:
+        await self._station.transact(lambda tx: sent.move(tx, self._station.name, self._address.id, new))
+        self._address = self._address.model_copy(update={"id": new})

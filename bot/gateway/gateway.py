@@ -1,0 +1,174 @@
+"""One channel in service: its connection, and the port through which it reaches the court."""
+
+import asyncio
+import logging
+import math
+import time
+from contextlib import suppress
+
+from bot.channels.protocol import Activity, BadCredentials, ChannelError, Unavailable
+from bot.commands import parse
+from bot.gateway import pairing
+from bot.gateway.delivery import Delivery
+from bot.gateway.intake import Intake
+from bot.gateway.progress import Reporter
+from bot.gateway.routing import emperors_chat
+from bot.gateway.station import Lanes, Station, pauses
+from config.words import Text, words_for
+from storage import dockets, inbox, outbox, people, sent
+from storage.inbox import Arrival
+from storage.records.chat import Chat, Say
+from storage.records.tasks import LookInto, Triage
+from storage.store import Store, Tx
+
+log = logging.getLogger(__name__)
+
+LONGEST_PAUSE_S = 10
+STEADY_S = 1
+LAST_WORDS_S = 1
+TYPING_AFTER_S = 0.1
+RECEIVED_KEPT = 10_000
+
+
+class Gateway:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._intake = Intake(station, self._routed)
+        self._letters = Delivery(station).lanes
+        self._progress = Reporter(station, self._letters).lanes
+        self._typing = Lanes(station, self._type)
+        self._causes: dict[Chat, str] = {}
+        self._health: str | None = "starting"
+        self.words = words_for(station.settings.language)
+
+    async def run(self) -> None:
+        """Until cancelled or the channel's input ends. Raises `BadCredentials`."""
+        station = self._station
+        try:
+            self.words = await station.read(station.words)
+            for arrival in await station.read(lambda store: inbox.waiting(store, station.name)):
+                self._intake.enqueue(arrival)
+            self.mail(None)
+            await self._stay_connected()
+        finally:
+            # A send that is cut off would be repeated after the restart.
+            if sending := list(self._letters.running.values()):
+                await asyncio.wait(sending, timeout=LAST_WORDS_S)
+            await station.stop()
+
+    def mail(self, chat: Chat | None) -> None:
+        """Deliver what waits for the chat, or for every chat."""
+        if chat is None:
+            self._station.spawn(self._look_for_mail())
+        else:
+            self._letters.wake(chat)
+            self._progress.wake(chat)
+
+    async def accept(self, arrival: Arrival) -> bool:
+        station = self._station
+
+        def store(tx: Tx) -> tuple[Arrival | None, bool]:
+            self.words = station.words(tx)
+            person = people.identify(tx, station.settings, station.name, arrival.sender, "", arrival.aliases)
+            return inbox.add(tx, arrival), person is not None
+
+        async def keep() -> bool:
+            waiting, known = await station.transact(store)
+            if waiting:
+                self._intake.enqueue(waiting)
+            return known
+
+        # A channel that stops waiting must not leave the arrival stored and forgotten.
+        return await asyncio.shield(station.spawn(keep()))
+
+    async def set_aside(self, received: str, reason: str) -> None:
+        station = self._station
+        reason, received = (
+            station.describe(text).encode(errors="replace").decode() for text in (reason, received)
+        )
+        log.warning("An update was set aside: %s", reason)
+        await station.transact(lambda tx: station.set_aside(tx, reason, received=received[:RECEIVED_KEPT]))
+
+    async def moved(self, old: str, new: str) -> None:
+        await self._station.transact(lambda tx: sent.move(tx, self._station.name, old, new))
+
+    async def connected(self) -> None:
+        await self._note_health(None)
+
+    async def activity(self, chat: Chat) -> Activity:
+        def look(store: Store) -> Activity:
+            # In the order in which work travels, so that none slips between two reads.
+            heard = bool(inbox.waiting(store, chat.channel))
+            ours = [dockets.desk(store, chat), *(e for e in dockets.open_edicts(store) if e.chat == chat)]
+            working = any(docket.runs(duty) for docket in ours for duty in docket.duties.values())
+            decisions = [each.id for each in dockets.open_decisions(store) if each.chat == chat]
+            return Activity(heard or working or outbox.first(store, chat) is not None, decisions)
+
+        return await self._station.read(look)
+
+    async def tell_emperor(self, text: Text) -> None:
+        def tell(tx: Tx) -> None:
+            if chat := emperors_chat(tx, self._station.name):
+                outbox.post(tx, chat, Say(text=text))
+
+        await self._station.transact(tell)
+
+    async def _stay_connected(self) -> None:
+        waits = pauses(LONGEST_PAUSE_S)
+        while True:
+            began = time.monotonic()
+            try:
+                return await self._station.channel.listen(self)
+            except BadCredentials:
+                raise
+            except Exception as error:
+                if not isinstance(error, ChannelError):
+                    log.exception("The %s channel failed", self._station.name)
+                worked = self._health is None
+                if worked:
+                    waits = pauses(LONGEST_PAUSE_S)
+                await self._note_health(self._station.describe(error))
+                pause = 0 if worked and time.monotonic() - began > STEADY_S else next(waits)
+                await asyncio.sleep(max(pause, (isinstance(error, Unavailable) and error.retry_after) or 0))
+
+    async def _note_health(self, fault: str | None) -> None:
+        if fault != self._health:
+            self._health = fault
+            log.log(
+                logging.WARNING if fault else logging.INFO, "%s: %s", self._station.name, fault or "connected"
+            )
+            await self._station.transact(lambda tx: outbox.note_health(tx, self._station.name, fault))
+
+    async def _look_for_mail(self) -> None:
+        for chat in await self._station.read(lambda store: outbox.chats(store, self._station.name)):
+            self.mail(chat)
+
+    def _routed(self, arrival: Arrival, chat: Chat) -> None:
+        invocation = parse(arrival.text)
+        if invocation and invocation.name == "pair":
+            self._station.spawn(self._renew_code())
+        elif self._station.channel.traits.typing_s:
+            self._causes[chat] = arrival.id
+            self._typing.wake(chat)
+
+    async def _renew_code(self) -> None:
+        if line := await self._station.read(lambda store: pairing.renewal(store, self._station.settings)):
+            print(line, flush=True)
+
+    async def _type(self, chat: Chat) -> None:
+        def thinking(store: Store) -> Chat | None:
+            desk = dockets.desk(store, chat)
+            due = (d for d in desk.duties.values() if desk.runs(d) and d.not_before <= time.time())
+            return (
+                sent.address(store, chat) if any(isinstance(d.task, Triage | LookInto) for d in due) else None
+            )
+
+        channel = self._station.channel
+        # An answer that comes at once needs no sign, and should not queue behind one.
+        await asyncio.sleep(TYPING_AFTER_S)
+        while address := await self._station.read(thinking):
+            with suppress(ChannelError):
+                await channel.typing(address, self._causes[chat])
+            if channel.traits.typing_s in (None, math.inf):
+                return
+            await asyncio.sleep(channel.traits.typing_s or 0)

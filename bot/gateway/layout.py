@@ -1,0 +1,72 @@
+"""From a message's meaning to the pages and files that carry it. No I/O."""
+
+import re
+from dataclasses import dataclass
+
+from bot.channels.protocol import Page, Traits
+from bot.channels.runs import Run, split, text_of
+from bot.channels.styling import styled
+from config.words import Text, Words, flatten, join, own, plain
+from storage.records.chat import Say
+
+MOST_PAGES = 8
+PREVIEW_CHARACTERS = 500
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    data: bytes
+
+
+def paginate(runs: list[Run], traits: Traits) -> list[list[Run]]:
+    return split(runs, traits.text_limit, traits.measure, traits.styled_runs)
+
+
+def parts(say: Say, traits: Traits, words: Words) -> list[Page | Document]:
+    """The buttons, and the words that stand in for them, go on the last page."""
+    documents, pages = _body(say, traits, words)
+    pages[-1:] = _extended(pages[-1], _footer(say, traits, words), traits)
+    if not pages:
+        return []
+    buttons = say.buttons if traits.buttons else []
+    return [*documents, *map(Page, pages[:-1]), Page(pages[-1], buttons, editable=say.decision is not None)]
+
+
+def settled(say: Say, outcome: Text, traits: Traits, words: Words) -> list[Page]:
+    """What replaces a decision's last page, followed by any of the outcome that does not fit on it."""
+    last = _body(say, traits, words)[1][-1]
+    shares_page = len(_extended(last, _footer(say, traits, words), traits)) == 1
+    return [Page(runs, editable=True) for runs in _extended(last if shares_page else [], outcome, traits)]
+
+
+def _body(say: Say, traits: Traits, words: Words) -> tuple[list[Document], list[list[Run]]]:
+    pages = paginate(styled(say.text), traits)
+    if len(pages) <= MOST_PAGES:
+        return [], pages or [[]]
+    preview = plain(text_of(pages[0])[:PREVIEW_CHARACTERS].rstrip() + "…")
+    notice = join([preview, words("gateway.as_file")], "\n\n")
+    return [Document("message.md", flatten(say.text).encode())], paginate(styled(notice), traits)
+
+
+def _extended(page: list[Run], addition: Text, traits: Traits) -> list[list[Run]]:
+    """The page with the addition if both fit; otherwise the page, untouched, and then the addition."""
+    runs = styled(addition)
+    together = paginate([*page, Run("\n\n"), *runs] if page and runs else page + runs, traits)
+    return together if len(together) <= 1 else [page] * bool(page) + paginate(runs, traits)
+
+
+def _footer(say: Say, traits: Traits, words: Words) -> Text:
+    if say.decision is None:
+        lines = (plain(button.label) + own(f": {_one_line(button.command)}") for button in say.buttons)
+        return [] if traits.buttons else join(lines)
+    if traits.buttons:
+        return words("gateway.typed_form", decision=say.decision)
+    options = [
+        own(f"{number}. ") + plain(_one_line(each.label)) for number, each in enumerate(say.buttons, 1)
+    ]
+    return join([*options, words("gateway.numbered_form", decision=say.decision)])
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"\s+", " ", text)

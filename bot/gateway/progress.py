@@ -1,0 +1,105 @@
+"""One message for each edict, kept up to date in the gaps between a chat's other messages."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+from functools import partial
+from uuid import NAMESPACE_URL, uuid5
+
+from bot.channels.protocol import BadCredentials, Moved, Page, Refused, Unavailable
+from bot.channels.runs import text_of
+from bot.channels.styling import styled
+from bot.gateway.layout import paginate
+from bot.gateway.progress_text import milestone, progress
+from bot.gateway.station import Lanes, Station, plain_if_refused
+from storage import dockets, ledger, outbox, sent
+from storage.records.chat import Chat
+from storage.sent import Sent, Shown
+from storage.store import Store, Tx
+
+log = logging.getLogger(__name__)
+
+RETRY_S = 5
+CHANNEL_GAP_S = 0.1
+"""Over all chats. Telegram and Feishu allow 30 and 50 calls a second, and most are left for other messages."""
+
+
+@dataclass(frozen=True)
+class Update:
+    address: Chat
+    page: Page
+    message: str | None
+    """The message to edit, if there is one."""
+
+
+class Reporter:
+    def __init__(self, station: Station, letters: Lanes) -> None:
+        self._station, self._letters, self._channel = station, letters, station.channel
+        self._turn_at = 0.0
+        self.lanes = Lanes(station, self._catch_up)
+
+    async def _catch_up(self, chat: Chat) -> None:
+        await self._letters.finished(chat)
+        for edict, changes in (await self._station.read(lambda s: outbox.stale_progress(s, chat))).items():
+            await self._letters.finished(chat)
+            try:
+                await self._bring_up(chat, edict, changes)
+            except Moved as moved:
+                await self._station.transact(
+                    partial(sent.move, channel=chat.channel, old=chat.id, new=moved.to)
+                )
+                self.lanes.wake(chat)
+            except (Unavailable, BadCredentials) as error:
+                await asyncio.sleep((isinstance(error, Unavailable) and error.retry_after) or RETRY_S)
+                self.lanes.wake(chat)
+
+    async def _bring_up(self, chat: Chat, edict: int, changes: int) -> None:
+        update = await self._station.read(lambda store: self._update(store, chat, edict))
+        message = await self._show(update, edict) if update else None
+
+        def record(tx: Tx) -> None:
+            outbox.progress_shown(tx, chat, edict, changes)
+            if update and message:
+                shown = Shown(address=update.address, message=message, text=text_of(update.page.runs))
+                tx.put(sent.SHOWN, sent.place(chat, edict), shown)
+                sent.remember(tx, update.address, message, Sent(chat=chat, edict=edict))
+
+        await self._station.transact(record)
+        if update:
+            await asyncio.sleep(self._channel.pace(update.address))
+
+    def _update(self, store: Store, chat: Chat, id: int) -> Update | None:
+        """None if there is nothing new to show."""
+        edict, shown = store.get(dockets.EDICTS, id), store.get(sent.SHOWN, sent.place(chat, id))
+        address, traits, words = sent.address(store, chat), self._channel.traits, self._station.words(store)
+        message = shown.message if shown and traits.edits and shown.address == address else None
+        # A closed edict's last word is its report, not a new message after it.
+        if edict is None or not (edict.open or message):
+            return None
+        if traits.edits:
+            text = progress(edict, ledger.edict_spend(store, id), time.time(), words)
+        else:
+            text = milestone(edict, words)
+        runs = paginate(styled(text), traits)[0]
+        if shown and shown.text == text_of(runs):
+            return None
+        return Update(address, Page(runs, editable=traits.edits), message)
+
+    async def _show(self, update: Update, edict: int) -> str | None:
+        if self._channel.pace(update.address):
+            self._turn_at = max(time.monotonic(), self._turn_at + CHANNEL_GAP_S)
+            await asyncio.sleep(self._turn_at - time.monotonic())
+
+        async def send(page: Page) -> str:
+            key = uuid5(NAMESPACE_URL, f"{update.address.key} {edict} {page}").hex
+            return await self._channel.send(update.address, page, key)
+
+        try:
+            if update.message is None:
+                return await plain_if_refused(send, update.page)
+            await plain_if_refused(partial(self._channel.edit, update.address, update.message), update.page)
+        except Refused as refusal:
+            # Most likely the message was deleted, by someone who would not thank us for another.
+            log.info("The progress of edict %s is not shown: %s", edict, self._station.describe(refusal))
+        return update.message

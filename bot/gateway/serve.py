@@ -1,0 +1,110 @@
+"""The whole life of a channel's process."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from bot.channels import registry
+from bot.channels.protocol import BadCredentials, Channel
+from bot.gateway.gateway import Gateway
+from bot.gateway.lease import Lease
+from bot.gateway.station import Station
+from config.settings import Settings
+from config.words import words_for
+from storage.connection import connect
+from storage.records.chat import ChannelName, Chat
+
+
+def serve(settings: Settings, channel: ChannelName, adapter: Channel | None = None) -> int:
+    """Until SIGTERM, or the end of the terminal's input. Returns 2 if a setting must be mended first.
+
+    `adapter` stands in for the channel's usual one, as a terminal with a script does for the demo.
+    """
+
+    async def until_signalled(station: Station) -> int:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        return await Service(station).run(stop)
+
+    try:
+        adapter = adapter or registry.create(settings, channel)
+    except BadCredentials as error:
+        print(error, file=sys.stderr, flush=True)
+        return 2
+    return asyncio.run(until_signalled(Station(connect(settings), settings, channel, adapter)))
+
+
+class Service:
+    """Runs a gateway for as long as this process holds the channel's lease."""
+
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._held: bool | None = None
+        self._gateway: Gateway | None = None
+        self._running: asyncio.Task[None] | None = None
+        self._changed = asyncio.Event()
+
+    async def run(self, stop: asyncio.Event) -> int:
+        station, loop = self._station, asyncio.get_running_loop()
+
+        def hand_over(callback: Callable[..., None], value: object) -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(callback, value)
+
+        lease = Lease(
+            station.store, station.name, partial(hand_over, self._claimed), partial(hand_over, self._mail)
+        )
+        lease.start()
+        stopping = asyncio.create_task(stop.wait())
+        stopping.add_done_callback(lambda _: self._changed.set())
+        try:
+            return await self._follow_lease(stop)
+        except BadCredentials as error:
+            print(station.describe(error), file=sys.stderr, flush=True)
+            return 2
+        finally:
+            stopping.cancel()
+            await self._stand_down()
+            await station.channel.close()
+            await asyncio.to_thread(lease.end)
+
+    async def _follow_lease(self, stop: asyncio.Event) -> int:
+        name, words = self._station.name, words_for(self._station.settings.language)
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            if self._running and self._running.done():
+                self._running.result()
+                return 0
+            if stop.is_set():
+                return 0
+            if self._held and self._running is None:
+                self._gateway = Gateway(self._station)
+                self._running = asyncio.create_task(self._gateway.run())
+                self._running.add_done_callback(lambda _: self._changed.set())
+            elif not self._held:
+                key = "gateway.terminal_taken" if name == "terminal" else "gateway.taken"
+                print(words.line(key, channel=name), file=sys.stderr, flush=True)
+                if name == "terminal":
+                    return 2
+                await self._stand_down()
+
+    async def _stand_down(self) -> None:
+        running, self._running, self._gateway = self._running, None, None
+        if running:
+            running.cancel()
+            await asyncio.wait([running])
+            await self._station.stop()
+
+    def _claimed(self, held: bool) -> None:
+        if held != self._held:
+            self._held = held
+            self._changed.set()
+
+    def _mail(self, chat: Chat | None) -> None:
+        if self._gateway:
+            self._gateway.mail(chat)

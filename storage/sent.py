@@ -1,0 +1,75 @@
+"""What a gateway remembers of the messages that it has sent, and of chats that have changed their id."""
+
+from storage.records.base import Record, Stored
+from storage.records.chat import Button, ChannelName, Chat, Say
+from storage.store import Reader, Table, Tx, key
+
+REMEMBERED_S = 180 * 86400
+
+
+class Sent(Stored):
+    """What a reply to a message refers to."""
+
+    chat: Chat
+    edict: int | None = None
+    buttons: list[Button] = []
+
+
+class Asking(Record):
+    address: Chat
+    message: str
+    say: Say
+
+
+class Asked(Stored):
+    """The messages of one chat that show an open decision."""
+
+    askings: list[Asking] = []
+
+
+class Shown(Stored):
+    """An edict's progress message."""
+
+    address: Chat
+    message: str
+    text: str
+
+
+ASKED = Table("asked", Asked)
+SHOWN = Table("shown", Shown)
+
+
+def remember(tx: Tx, address: Chat, message: str, sent: Sent) -> None:
+    tx.set(key("sent", address.channel, address.id, message), sent.model_dump_json().encode(), REMEMBERED_S)
+
+
+def recall(reader: Reader, address: Chat, message: str | None) -> Sent | None:
+    raw = reader.read(key("sent", address.channel, address.id, message)) if message else None
+    return None if raw is None else Sent.model_validate_json(raw)
+
+
+def place(chat: Chat, number: int) -> str:
+    """The id of a decision in `ASKED`, or of an edict in `SHOWN`."""
+    return f"{number}:{chat.key}"
+
+
+def move(tx: Tx, channel: ChannelName, old: str, new: str) -> None:
+    """The court goes on knowing the chat by its first id, so none of its records need change."""
+    first = origin(tx, Chat(channel=channel, id=old)).id
+    tx.set(key("address", channel, first), new.encode())
+    tx.set(key("origin", channel, new), first.encode())
+
+
+def address(reader: Reader, chat: Chat) -> Chat:
+    """Where the platform now has the chat."""
+    return _renamed(reader, "address", chat)
+
+
+def origin(reader: Reader, address: Chat) -> Chat:
+    """The chat as the court knows it."""
+    return _renamed(reader, "origin", address)
+
+
+def _renamed(reader: Reader, direction: str, chat: Chat) -> Chat:
+    id = reader.read(key(direction, chat.channel, chat.id))
+    return chat if id is None else chat.model_copy(update={"id": id.decode()})
