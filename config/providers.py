@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Literal
 
-from config.settings import Section
+from config.settings import Price, Section
 
 
 class Provider(Section):
@@ -14,6 +14,7 @@ class Provider(Section):
     model: str | None = None
     """None where the default models apply."""
     triage_model: str | None = None
+    prices: dict[str, Price] = {}
 
 
 def providers() -> dict[str, Provider]:

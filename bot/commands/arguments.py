@@ -9,6 +9,8 @@ _WORD = re.compile(r"\s*(\S+)")
 _GAP = re.compile(r"[^\S\n]*\n?")
 # A number may run straight into Chinese, but "3rd" and "3.5" are not the number 3.
 _NUMBER = re.compile(r"\s*[#＃]?\s*(\d{1,15})(?:[,，、:：]|[.。](?!\d)|(?![!-~]))")
+# "1,000" is a thousand and "1,5" is one and a half; no budget has three decimals.
+_AMOUNT = re.compile(r"\$?(\d{1,3}(?:,\d{3})+|\d{1,12}|)(?:\.(\d{1,6})|,(\d{1,2}))?(?:\$|usd|美元|美金)?")
 
 
 def fold(word: str) -> str:
@@ -20,6 +22,12 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     by_folded = {fold(choice): choice for choice in choices}
     matches = get_close_matches(fold(word[:200]), by_folded, n=1, cutoff=cutoff)
     return by_folded[matches[0]] if matches else None
+
+
+def amount_in(text: str) -> float:
+    """The number in `30`, `$2.50` or `1,000 美元`; 0 if the text is no amount."""
+    found = _AMOUNT.fullmatch(fold(re.sub(r"(?<!\d)\s+|\s+(?!\d)", "", text)))
+    return float(f"0{found[1].replace(',', '')}.{found[2] or found[3] or 0}") if found else 0
 
 
 def after_gap(text: str) -> str:

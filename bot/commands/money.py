@@ -1,8 +1,6 @@
 """What has been spent, and what may be."""
 
-import re
-
-from bot.commands.arguments import fold, nearest
+from bot.commands.arguments import amount_in, fold, nearest
 from bot.commands.call import Call, Refusal
 from bot.commands.overview import clip, paragraphs, section
 from bot.commands.registry import command
@@ -23,8 +21,6 @@ _SYNONYMS = {
     "每天": "daily",
     "每月": "monthly",
 }
-# "1,000" is a thousand and "1,5" is one and a half; no budget has three decimals.
-_AMOUNT = re.compile(r"\$?(\d{1,3}(?:,\d{3})+|\d{1,12}|)(?:\.(\d{1,6})|,(\d{1,2}))?(?:\$|usd|美元|美金)?")
 
 
 @command()
@@ -121,8 +117,7 @@ def _amount(call: Call, name: str) -> float:
         back = Button(label=call.words.line("commands.default"), command=f"/budget {name} default")
         ask = call.words("budget_command.how_much", name=name, value=_shown(name, present))
         raise Refusal(ask, buttons=[*buttons, back])
-    found = _AMOUNT.fullmatch(fold(re.sub(r"(?<!\d)\s+|\s+(?!\d)", "", call.arguments.rest)))
-    amount = float(f"0{found[1].replace(',', '')}.{found[2] or found[3] or 0}") if found else 0
+    amount = amount_in(call.arguments.rest)
     if name.endswith("_tokens"):
         amount = round(amount)
     if amount <= 0:
