@@ -17,7 +17,7 @@ OWN_PACKAGES = ("__main__", "bot", "pipeline", "storage", "config")
 
 # Group 1 is the context that is kept.
 SHAPES = [
-    re.compile(shape)
+    re.compile(shape, re.ASCII)
     for shape in (
         r"()(?<![\w-])sk-[\w-]{16,}",
         r"()(?<!\d)\d{6,12}(?::|%3A)[\w-]{30,}",

@@ -16,13 +16,7 @@ RETRY_S = 0.1
 SOCKET_TIMEOUT_S = 30
 OLDEST_SERVER = (6, 2)
 
-OUTAGES = (
-    redis.ConnectionError,
-    redis.TimeoutError,
-    redis.ReadOnlyError,
-    redis.OutOfMemoryError,
-)
-"""What a store that is away or full raises. The work that met one is not at fault."""
+OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.OutOfMemoryError)
 
 
 def connect(settings: Settings, patience_s: float = 30) -> Store:
@@ -58,8 +52,11 @@ def opened(settings: Settings, server: Server | None = None) -> Iterator[Store]:
 
 
 def is_outage(error: BaseException) -> bool:
-    # A server that cannot write to its disk says MISCONF, for which the client has no class.
-    return isinstance(error, OUTAGES) or (isinstance(error, redis.ResponseError) and "MISCONF" in str(error))
+    """Whether the store was away, full or busy. The work that met this error is not at fault."""
+    unclassed = isinstance(error, redis.ResponseError) and any(
+        sign in str(error) for sign in ("MISCONF", "BUSY ", "OOM ")
+    )
+    return unclassed or isinstance(error, OUTAGES) or bool(error.__cause__ and is_outage(error.__cause__))
 
 
 def risks(store: Store) -> list[str]:

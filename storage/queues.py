@@ -104,8 +104,14 @@ def placed(reader: Reader) -> set[str]:
     return {id.decode() for id in cast(list[bytes], reader.redis.hkeys(PLACES))}
 
 
-def delete_dead_jobs(store: Store) -> None:
-    """Delete the RQ jobs that belong to no step. A job and its place are written together."""
+def delete_leftovers(store: Store) -> None:
+    """Delete the RQ jobs that belong to no step, and the names of workers that were killed."""
+    from rq import Queue
+    from rq.worker_registration import clean_worker_registry
+
+    for name in store.redis.scan_iter(f"rq:workers:{NAMESPACE}*", count=5000):
+        clean_worker_registry(Queue(name.decode().removeprefix("rq:workers:"), connection=store.redis))
+    # In this order: a job and its place are written together, so a new job is never taken for dead.
     jobs = {name.decode() for name in store.redis.scan_iter(f"{JOB_PREFIX}*", count=5000)}
     live = {json.loads(raw)["job_key"] for raw in cast(list[bytes], store.redis.hvals(PLACES))}
     if dead := jobs - live:

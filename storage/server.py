@@ -2,11 +2,13 @@
 
 import fcntl
 import os
+import re
 import secrets
+import signal
 import stat
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from importlib.util import find_spec
@@ -23,17 +25,17 @@ SOCKET_PATH_BYTES = 100
 START_S = 30
 STOP_S = 10
 EMPTY_SNAPSHOT_BYTES = 200
+COMPLAINT = re.compile(r"(?:\d # |^(?=[A-Z]))(.+)")
+DAMAGE = re.compile(r"(?i)\bAOF\b|\bRDB\b|append.only file|append log file|manifest")
 
 
 class Server:
-    def __init__(self, home: Path, before_exec: Callable[[], None] | None = None) -> None:
-        """`before_exec` runs in the server's process, if this one comes to start it."""
+    def __init__(self, home: Path) -> None:
         self.folder = home.resolve() / "store"
         self._data = self.folder / "data"
         self._log = self.folder / "server.log"
         self._lock = self.folder / "server.lock"
         self._password = self.folder / "password"
-        self._before_exec = before_exec
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -92,6 +94,14 @@ class Server:
                     ) from error
             time.sleep(0.005)
 
+    def last_complaint(self) -> str:
+        """The last error in the server's log, if there is one."""
+        with suppress(OSError):
+            for line in reversed(self._log.read_text(errors="replace").splitlines()):
+                if (found := COMPLAINT.search(line)) and not re.search("WARNING|Exiting", found[1]):
+                    return found[1]
+        return ""
+
     def _launch(self, lock: BinaryIO) -> None:
         self._refuse_data_without_manifest()
         if not self._password.exists():
@@ -110,7 +120,7 @@ class Server:
             "save": "",
             "locale-collate": "C",
         }
-        with self._log.open("wb") as log:
+        with self._log.open("wb") as log, _deaf_to_interrupts():
             # The server keeps the lock: a second one on the same folder would take over its socket and files.
             # Its options come on stdin, since a command line would show the password to everyone.
             self._process = subprocess.Popen(
@@ -121,8 +131,6 @@ class Server:
                 stdout=log,
                 stderr=log,
                 pass_fds=[lock.fileno()],
-                process_group=0,
-                preexec_fn=self._before_exec,
             )
         assert self._process.stdin
         with self._process.stdin as config:
@@ -162,12 +170,8 @@ class Server:
     def _failure(self) -> str:
         if self._process:
             self._process.wait()
-        log = self._log.read_text(errors="replace")
-        complaints = [line.split(" # ", 1)[1] for line in log.splitlines() if " # " in line]
-        cause = next((line for line in reversed(complaints) if "WARNING" not in line), log.strip()[-300:])
-        if any(
-            sign in log for sign in ("Bad file format", "MANIFEST", "manifest", "RDB base", "RDB preamble")
-        ) or ("append only file" in cause or "AOF" in cause or "append log file" in cause):
+        cause = self.last_complaint()
+        if DAMAGE.search(cause):
             return self._damaged(cause.split(": make a backup")[0].rstrip(". "))
         return f"The store did not start: {cause or 'is the disk full?'} See {self._log}."
 
@@ -183,6 +187,16 @@ class Server:
             yield
         except OSError as error:
             raise StoreError(f"The store in {self.folder} cannot be used: {error}.") from error
+
+
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """A process started meanwhile ignores Ctrl-C, so that the store outlasts those who are still writing."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _binary() -> Path:

@@ -23,6 +23,12 @@ class Claim:
     """How many attempts since the step was armed have lost their worker."""
 
 
+def edict_of(step: Step) -> int | None:
+    """None for a step of a desk or of the court."""
+    number = step.docket.removeprefix("e")
+    return int(number) if number.isdigit() else None
+
+
 def arm(tx: Tx, step: Step) -> Step:
     """Have the step run, or run again. Returns it with its new epoch; an earlier attempt is fenced."""
     armed = _advance(tx, step)
@@ -40,12 +46,11 @@ def park(tx: Tx, id: str) -> None:
 
 
 def drop(tx: Tx, id: str) -> None:
-    if step := tx.get(STEPS, id):
+    if tx.read(STEPS.key(id)) is not None:
         tx.delete(STEPS, id)
         tx.write(lambda pipe: pipe.srem(PARKED, id).srem(ABANDONED, id))
         queues.remove(tx, id)
-        if step.needs_slot:
-            queues.fill_slots(tx)
+        queues.fill_slots(tx)
 
 
 def rerank(tx: Tx, id: str, rank: int) -> None:
@@ -77,6 +82,15 @@ def revive(tx: Tx, id: str, epoch: int, *, died: bool) -> None:
     """Run again an attempt that was cut off, unless the step has moved on. `died` counts against the step."""
     if step := _at_epoch(tx, id, epoch):
         queues.resume(tx, _advance(tx, step), died)
+    elif tx.read(STEPS.key(id)) is None:
+        queues.remove(tx, id)
+        queues.fill_slots(tx)
+
+
+def push_again(tx: Tx, id: str) -> None:
+    """Queue once more a step whose job was lost between the queue and the claim."""
+    if step := tx.get(STEPS, id):
+        queues.push_again(tx, step)
 
 
 def abandon(tx: Tx, id: str) -> None:

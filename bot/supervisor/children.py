@@ -1,0 +1,105 @@
+"""Child processes, which never outlive the supervisor."""
+
+import ctypes
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
+
+from config import logs
+from config.loading import secrets
+from config.settings import Settings
+
+Life = Callable[[], int]
+"""What a child does, returning its exit code."""
+
+# macOS aborts a forked child that uses its system frameworks, as any HTTP call does.
+FORKS = sys.platform == "linux"
+PR_SET_PDEATHSIG = 1
+STOP_S = 2
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Nursery:
+    settings: Settings
+    screen: bool
+    """Whether the log is shown as well as filed."""
+
+    def start_log(self) -> None:
+        logs.start(self.settings.home, secrets(self.settings), screen=self.screen)
+
+    def start(self, name: str, life: Life, *, keyboard: bool = False) -> BaseProcess:
+        """Only the child with the `keyboard` reads stdin and hears Ctrl-C. Any other `life` must pickle."""
+        kind = (
+            multiprocessing.get_context("fork") if FORKS or keyboard else multiprocessing.get_context("spawn")
+        )
+        process = kind.Process(target=self._live, args=(life, os.getpid(), keyboard), name=name)
+        process.start()
+        return process
+
+    def _live(self, life: Life, parent: int, keyboard: bool) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.default_int_handler if keyboard else lambda *_: None)
+        _die_with(parent)
+        if keyboard:
+            # multiprocessing has swapped sys.stdin for the null device, but left the descriptor open.
+            sys.stdin = open(0, encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+        if not FORKS:
+            self.start_log()
+        try:
+            code = life()
+        except KeyboardInterrupt:
+            code = 0
+        except Exception as error:
+            log.exception("The process crashed")
+            if keyboard:
+                print(logs.redact(f"{error}\nSee {logs.log_file(self.settings.home)}."), file=sys.stderr)
+            code = 1
+        sys.exit(code)
+
+
+def stop(processes: Sequence[BaseProcess]) -> None:
+    """Ask the processes to end, then end those that have not, with everything that they started."""
+    import psutil
+
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + STOP_S
+    for process in processes:
+        process.join(max(0, deadline - time.monotonic()))
+    descendants: list[psutil.Process] = []
+    for process in processes:
+        if process.is_alive():
+            with suppress(psutil.Error):
+                descendants += psutil.Process(process.pid).children(recursive=True)
+            process.kill()
+            process.join()
+    # SIGTERM first, on which git removes its lock files.
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for descendant in descendants:
+            with suppress(psutil.Error):
+                end(descendant)
+        _, descendants = psutil.wait_procs(descendants, timeout=0.5)
+
+
+def _die_with(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() == parent:
+            return
+    threading.Thread(target=watch, name="parent", daemon=True).start()

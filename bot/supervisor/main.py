@@ -1,0 +1,170 @@
+"""The supervisor's life. It has one thread, so that it can fork."""
+
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from multiprocessing.process import BaseProcess
+from typing import TYPE_CHECKING
+
+from redis import RedisError
+
+from bot.gateway import pairing
+from bot.supervisor import children, services
+from bot.supervisor.children import Nursery
+from bot.supervisor.services import MISCONFIGURED, Service
+from bot.supervisor.tenure import tenure
+from config.logs import redact
+from config.roles import AgentId
+from config.settings import Settings
+from storage.connection import connect, opened, risks
+from storage.records.chat import ChannelName
+from storage.server import Server
+from storage.store import StoreError
+
+if TYPE_CHECKING:
+    from bot.supervisor.rounds import Rounds
+
+OUTAGE_PAUSE_S = 0.1
+STORE_RESTART_S = 1
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    settings: Settings,
+    channels: list[ChannelName],
+    *,
+    gateway: bool = True,
+    agents: list[AgentId] | None = None,
+    foreground: Callable[[], int] | None = None,
+) -> int:
+    """Run until SIGTERM or SIGINT, and return the exit code. A fault that prevents a start is printed.
+
+    `foreground` runs in a child that keeps stdin, and its exit ends the run with its code. Without
+    `gateway` only workers run, for `agents` if any are named.
+    """
+    if not gateway and not settings.redis.url:
+        print("A worker host needs the gateway's Redis. Set [redis] url on both machines.", file=sys.stderr)
+        return MISCONFIGURED
+    supervisor = Supervisor(Nursery(settings, screen=foreground is None))
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        # Under nohup a hang-up stays ignored.
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, supervisor.request_stop)
+    try:
+        with tenure(settings):
+            supervisor.nursery.start_log()
+            with opened(settings, supervisor.server) as store:
+                for risk in risks(store) if settings.redis.url else []:
+                    log.warning(risk)
+                if gateway and (line := pairing.announcement(store, settings)):
+                    print(line, flush=True)
+                return supervisor.supervise(channels, gateway, agents, foreground)
+    except (StoreError, RedisError, OSError) as error:
+        print(redact(str(error)), file=sys.stderr)
+        return 1
+
+
+class Supervisor:
+    def __init__(self, nursery: Nursery) -> None:
+        self.nursery = nursery
+        self.server = None if nursery.settings.redis.url else Server(nursery.settings.home)
+        self._stopping = False
+        self._channels: list[Service] = []
+        self._services: list[Service] = []
+        self._foreground: BaseProcess | None = None
+        self._trouble = ""
+        self._store_restart_at = 0.0
+
+    def request_stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def supervise(
+        self,
+        channels: list[ChannelName],
+        gateway: bool,
+        agents: list[AgentId] | None,
+        foreground: Callable[[], int] | None,
+    ) -> int:
+        settings = self.nursery.settings
+        with ExitStack() as stack:
+            stack.callback(lambda: children.stop(self._processes()))
+            self._channels = [services.channel(self.nursery, name) for name in channels]
+            board = [services.board(self.nursery)] if gateway and settings.board else []
+            self._services = self._channels + board
+            if foreground:
+                self._foreground = self.nursery.start("terminal", foreground, keyboard=True)
+
+            # Only now, so that the channels neither wait for these imports nor carry them.
+            from bot.supervisor.pool import Pool, warm
+            from bot.supervisor.rounds import Rounds
+            from pipeline.hosts import ACTORS, Host
+
+            if children.FORKS:
+                warm()
+            # With no patience: it is this process that has to bring the store back.
+            host = Host(connect(settings, patience_s=0), settings, gateway, agents or ACTORS)
+            pool = Pool(host, self.nursery.start)
+            rounds = Rounds(host, pool)
+            stack.callback(rounds.hand_back)
+            stack.callback(lambda: children.stop(self._processes() + pool.processes))
+            log.info("Sansheng is running in %s", settings.home)
+            while (code := self._exit_code()) is None:
+                self._round(rounds)
+            log.info("Stopping")
+            return code
+
+    def _processes(self) -> list[BaseProcess]:
+        return [service.process for service in self._services] + (
+            [self._foreground] if self._foreground else []
+        )
+
+    def _exit_code(self) -> int | None:
+        if self._stopping:
+            return 0
+        if self._foreground:
+            code = self._foreground.exitcode
+            return code if code is None or code >= 0 else 128 - code
+        if self._channels and all(channel.given_up for channel in self._channels):
+            return MISCONFIGURED
+        return None
+
+    def _round(self, rounds: "Rounds") -> None:
+        try:
+            for service in self._services:
+                service.tend()
+            rounds.go()
+        except (RedisError, OSError) as error:
+            rounds.interrupt()
+            if not self._trouble:
+                self._complain(f"Work waits for the store: {error}")
+            self._restart_store()
+            time.sleep(OUTAGE_PAUSE_S)
+        else:
+            if self._trouble:
+                log.info("The store answers again")
+            self._trouble = ""
+
+    def _restart_store(self) -> None:
+        if (
+            not self.server
+            or self._stopping
+            or self.server.alive
+            or time.monotonic() < self._store_restart_at
+        ):
+            return
+        self._store_restart_at = time.monotonic() + STORE_RESTART_S
+        if cause := self.server.last_complaint():
+            self._complain(f"The store ended: {cause}")
+        try:
+            self.server.start()
+        except StoreError as error:
+            self._complain(str(error))
+
+    def _complain(self, trouble: str) -> None:
+        if trouble != self._trouble:
+            log.error(trouble)
+        self._trouble = trouble

@@ -1,0 +1,65 @@
+"""The processes that should always be there: one for each channel, and the board."""
+
+import logging
+import time
+from functools import partial
+from multiprocessing.process import BaseProcess
+
+from bot.supervisor.children import Life, Nursery
+from config.settings import Settings
+from storage.records.chat import ChannelName
+
+MISCONFIGURED = 2
+FIRST_DELAY_S = 0.2
+LONGEST_DELAY_S = 30
+STEADY_S = 30
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, nursery: Nursery, name: str, life: Life) -> None:
+        self._start = partial(nursery.start, name, life)
+        self._delay_s = FIRST_DELAY_S
+        self._started_at = time.monotonic()
+        self._restart_at: float | None = None
+        self.process: BaseProcess = self._start()
+
+    @property
+    def given_up(self) -> bool:
+        """Its settings are wrong, and it has said so. Starting it again would mend nothing."""
+        return self.process.exitcode == MISCONFIGURED
+
+    def tend(self) -> None:
+        code, now = self.process.exitcode, time.monotonic()
+        if code in (None, MISCONFIGURED):
+            return
+        if self._restart_at is None:
+            # Only a process that keeps failing by itself is made to wait longer each time.
+            if (code or 0) < 0 or now - self._started_at > STEADY_S:
+                self._delay_s = FIRST_DELAY_S
+            log.warning("%s ended (%s); starting it again in %.1f s", self.process.name, code, self._delay_s)
+            self._restart_at = now + self._delay_s
+            self._delay_s = min(2 * self._delay_s, LONGEST_DELAY_S)
+        elif now >= self._restart_at:
+            self.process, self._started_at, self._restart_at = self._start(), now, None
+
+
+def channel(nursery: Nursery, name: ChannelName) -> Service:
+    return Service(nursery, name, partial(_serve_channel, nursery.settings, name))
+
+
+def board(nursery: Nursery) -> Service:
+    return Service(nursery, "board", partial(_serve_board, nursery.settings))
+
+
+def _serve_channel(settings: Settings, name: ChannelName) -> int:
+    from bot.gateway.serve import serve
+
+    return serve(settings, name)
+
+
+def _serve_board(settings: Settings) -> int:
+    from bot.board.server import serve
+
+    return serve(settings)
