@@ -80,6 +80,7 @@ def admit(turn: EdictTurn) -> None:
 
 def prepared(turn: EdictTurn, tree: Snapshot) -> None:
     edict = turn.edict
+    edict.attachments += edict.late_files
     edict.head, edict.late_files = tree, []
     if edict.start is not None:
         turn.assign("zhongshu", tasks.Draft(note=planning.AMENDED))

@@ -151,13 +151,13 @@ def amend(turn: EdictTurn, order: ev.Amend) -> None:
     edict = turn.edict
     drop_proposed_cancel(turn, "emperor", "amended")
     edict.instructions.append(order.text)
-    edict.attachments += order.files
     turn.log("emperor", "amend", order.text)
     turn.lift("paused", "emperor")
     turn.lift("cancelling", "emperor")
     turn.say("order.amended")
     if edict.start is None:
         edict.mode, edict.versions = "full", []
+        edict.attachments += order.files
         for duty in edict.duties.values():
             if not duty.waiting:
                 turn.run_again(duty)

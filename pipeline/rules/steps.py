@@ -24,7 +24,9 @@ from storage.records.docket import Court, Desk, Docket, Duty
 from storage.records.edict import Edict
 from storage.records.step import Step
 
+# A step ends itself on time. These only bound one that has hung.
 GRACE_S = 60
+LOOKUP_EXTENSIONS = 4
 
 
 def step_for(docket: Docket, duty: Duty, settings: Settings) -> Step:
@@ -42,7 +44,7 @@ def step_for(docket: Docket, duty: Duty, settings: Settings) -> Step:
     elif isinstance(task, tasks.Work):
         limit_s = max(limits.work_max_s, settings.timeout_of(duty.agent)) + limits.command_s + WORK_TIMEOUT_S
     else:
-        limit_s = settings.timeout_of(duty.agent) + limits.command_s
+        limit_s = settings.timeout_of(duty.agent) * LOOKUP_EXTENSIONS + limits.command_s
     return Step(
         id=duty.id,
         docket=docket.key,

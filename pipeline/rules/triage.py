@@ -199,3 +199,8 @@ def probed(turn: Turn[Desk], duty: Duty) -> None:
     turn.say_once("taizi", "trouble.taizi", why=duty.error)
     turn.effects.append(Found(duty.task.remark))
     _next(turn)
+
+
+def refuse(turn: Turn[Desk], remark: Remark, most: int) -> None:
+    """Too many edicts are open. The order is kept, one tap away."""
+    _reply(turn, remark, Say(text=turn.words("refusal.too_many", most=most)))

@@ -1,0 +1,328 @@
+"""Load a docket, apply a rule, and write all that follows, inside the caller's transaction."""
+
+import re
+import time
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from config.roles import Ministry
+from config.settings import Settings
+from config.words import Text, words_for
+from pipeline import commit
+from pipeline.rules import events as ev
+from pipeline.rules import intake, orders, rulings, triage
+from pipeline.rules import steps as step_rules
+from pipeline.rules.plans import title_from
+from pipeline.rules.states import IllegalMove
+from pipeline.rules.turn import Cost, EdictTurn, Effect, Enact, Found, Memo, Post, Remind, Steer, Tally, Turn
+from storage import audit, dockets, ledger, memory, outbox, preferences, roster, steps
+from storage.records.chat import Button, Chat, Decision, File, Person, Remark, Say
+from storage.records.docket import Court, Desk, Docket, Duty, HoldReason
+from storage.records.edict import Edict
+from storage.records.forms import EdictForm
+from storage.records.report import AuditEntry
+from storage.records.step import Step
+from storage.store import Reader, Tx, key
+
+T = TypeVar("T")
+
+AWAIT_TEXT_S = 24 * 3600
+
+
+def awaits(reader: Reader, chat: Chat, person: Person) -> tuple[int, int] | None:
+    """The open decision, and its option, for which this person's next message is the text."""
+    raw = reader.read(_awaiting(chat, person))
+    if raw is None:
+        return None
+    id, option = map(int, raw.split())
+    decision = reader.get(dockets.DECISIONS, id)
+    return (id, option) if decision and decision.outcome is None else None
+
+
+def _awaiting(chat: Chat, person: Person) -> str:
+    return key("awaiting", chat.key, person.key)
+
+
+def held_for(reader: Reader, reason: HoldReason) -> list[str]:
+    """The dockets held for credentials or for a budget, each of which has asked about it."""
+    return [
+        docket for each in dockets.open_decisions(reader) if each.kind == reason for docket in each.dockets
+    ]
+
+
+class Engine:
+    """Lives for one attempt at a transaction. It checks people's rights, and answers them through the outbox."""
+
+    def __init__(self, tx: Tx, settings: Settings, now: float | None = None) -> None:
+        self.tx = tx
+        self.settings = preferences.in_force(tx, settings)
+        self.words = words_for(self.settings.language)
+        self.now = time.time() if now is None else now
+
+    # For people.
+
+    def hear(self, remark: Remark) -> None:
+        """Anything said that is no command."""
+        self._note_emperor(remark)
+        if remark.text.strip() and (awaited := awaits(self.tx, remark.chat, remark.sender)):
+            self.decide(*awaited, remark.text, remark.sender, remark.chat, self._with_tray(remark).files)
+        elif triage.means_stop(remark.text) and not remark.files and (running := self._running_for(remark)):
+            for id in running:
+                self.order(id, ev.Pause(), remark.sender, remark.chat)
+        else:
+            self._at_desk(remark.chat, lambda turn: triage.hear(turn, remark))
+
+    def decree(self, remark: Remark, ministry: Ministry | None = None, project: str | None = None) -> None:
+        """Open an edict with no triage call; with a ministry, a direct order."""
+        self._note_emperor(remark)
+        self._found(self._with_tray(remark), None, ministry, project)
+
+    def promote(self, chat: Chat, person: Person, number: int) -> None:
+        self._at_desk(chat, lambda turn: triage.promote(turn, person, number))
+
+    def order(self, id: int, order: ev.Order, by: Person, chat: Chat) -> None:
+        if edict := self._governed(id, by, chat):
+            self._apply(edict, lambda turn: orders.obey(cast(EdictTurn, turn), order), chat, by)
+
+    def decide(
+        self, id: int, number: int, text: str, by: Person, chat: Chat, files: list[File] | None = None
+    ) -> None:
+        """Answer a decision with its option `number`, counted from 1. The first valid answer wins."""
+        decision = self.tx.get(dockets.DECISIONS, id)
+        if decision is None:
+            self._tell(chat, self.words("refusal.no_decision", id=id))
+        elif not by.may_govern(decision.owner):
+            self._log(decision.edict, by, "decision_refused", f"decision {id} is not theirs")
+            self._tell(chat, self.words("refusal.not_yours"))
+        elif decision.outcome is not None:
+            self._tell(chat, self.words("decision.closed", id=id, outcome=decision.outcome), decision.edict)
+        elif not 1 <= number <= len(decision.options):
+            self._tell(
+                chat, self.words("refusal.no_option", id=id, count=len(decision.options)), decision.edict
+            )
+        elif decision.options[number - 1].wants_text and not text.strip():
+            self._await_text(decision, number, by, chat)
+        else:
+            self._rule(decision, rulings.Ruling(decision.options[number - 1], text, files or []), by, chat)
+
+    def reask(self, decision: Decision, chat: Chat | None = None) -> None:
+        commit.ask(self.tx, decision, chat or decision.chat, self.words("decision.reminder"))
+
+    # For workers. Each raises `Fenced` unless the step is still the caller's.
+
+    def begin(self, step: Step) -> tuple[Docket, Duty, Court]:
+        court = dockets.court(self.tx)
+        if step.needs_slot and not court.is_tripped(step.actor):
+            self.report(step, ev.Started())
+        docket = self._docket_of(step)
+        return docket, docket.duties[step.id], court
+
+    def report(self, step: Step, event: ev.Interim) -> str | None:
+        """Returns the reason if the rules refuse."""
+        return self._apply(
+            self._docket_of(step), lambda turn: step_rules.report(turn, turn.docket.duties[step.id], event)
+        )
+
+    def finish(self, step: Step, ending: ev.Ending) -> None:
+        def end(ending: ev.Ending) -> bool | None:
+            def rule(turn: Turn[Docket]) -> bool:
+                step_rules.finish(turn, turn.docket.duties[step.id], ending)
+                return True
+
+            return self._apply(self._docket_of(step), rule)
+
+        if not end(ending):
+            end(ev.Failed("broken", self.words.line("refusal.illegal_move")))
+
+    def tick(self, docket_key: str) -> None:
+        if docket := dockets.load(self.tx, docket_key):
+            self._apply(docket, step_rules.tick)
+
+    def wake(self, docket_key: str, reason: HoldReason) -> None:
+        if docket := dockets.load(self.tx, docket_key):
+            self._apply(docket, lambda turn: turn.lift(reason))
+
+    # The one way in which a docket changes.
+
+    def _apply(
+        self,
+        docket: Docket,
+        rule: Callable[[Turn[Docket]], T],
+        asked_in: Chat | None = None,
+        by: Person | None = None,
+    ) -> T | None:
+        """Returns None, and changes nothing, if the rule attempts an illegal move."""
+        court = dockets.court(self.tx)
+        turn = self._turn(docket.model_copy(deep=True), court)
+        try:
+            result = rule(turn)
+        except IllegalMove as move:
+            refused = EdictTurn(cast(Edict, docket), court, self.settings, self.words, self.now)
+            refused.log(move.agent, "state_rejected", move.why, move.origin.value, move.target.value)
+            if asked_in:
+                refused.say("refusal.illegal_move")
+            turn, result = refused, None
+        # Messages go first, so that a veto comes before the question that it raises.
+        later = [effect for effect in turn.effects if not self._record(effect, turn, asked_in, by)]
+        if turn.docket != docket:
+            commit.write(self.tx, turn, docket, turn.docket)
+        if turn.court != court and turn.court is not turn.docket:
+            commit.write(self.tx, turn, court, turn.court)
+        for effect in later:
+            self._follow(effect)
+        return result
+
+    def _turn(self, docket: Docket, court: Court) -> Turn[Docket]:
+        court = docket if isinstance(docket, Court) else court.model_copy(deep=True)
+        if not isinstance(docket, Edict):
+            return Turn(docket, court, self.settings, self.words, self.now)
+        spend = ledger.edict_spend(self.tx, docket.id)
+        cost = Cost(spend.usd, spend.unpriced_tokens)
+        return EdictTurn(docket, court, self.settings, self.words, self.now, cost=cost)
+
+    def _record(self, effect: Effect, turn: Turn[Docket], asked_in: Chat | None, by: Person | None) -> bool:
+        """Write an effect that touches no other docket. False if it is not of that kind."""
+        match effect:
+            case AuditEntry():
+                guest = by is not None and by.role == "guest" and effect.agent == "emperor"
+                audit.append(self.tx, effect.model_copy(update={"agent": "guest"}) if guest else effect)
+            case Post(chat, body, edict):
+                for each in dict.fromkeys([asked_in or chat, chat]):
+                    outbox.post(self.tx, each, body, edict)
+            case Tally(agent, what):
+                dockets.tally(self.tx, agent, what)
+            case Enact(change):
+                roster.apply(self.tx, change, turn.edict_id, self.now)
+            case Memo(text):
+                if isinstance(turn, EdictTurn) and turn.edict.sender.role == "emperor":
+                    memory.add_memo(self.tx, turn.edict.id, text)
+            case _:
+                return False
+        return True
+
+    def _follow(self, effect: Effect) -> None:
+        match effect:
+            case Found(remark, form):
+                self._found(remark, form)
+            case Remind(id) if decision := self.tx.get(dockets.DECISIONS, id):
+                self.reask(decision)
+            case Steer(id, order, remark) if edict := self._governed(id, remark.sender, remark.chat):
+                if isinstance(order, ev.Amend) and not edict.open:
+                    self._found(
+                        remark, EdictForm(title=title_from(remark.text), summary=order.gist, follows=id)
+                    )
+                else:
+                    self.order(id, order, remark.sender, remark.chat)
+
+    def _docket_of(self, step: Step) -> Docket:
+        steps.fence(self.tx, step)
+        docket = dockets.load(self.tx, step.docket)
+        assert docket is not None
+        return docket
+
+    def _at_desk(self, chat: Chat, rule: Callable[[Turn[Desk]], T]) -> T | None:
+        return self._apply(dockets.desk(self.tx, chat), lambda turn: rule(cast(Turn[Desk], turn)))
+
+    def _with_tray(self, remark: Remark) -> Remark:
+        return self._at_desk(remark.chat, lambda turn: triage.with_tray(turn, remark)) or remark
+
+    def _found(
+        self,
+        remark: Remark,
+        form: EdictForm | None,
+        ministry: Ministry | None = None,
+        project: str | None = None,
+    ) -> None:
+        sender, limits = remark.sender, self.settings.limits
+        guest = sender.role == "guest"
+        most = limits.guest_open_edicts if guest else limits.open_edicts
+        if dockets.open_count(self.tx, sender.key if guest else None) >= most:
+            self._log(None, sender, "edict_refused", f"{most} edicts are open")
+            self._at_desk(remark.chat, lambda turn: triage.refuse(turn, remark, most))
+            return
+        earlier = self.tx.get(dockets.EDICTS, form.follows) if form and form.follows else None
+        if earlier and not (earlier.head and sender.may_govern(earlier.sender)):
+            earlier = None
+        project = (
+            earlier.project if earlier else project or (form and form.project) or self._project_for(remark)
+        )
+        id = self.tx.next_id("edict")
+        edict = Edict(
+            key=dockets.edict_key(id),
+            id=id,
+            chat=remark.chat,
+            sender=sender,
+            created_at=self.now,
+            title=title_from(form.title, 120) if form else title_from(remark.text),
+            summary=form.summary if form else "",
+            priority=form.priority if form else "P2",
+            request=remark.text,
+            attachments=remark.files,
+            project=None if guest else project,
+            follows=earlier.id if earlier else None,
+        )
+        dockets.mark_open(self.tx, edict)
+        self._apply(edict, lambda turn: intake.open_edict(cast(EdictTurn, turn), form, ministry))
+        self._at_desk(remark.chat, lambda turn: triage.founded(turn, remark, id, edict.title))
+
+    def _project_for(self, remark: Remark) -> str | None:
+        """The project that the order opens with ("in shop, …"), or else the chat's default."""
+        for name in self.settings.projects:
+            if re.match(rf"\s*(in\s+|在\s*){re.escape(name)}(?![A-Za-z0-9_-])", remark.text, re.IGNORECASE):
+                return name
+        default = preferences.load(self.tx).default_projects.get(remark.chat.key)
+        return default if default in self.settings.projects else None
+
+    def _running_for(self, remark: Remark) -> list[int]:
+        ids = [remark.about] if remark.about else dockets.desk(self.tx, remark.chat).recent_edicts
+        edicts = self.tx.many(dockets.EDICTS, ids)
+        return [
+            e.id for e in edicts if e.open and "paused" not in e.holds and remark.sender.may_govern(e.sender)
+        ]
+
+    def _governed(self, id: int, by: Person, chat: Chat) -> Edict | None:
+        edict = self.tx.get(dockets.EDICTS, id)
+        if edict and by.may_govern(edict.sender):
+            return edict
+        if edict:
+            self._log(id, by, "order_refused", "the edict is not theirs")
+        self._tell(chat, self.words("refusal.no_edict", id=id))
+        return None
+
+    def _await_text(self, decision: Decision, number: int, by: Person, chat: Chat) -> None:
+        self.tx.set(_awaiting(chat, by), f"{decision.id} {number}".encode(), AWAIT_TEXT_S)
+        plain_retry = self.words.line("option.retry")
+        buttons = [Button(label=plain_retry, command=f"/decide {decision.id} {number} {plain_retry}")]
+        guiding = decision.options[number - 1].action == "guide"
+        reply = Say(text=self.words("decision.send_text"), buttons=buttons if guiding else [])
+        outbox.post(self.tx, chat, reply, decision.edict)
+
+    def _rule(self, decision: Decision, ruling: rulings.Ruling, by: Person, chat: Chat) -> None:
+        commit.settle(self.tx, self.words, decision, ruling.option.label)
+        if chat != decision.chat:
+            self._tell(chat, self.words("decision.outcome", outcome=ruling.option.label), decision.edict)
+
+        def rule(turn: Turn[Docket]) -> None:
+            for question in list(turn.docket.questions.values()):
+                if question.decision == decision.id:
+                    rulings.rule(turn, question, ruling)
+
+        for docket_key in decision.dockets:
+            if docket := dockets.load(self.tx, docket_key):
+                self._apply(docket, rule, by=by)
+
+    def _note_emperor(self, remark: Remark) -> None:
+        """The court's own questions go where an emperor last spoke, though never from a phone to a terminal."""
+        court = dockets.court(self.tx)
+        stays = court.emperor and (court.chat == remark.chat or remark.chat.channel == "terminal")
+        if remark.sender.role == "emperor" and not stays:
+            dockets.save(self.tx, court.model_copy(update={"chat": remark.chat, "emperor": remark.sender}))
+
+    def _tell(self, chat: Chat, text: Text, edict: int | None = None) -> None:
+        outbox.post(self.tx, chat, Say(text=text), edict)
+
+    def _log(self, edict: int | None, by: Person, action: str, reason: str) -> None:
+        entry = AuditEntry(
+            ts=self.now, task=edict, agent=by.role, action=action, reason=f"{by.key}: {reason}"
+        )
+        audit.append(self.tx, entry)

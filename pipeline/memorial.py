@@ -1,0 +1,44 @@
+"""A closed edict as a Markdown memorial (rule H4)."""
+
+from config.words import Words, flatten
+from pipeline.rules.reports import evidence_line, footer
+from storage.records.edict import Edict
+from storage.records.report import Memorial
+
+
+def memorial_of(edict: Edict, words: Words) -> Memorial:
+    report = edict.report
+    status = words.line(f"status.{report.status}" if report else f"state.{edict.state}")
+    vetoes = [v.review for v in edict.versions if v.review and not v.review.approve]
+    sections = {
+        "order": "\n\n".join([edict.request, *edict.instructions]),
+        "plan": _list([f"{s.id} ({s.assigned_to}): {s.spec.description}" for s in edict.subtasks.values()]),
+        "vetoes": _list([reason for veto in vetoes for reason in veto.reasons]),
+    }
+    if report:
+        sections |= {
+            "summary": report.summary,
+            "evidence": _list([flatten(evidence_line(words, each)) for each in report.evidence]),
+            "issues": _list(report.issues),
+            "recommendations": _list(report.recommendations),
+            "deliverables": _list(
+                [*filter(None, [report.branch]), *(file.name for file in report.deliverables)]
+            ),
+        }
+    parts = [
+        f"# #{edict.id} {edict.title}",
+        f"{status} · {flatten(footer(words, report))}" if report else status,
+    ]
+    parts += [f"## {words.line(f'memorial.{name}')}\n\n{body}" for name, body in sections.items() if body]
+    return Memorial(
+        id=edict.id,
+        title=edict.title,
+        status=report.status if report else "cancelled",
+        closed_at=edict.closed_at or edict.created_at,
+        owner=edict.sender.key,
+        text="\n\n".join(parts) + "\n",
+    )
+
+
+def _list(items: list[str]) -> str:
+    return "\n".join("- " + item.replace("\n", "\n  ") for item in items)
