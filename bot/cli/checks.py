@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from config import logs
 from config.loading import secrets, settings_file
 from config.roles import AGENTS, AgentId
 from config.settings import Settings
@@ -30,9 +31,8 @@ def distinct_agents(settings: Settings) -> list[AgentId]:
 
 
 def without_secrets(settings: Settings, text: str) -> str:
-    for secret in secrets(settings):
-        text = text.replace(secret, "***")
-    return text
+    logs.conceal(secrets(settings))
+    return logs.redact(text)
 
 
 def settings_findings(settings: Settings, words: Words) -> Iterator[Finding]:

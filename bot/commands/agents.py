@@ -95,14 +95,14 @@ def _checked_model(call: Call, agent: AgentId) -> str:
     if not typed:
         back = Button(label=call.words.line("commands.default"), command=f"/model {agent} default")
         raise Refusal(_assignment(call, agent), call.usage, buttons=[*map(choice, configured), back])
-    known = configured if typed in configured else [*configured, *_well_known_models()]
+    known = configured if typed in configured else [*configured, *_well_known_models(call)]
     confirmed = call.arguments.keyword("force")
     if not confirmed and (same := next((name for name in known if fold(name) == fold(typed)), None)):
         typed = same
     if call.arguments or not _MODEL_NAME.fullmatch(typed):
         raise Refusal(call.words("model_command.bad_name"), call.usage)
     # Prices match on part of a name, which suits dated names but would also let a slip of the thumb pass.
-    slip = nearest(typed, known, cutoff=0.93)
+    slip = nearest(typed, (name for name in known if name in typed), cutoff=0.93)
     if confirmed or typed in known or (not slip and prices.is_priced(call.settings, typed)):
         return typed
     near = nearest(typed, known, cutoff=0.7)
@@ -118,18 +118,9 @@ def _checked_model(call: Call, agent: AgentId) -> str:
     )
 
 
-def _well_known_models() -> list[str]:
-    from genai_prices.data import providers as priced
-
-    presets = providers().values()
-    served = [
-        each for each in priced if any(re.match(each.api_pattern, preset.base_url) for preset in presets)
-    ]
-    return [
-        *prices.SHIPPED,
-        *(name for preset in presets for name in (preset.model, preset.triage_model) if name),
-        *(model.id for provider in served for model in provider.models),
-    ]
+def _well_known_models(call: Call) -> list[str]:
+    presets = [name for each in providers().values() for name in (each.model, each.triage_model) if name]
+    return [*prices.priced_names(call.settings), *presets]
 
 
 @command()

@@ -37,8 +37,6 @@ class Call:
     name: str
     arguments: Arguments
     remark: Remark
-    private: bool
-    """Whether only the sender can read the reply."""
     now: float = field(default_factory=time.time)
 
     @cached_property

@@ -10,11 +10,9 @@ from storage.records.chat import Remark
 from storage.store import Tx
 
 
-def execute(
-    tx: Tx, settings: Settings, invocation: Invocation, remark: Remark, private: bool = False
-) -> None:
+def execute(tx: Tx, settings: Settings, invocation: Invocation, remark: Remark) -> None:
     """Carry out the command and post its replies. The sender is an emperor or a guest."""
-    call = Call(tx, settings, invocation.name, Arguments(invocation.argument), remark, private)
+    call = Call(tx, settings, invocation.name, Arguments(invocation.argument), remark)
     command = commands().get(invocation.name)
     try:
         if command is None:

@@ -31,7 +31,7 @@ def invite(call: Call) -> None:
     call.arguments.keyword("guest", "访客")
     if call.arguments:
         raise Refusal(call.usage)
-    if role == "emperor" and not call.private:
+    if role == "emperor" and not call.remark.private:
         raise Refusal(call.words("people.in_private"))
     call.say(
         call.words(f"people.invited.{role}", hours=pairing.INVITATION_S // 3600),

@@ -185,7 +185,7 @@ def _channel(call: Call, name: ChannelName) -> Text:
 def _login(call: Call) -> Text:
     if call.settings.board is None:
         return []
-    if not call.private:
+    if not call.remark.private:
         return call.words("overview.login_in_private")
     from bot.board.login import login_link
 
