@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from config.settings import Settings
+from pipeline import retention
 from pipeline.abandonment import abandon
 from pipeline.engine import Engine, held_for
-from storage import dockets, queues, retention, steps
+from storage import dockets, queues, steps
 from storage.connection import is_outage
 from storage.queues import Lease
 from storage.records.docket import HoldReason

@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from pipeline.research import trail
 from storage import blobs, conversations, dockets
 from storage.store import Store, Tx, key
 
@@ -19,6 +20,7 @@ def expire(store: Store, closed_before: float) -> None:
         due = [int(id) for id, at in cast(list[tuple[bytes, float]], oldest) if at < closed_before]
         for id in due:
             conversations.drop(tx, dockets.edict_key(id))
+            trail.drop(tx, dockets.edict_key(id))
             blobs.drop(tx, blobs.work_scope(id))
         if due:
             tx.set(EXPIRED, b"%d" % (done + len(due)))

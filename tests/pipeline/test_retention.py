@@ -1,4 +1,5 @@
-from storage import blobs, conversations, dockets, retention
+from pipeline import retention
+from storage import blobs, conversations, dockets
 from storage.conversations import Corrected, Log
 
 
