@@ -1,0 +1,1 @@
+"""`sansheng demo`: one edict through the real court, with a scripted model."""
