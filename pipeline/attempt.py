@@ -70,9 +70,9 @@ class Attempts:
         step = claim.step
 
         def begin(tx: Tx) -> Run:
-            docket, duty, court = Engine(tx, self.settings).begin(step)
-            settings = preferences.in_force(tx, self.settings)
-            return Run(self.store, settings, step, duty, docket, court, keeper.stop)
+            engine = Engine(tx, self.settings)
+            docket, duty, court = engine.begin(step)
+            return Run(self.store, engine.settings, step, duty, docket, court, keeper.stop)
 
         try:
             if claim.deaths >= MOST_DEATHS:

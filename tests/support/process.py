@@ -55,9 +55,9 @@ class Bot:
         self.config |= config
         (self.home / "config.toml").write_text(tomlkit.dumps(self.config), encoding="utf-8")
 
-    def start(self, *arguments, program=SANSHENG):
+    def start(self, *arguments):
         """Start `sansheng run`, or another long-lived command. It does not wait; see `ready`."""
-        self._command = [*program, *(arguments or ["run"])]
+        self._command = [*SANSHENG, *(arguments or ["run"])]
         return self._launch()
 
     def _launch(self):

@@ -1,0 +1,146 @@
+"""The real `sansheng run`. A start costs seconds, so each test plays a scene of several faults."""
+
+import resource
+import signal
+import sys
+from threading import Event
+
+import psutil
+import pytest
+
+from bot.supervisor import is_running
+from config.settings import Settings
+from storage import dockets, queues
+from tests.fakes.anthropic import FakeAnthropic, say
+from tests.fakes.telegram import OWNER, FakeTelegram
+from tests.support import scripts
+from tests.support.process import Bot, is_alive
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def model():
+    with FakeAnthropic(key=None) as model:
+        yield model
+
+
+@pytest.fixture
+def telegram():
+    with FakeTelegram() as telegram:
+        yield telegram
+
+
+@pytest.fixture
+def new_bot(tmp_path, model, telegram):
+    def new_bot(name="三省 home", **config):
+        channel = {"token": telegram.token, "base_url": telegram.url, "emperors": [OWNER]}
+        return Bot(tmp_path / name, **{"model": {"base_url": model.url}, "telegram": channel} | config)
+
+    return new_bot
+
+
+def worker_of(store):
+    [lease] = queues.survey(store).leases
+    return psutil.Process(int(store.redis.hget(f"rq:worker:{lease.owner}", "pid")))
+
+
+def server_of(store):
+    return psutil.Process(store.redis.info()["process_id"])
+
+
+def test_one_answer_arrives_whichever_process_is_killed(new_bot, model, telegram):
+    owner, gate = telegram.user(), Event()
+    model.script = lambda request: say("Good morning").held(gate)
+    with new_bot().start() as bot:
+        owner.say("hello")
+        bot.until(lambda: model.requests)
+        with bot.store() as store:
+            worker_of(store).kill()
+            bot.until(lambda: len(model.requests) == 2)
+
+            worker, server = worker_of(store), server_of(store)
+            [channel] = set(bot.processes()) - {worker, server, psutil.Process(bot.process.pid)}
+            server.kill()
+            channel.kill()
+            owner.ask("/status")
+            assert worker_of(store) == worker
+            server = server_of(store)
+
+        assert is_running(Settings(home=bot.home))
+        assert bot.stop(signal.SIGKILL) == -signal.SIGKILL
+        until(lambda: bot.processes() == [server])
+        assert not is_running(Settings(home=bot.home))
+
+        gate.set()
+        bot.start()
+        owner.wait_for("Good morning")
+        assert is_alive(server)
+        assert bot.stop() == 0
+        assert bot.processes() == []
+    assert owner.texts.count("Good morning") == 1
+    assert len(model.requests) == 3
+    assert "Traceback" not in bot.output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_running_bot_keeps_its_home_outlasts_a_full_disk_and_stops_in_mid_call(new_bot, model, telegram):
+    owner = telegram.user()
+    with new_bot().start() as bot:
+        owner.ask("hello", "Hello.")
+        second = bot.cli("run")
+        assert second.returncode == 1
+        assert "already running" in second.stderr
+
+        with bot.store() as store:
+            server = server_of(store)
+        size = next(bot.home.glob("store/data/*.aof")).stat().st_size
+        server.rlimit(resource.RLIMIT_CORE, (0, 0))
+        server.rlimit(resource.RLIMIT_FSIZE, (size + 2000, size + 2000))
+        model.script = lambda request: say("Still here.")
+        owner.ask("a long one " * 300, "Still here.")
+        assert not is_alive(server)
+
+        model.script = lambda request: say("Too late.").held(Event())
+        owner.say("one more")
+        bot.until(lambda: "one more" in model.requests[-1].text)
+        assert bot.stop(signal.SIGINT) == 0
+        assert bot.processes() == []
+        with bot.store() as store:
+            survey = queues.survey(store)
+        assert (sum(survey.backlog.values()), survey.leases) == (1, [])
+
+
+def test_two_hosts_share_an_edict_and_finish_it_when_one_is_killed(new_bot, model, telegram, settings, store):
+    owner, gate = telegram.user(), Event()
+    subtasks = [scripts.subtask(f"T{n}", f"file{n}.txt") for n in (1, 2)]
+    court = scripts.ScriptedCourt(plan=scripts.plan(*subtasks))
+    model.script = lambda request: court(request).held(gate) if request.phase == "work" else court(request)
+    shared = {"redis": {"url": settings.redis.url.get_secret_value()}, "sandbox": {"mode": "none"}}
+
+    def working_for(bot):
+        pids = {process.pid for process in bot.processes()}
+        owners = [lease.owner for lease in queues.survey(store).leases]
+        return sum(int(store.redis.hget(f"rq:worker:{owner}", "pid")) in pids for owner in owners)
+
+    with new_bot(**shared).start() as gateway, new_bot("helper", **shared).start("worker") as helper:
+        owner.say("/edict Write the two files")
+        gateway.until(lambda: len(model.seen(phase="work")) == 2)
+        helper.ready()
+        assert gateway.stop() == 0
+        helper.until(lambda: working_for(helper) == 2)
+
+        gateway.start().ready()
+        helper.kill()
+        # As if their time had passed.
+        store.redis.zadd(queues.PREFIX + "leases", {lease.step: 0 for lease in queues.survey(store).leases})
+        gate.set()
+        gateway.until(lambda: dockets.closed_ids(store, 1))
+    assert store.get(dockets.EDICTS, 1).report.status == "delivered"
+
+
+def test_with_no_channel_left_the_bot_exits_2_and_says_why(new_bot, telegram):
+    with new_bot(telegram={"token": "1234567:" + "wrong" * 7, "base_url": telegram.url}).start() as bot:
+        bot.expect(r"/pair \w{8}")
+        assert bot.wait() == 2
+    assert "token" in bot.output
+    assert "wrongwrong" not in bot.output + bot.log
