@@ -4,8 +4,6 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from pipeline.engine import awaits
-
 from bot.commands import Invocation, parse
 from config.settings import Limits, Settings
 from config.words import Text, Words
@@ -46,7 +44,13 @@ def read(reader: Reader, settings: Settings, arrival: Arrival) -> Reading:
     chat = replied.chat if replied and arrival.kind == "press" else sent.origin(reader, arrival.chat)
     person = people.identify(reader, settings, chat.channel, arrival.sender, arrival.name, arrival.aliases)
     invocation = parse(arrival.text)
-    for_us = arrival.addressed or bool(replied or invocation or (person and awaits(reader, chat, person)))
+    if arrival.kind == "press":
+        invocation = invocation or _numbered_button(replied, arrival.text)
+        for_us = invocation is not None
+    else:
+        button = _numbered_button(replied, arrival.text)
+        invocation = button if button and button.name == "decide" else invocation
+        for_us = arrival.addressed or bool(replied or invocation) or _is_awaited(reader, chat, person)
     return Reading(chat, person, invocation, replied, for_us)
 
 
@@ -81,6 +85,19 @@ def count_message(tx: Tx, person: Person, at: float) -> int:
     minute.count += 1
     tx.put(MINUTES, person.key, minute)
     return minute.count
+
+
+def _numbered_button(replied: Sent | None, text: str) -> Invocation | None:
+    number = number_in(text)
+    if replied is None or number is None or not 0 < number <= len(replied.buttons):
+        return None
+    return parse(replied.buttons[number - 1].command)
+
+
+def _is_awaited(reader: Reader, chat: Chat, person: Person | None) -> bool:
+    from pipeline.engine import awaits
+
+    return person is not None and bool(awaits(reader, chat, person))
 
 
 def _minute(reader: Reader, person: Person, at: float) -> Minute:

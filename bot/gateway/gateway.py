@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from contextlib import suppress
+from importlib import import_module
 
 from bot.channels.protocol import Activity, BadCredentials, ChannelError, Unavailable
 from bot.commands import parse
@@ -28,6 +29,8 @@ STEADY_S = 1
 LAST_WORDS_S = 1
 TYPING_AFTER_S = 0.1
 RECEIVED_KEPT = 10_000
+CLOSED_WATCHED = 10
+WARM_UP_AFTER_S = 0.1
 
 
 class Gateway:
@@ -49,6 +52,7 @@ class Gateway:
             for arrival in await station.read(lambda store: inbox.waiting(store, station.name)):
                 self._intake.enqueue(arrival)
             self.mail(None)
+            station.spawn(_warm_up())
             await self._stay_connected()
         finally:
             # A send that is cut off would be repeated after the restart.
@@ -83,9 +87,7 @@ class Gateway:
 
     async def set_aside(self, received: str, reason: str) -> None:
         station = self._station
-        reason, received = (
-            station.describe(text).encode(errors="replace").decode() for text in (reason, received)
-        )
+        reason, received = station.describe(reason), station.describe(received)
         log.warning("An update was set aside: %s", reason)
         await station.transact(lambda tx: station.set_aside(tx, reason, received=received[:RECEIVED_KEPT]))
 
@@ -99,7 +101,10 @@ class Gateway:
         def look(store: Store) -> Activity:
             # In the order in which work travels, so that none slips between two reads.
             heard = bool(inbox.waiting(store, chat.channel))
-            ours = [dockets.desk(store, chat), *(e for e in dockets.open_edicts(store) if e.chat == chat)]
+            read = [dockets.desk(store, chat), *dockets.open_edicts(store)]
+            # A closed edict may still be merging, or gathering its files.
+            read += store.many(dockets.EDICTS, dockets.closed_ids(store, CLOSED_WATCHED))
+            ours = [docket for docket in read if docket.chat == chat]
             working = any(docket.runs(duty) for docket in ours for duty in docket.duties.values())
             decisions = [each.id for each in dockets.open_decisions(store) if each.chat == chat]
             return Activity(heard or working or outbox.first(store, chat) is not None, decisions)
@@ -172,3 +177,9 @@ class Gateway:
             if channel.traits.typing_s in (None, math.inf):
                 return
             await asyncio.sleep(channel.traits.typing_s or 0)
+
+
+async def _warm_up() -> None:
+    """Load the engine after the channel has begun to connect, and before the first message needs it."""
+    await asyncio.sleep(WARM_UP_AFTER_S)
+    await asyncio.to_thread(import_module, "pipeline.engine")

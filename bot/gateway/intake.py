@@ -112,7 +112,7 @@ class Intake:
 
 
 async def _pieces(line: Line) -> list[Arrival]:
-    """The first arrival, with the rest of its album or of its long text. Anything else is not kept waiting."""
+    """The first arrival, with the rest of its album or long text. Nothing else is kept waiting."""
     pieces = line.waiting[:1]
     while (last := pieces[-1]).album or last.runs_on is not None:
         following = next((a for a in line.waiting if a.sender == last.sender and a not in pieces), None)

@@ -1,7 +1,7 @@
 """One gateway for each channel, and the subscription on which it hears of new mail.
 
 The lease names its holder, who also subscribes to a topic of that name. A killed process loses its
-subscription with its socket, so a successor need not wait; the lease's expiry covers a host that has vanished.
+subscription with its socket, so a successor need not wait. The lease's expiry covers a vanished host.
 """
 
 import logging

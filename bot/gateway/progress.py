@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 RETRY_S = 5
 CHANNEL_GAP_S = 0.1
-"""Over all chats. Telegram and Feishu allow 30 and 50 calls a second, and most are left for other messages."""
+"""Over all chats. Of the 30 calls a second that Telegram allows, most are left for other messages."""
 
 
 @dataclass(frozen=True)

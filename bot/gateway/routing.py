@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from pipeline.engine import Engine
-
 from bot.channels.protocol import Traits
-from bot.commands import Invocation, execute, parse
+from bot.commands import Invocation, execute
 from bot.gateway import access, pairing
 from bot.gateway.access import Reading
 from bot.gateway.attachments import Fetched
@@ -92,41 +90,27 @@ class Route:
             text=arrival.text,
             files=fetched.files,
             about=replied.edict if replied else None,
-            private=arrival.private,
         )
-        if invocation := self.reading.invocation or self._numbered(person):
-            execute(self.tx, self.settings, invocation, remark)
-        elif arrival.kind != "press" and not self._ambiguous(person):
+        invocation, number = self.reading.invocation, access.number_in(arrival.text)
+        match [] if number is None or invocation else self._open_to_numbers(person):
+            case [decision]:
+                invocation = Invocation("decide", f"{decision} {number}")
+            case [*_, newest]:
+                self._reply(self.words("gateway.which_question", decision=newest, option=number or 0))
+                return
+        if invocation:
+            execute(self.tx, self.settings, invocation, remark, private=arrival.private)
+        else:
+            from pipeline.engine import Engine
+
             Engine(self.tx, self.settings).hear(remark)
 
-    def _numbered(self, person: Person) -> Invocation | None:
-        """The button that a bare number stands for."""
-        number, replied = access.number_in(self.arrival.text), self.reading.replied
-        if number is None:
-            return None
-        if replied:
-            return parse(replied.buttons[number - 1].command) if 0 < number <= len(replied.buttons) else None
-        match self._open_to_numbers(person):
-            case [decision]:
-                return Invocation("decide", f"{decision} {number}")
-            case _:
-                return None
-
-    def _ambiguous(self, person: Person) -> bool:
-        """A number that could answer several questions answers none, and the person is told."""
-        number = access.number_in(self.arrival.text)
-        if number is None or self.reading.replied or not (decisions := self._open_to_numbers(person)):
-            return False
-        self._reply(self.words("gateway.which_question", decision=decisions[-1], option=number))
-        return True
-
     def _open_to_numbers(self, person: Person) -> list[int]:
-        decisions = (
-            [] if self.traits.buttons or self.arrival.kind == "press" else dockets.open_decisions(self.tx)
-        )
-        return [
-            each.id for each in decisions if each.chat == self.reading.chat and person.may_govern(each.owner)
-        ]
+        """The decisions that a bare number could answer, on a channel that has no buttons."""
+        if self.traits.buttons or self.reading.replied:
+            return []
+        here = (each for each in dockets.open_decisions(self.tx) if each.chat == self.reading.chat)
+        return [each.id for each in here if person.may_govern(each.owner)]
 
     def _note_chat(self, person: Person) -> None:
         chat = self.reading.chat

@@ -35,7 +35,9 @@ def serve(settings: Settings, channel: ChannelName, adapter: Channel | None = No
     except BadCredentials as error:
         print(error, file=sys.stderr, flush=True)
         return 2
-    return asyncio.run(until_signalled(Station(connect(settings), settings, channel, adapter)))
+    # The gateway waits out an outage itself, where SIGTERM can interrupt it.
+    store = connect(settings, patience_s=0)
+    return asyncio.run(until_signalled(Station(store, settings, channel, adapter)))
 
 
 class Service:

@@ -12,9 +12,11 @@ from redis import RedisError
 from bot.channels.protocol import Channel, MarkupRefused, Page
 from bot.channels.runs import unstyled
 from config.loading import secrets
+from config.logs import conceal, redact
 from config.settings import Settings
 from config.words import Words, words_for
 from storage import outbox, preferences
+from storage.connection import is_outage
 from storage.outbox import Aside, Letter
 from storage.records.chat import ChannelName, Chat
 from storage.store import Reader, Store, Tx
@@ -39,6 +41,9 @@ class Station:
     channel: Channel
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        conceal(secrets(self.settings))
+
     async def read(self, look: Callable[[Store], T]) -> T:
         """Off the event loop, and for as long as the store is away."""
         waits, warned = pauses(1), False
@@ -46,6 +51,8 @@ class Station:
             try:
                 return await asyncio.to_thread(look, self.store)
             except RedisError as error:
+                if not is_outage(error):
+                    raise
                 if not warned:
                     log.warning("Waiting for the store: %s", self.describe(error))
                 warned = True
@@ -58,10 +65,8 @@ class Station:
         return words_for(preferences.load(reader).language or self.settings.language)
 
     def describe(self, error: BaseException | str) -> str:
-        text = str(error) or type(error).__name__
-        for secret in secrets(self.settings):
-            text = text.replace(secret, "[secret]")
-        return text
+        """Fit to be stored and shown."""
+        return redact(str(error) or type(error).__name__).encode(errors="replace").decode()
 
     def set_aside(self, tx: Tx, reason: str, letter: Letter | None = None, received: str = "") -> None:
         entry = Aside(at=time.time(), channel=self.name, reason=reason, letter=letter, received=received)

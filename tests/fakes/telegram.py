@@ -400,7 +400,7 @@ class User:
         return id
 
     def wait_for(self, wanted="", timeout=DEADLINE_S):
-        """The first message not yet returned that holds this text or file name, or satisfies this function."""
+        """The first message not yet returned that holds this text or file name, or passes this test."""
 
         def matches(message):
             return wanted(message) if callable(wanted) else wanted in (message.file_name or message.text)

@@ -1,0 +1,47 @@
+"""A real gateway, in a thread of the test's own process."""
+
+import asyncio
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from threading import Thread
+
+from bot.channels import registry
+from bot.gateway.serve import Service
+from bot.gateway.station import Station
+from config.settings import TelegramSettings
+from tests.fakes.telegram import OWNER
+
+
+@contextmanager
+def serving(settings, store, channel, adapter=None):
+    """Yields the future of its exit code. Leaving the block stops it as SIGTERM would."""
+    station = Station(store, settings, channel, adapter or registry.create(settings, channel))
+    started, ended = Future(), Future()
+
+    async def serve():
+        stop = asyncio.Event()
+        started.set_result((asyncio.get_running_loop(), stop))
+        return await Service(station).run(stop)
+
+    def run():
+        try:
+            ended.set_result(asyncio.run(serve()))
+        except BaseException as error:
+            ended.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    loop, stop = started.result(60)
+    try:
+        yield ended
+    finally:
+        with suppress(RuntimeError):  # It has ended by itself.
+            loop.call_soon_threadsafe(stop.set)
+        ended.result(60)
+
+
+def on_telegram(settings, telegram, emperors=(OWNER,), guests=(), **limits):
+    """The settings, pointed at a `FakeTelegram`."""
+    section = TelegramSettings(token=telegram.token, base_url=telegram.url, emperors=emperors, guests=guests)
+    return settings.model_copy(
+        update={"telegram": section, "limits": settings.limits.model_copy(update=limits)}
+    )
