@@ -8,6 +8,7 @@ from pipeline.chores.deliverables import deliver, work_only
 from pipeline.chores.diffs import diff, diffstat
 from pipeline.chores.vault import differing, open_vault
 from pipeline.projects import ProjectError
+from pipeline.research import trail
 from pipeline.rules.events import Gathered, Integrated
 from pipeline.run import Run
 from pipeline.scanners.changes import is_test
@@ -18,6 +19,7 @@ from storage.store import StoreError
 
 WRITINGS = (".md", ".markdown", ".txt")
 PREVIEW_CHARS = 2500
+MOST_UNFETCHED = 20
 
 
 def integrate(run: Run) -> Integrated:
@@ -45,6 +47,7 @@ def integrate(run: Run) -> Integrated:
     ]
     if not edict.project and len(writings) == 1 and len(writings[0]) <= PREVIEW_CHARS:
         integration.preview = writings[0]
+    integration.unfetched = trail.unfetched(run.store, edict.key, "\n".join(writings))[:MOST_UNFETCHED]
     return Integrated(integration)
 
 

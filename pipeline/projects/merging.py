@@ -28,10 +28,11 @@ class Merger:
 
     @property
     def command(self) -> str:
-        return f"{shlex.join(['git', '-C', str(self.checkout), 'merge', self.commit])}  # {self.branch} → {self.target}"
+        command = shlex.join(["git", "-C", str(self.checkout), "merge", self.commit])
+        return f"# {self.branch} → {self.target}\n{command}"
 
     def run(self) -> str:
-        """Returns what to tell the emperor. Raises `ProjectError`, having changed nothing, if it cannot merge."""
+        """Returns what to tell the emperor. A refusal raises `ProjectError`, and changes nothing."""
         host = self.mirror.host
         if current_branch(self.mirror, self.checkout) != self.target:
             raise host.error("repo.other_branch", path=str(self.checkout), target=self.target)

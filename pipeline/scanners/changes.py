@@ -13,6 +13,10 @@ TEST_PATH = re.compile(
 )
 
 
+Line = tuple[int, str]
+"""Its number, from 1, and its text."""
+
+
 def is_test(path: str) -> bool:
     return TEST_PATH.search(path) is not None
 
@@ -39,7 +43,7 @@ class Change:
         # As git counts them: splitlines() would also break at form feeds and lone carriage returns.
         return self.text.split("\n")
 
-    def added_lines(self) -> Iterator[tuple[int, str]]:
+    def added_lines(self) -> Iterator[Line]:
         return ((number, line) for number, line in enumerate(self.lines, 1) if number in self.added)
 
     def adds(self, first: int, last: int) -> bool:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from config.words import Words
-from pipeline.scanners.changes import Change, Hit
+from pipeline.scanners.changes import Change, Hit, Line
 
 # Lines with nothing like this are not worth the plugins' time, nor the library's import.
 WORTH_A_LOOK = re.compile(r"key|pass|pwd|secret|token|://\S+@|[\w+/=-]{20}", re.IGNORECASE)
@@ -23,8 +23,8 @@ PLACEHOLDER = re.compile(
 UNUSED = ("Private Key", "Public IP (ipv4)")
 
 
-def credentials(change: Change, words: Words) -> Iterator[Hit]:
-    candidates = [(number, line) for number, line in change.added_lines() if WORTH_A_LOOK.search(line)]
+def credentials(change: Change, lines: list[Line], words: Words) -> Iterator[Hit]:
+    candidates = [(number, line) for number, line in lines if WORTH_A_LOOK.search(line)]
     if not candidates:
         return
     from detect_secrets.filters import heuristic

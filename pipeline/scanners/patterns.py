@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from config.words import Words
-from pipeline.scanners.changes import Change, Hit, is_test
+from pipeline.scanners.changes import Change, Hit, Line, is_test
 
 PROSE_AND_DATA = (".md", ".rst", ".txt", ".adoc", ".csv", ".tsv", ".svg", ".lock", ".log", ".jsonl")
 COMMENT = re.compile(r"\s*(#|//|/\*|\* |<!--|-- )")
@@ -55,7 +55,10 @@ REQUEST = either(
 SENSITIVE = (
     r"(?:password|passwd|pwd|secret|token|api_?key|authorization|ssn|id_?card|card_?number|cvv)(?![a-z_])"
 )
-LOG_CALL = r"(?:\b(?:log|logger|logging|console|slog|fmt|system\.out)\.\w+|\bprint|\berror_log|\b(?:info|debug|warn|error|println)!)\("
+LOG_CALL = either(
+    r"\b(?:log|logger|logging|console|slog|fmt|system\.out)\.\w+\(",
+    r"\b(?:print|error_log|(?:info|debug|warn|error|println)!)\(",
+)
 RESPONSE = r"(?:\breturn\b|\bres\.|\bresponse\b|\bhttp\.error|\becho\b|\brender\b)"
 LOCAL_HOST = either(
     r"localhost|127\.|0\.0\.0\.0|\[::1\]|[\w.-]*\.(?:local|localhost|test|invalid)\b",
@@ -173,8 +176,8 @@ PATTERNS = (
         "R06",
         "untrusted_target",
         r"(?:\b(?:open|send_?file|readfile(?:sync)?|createreadstream|servefile|file_get_contents|redirect|fetch|urlopen"
-        r"|requests\.get|axios\.get|http\.get|path\.join|filepath\.join|file|file\.read|unlink|remove)\s*\(|\b(?:include|require|redirect_to)\b).*"
-        + REQUEST,
+        r"|requests\.get|axios\.get|http\.get|path\.join|filepath\.join|file|file\.read"
+        r"|unlink|remove)\s*\(|\b(?:include|require|redirect_to)\b).*" + REQUEST,
         unless=r"secure_filename|basename|safe_join|url_for|sanitiz|validat",
     ),
     Pattern(
@@ -195,8 +198,8 @@ PATTERNS = (
         "R07",
         "stack_shown",
         either(
-            RESPONSE
-            + r".*(?:format_exc\(|\b(?:e|ex|err|error)\.(?:stack|backtrace)\b|getstacktrace|gettraceasstring|debug\.stack\()",
+            RESPONSE + r".*\b(?:e|ex|err|error)\.(?:stack|backtrace)\b",
+            RESPONSE + r".*(?:format_exc\(|getstacktrace|gettraceasstring|debug\.stack\()",
             r"printstacktrace\(\s*\w+\.getwriter",
         ),
     ),
@@ -219,13 +222,13 @@ PATTERNS = (
 )
 
 
-def pattern_findings(change: Change, words: Words) -> Iterator[Hit]:
+def pattern_findings(change: Change, lines: list[Line], words: Words) -> Iterator[Hit]:
     if change.suffix in PROSE_AND_DATA or is_test(change.path):
         return
-    lines = [(number, line) for number, line in change.added_lines() if not COMMENT.match(line)]
+    code = [(number, line) for number, line in lines if not COMMENT.match(line)]
     for pattern in PATTERNS:
         search = re.compile(pattern.line, re.IGNORECASE).search
-        numbers = [number for number, line in lines if search(line) and not _holds(pattern.unless, line)]
+        numbers = [number for number, line in code if search(line) and not _holds(pattern.unless, line)]
         if numbers and not _holds(pattern.unless_in_file, change.text):
             reason = words.line(f"red_line.{pattern.name}")
             yield from (Hit(pattern.rule, change.path, number, reason) for number in numbers)

@@ -1,7 +1,7 @@
 """Every scanner over one subtask's changes."""
 
+import time
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from config.words import Words
 from pipeline.scanners.changes import Change, Hit, Outcome, Unchecked
@@ -15,11 +15,13 @@ from storage.records.work import Scan
 
 MOST_LINES = 20_000
 LONGEST_LINE = 500
+PATTERNS_LIMIT_S = 20
+BATCH = 50
 MOST_FINDINGS = 40
 
 
 def scan(changes: list[Change], words: Words, pip_audit: str | None = None) -> Scan:
-    """`pip_audit` is that program's path, where it is installed. Known keys are sought in everything added."""
+    """`pip_audit` is that program's path, where it is installed."""
     changes = [change for change in changes if change.added]
     certain = [hit for change in changes for hit in known_keys(change, words)]
     outcomes = list(_evidence(changes, words, pip_audit))
@@ -50,11 +52,16 @@ def _evidence(changes: list[Change], words: Words, pip_audit: str | None) -> Ite
         else:
             texts.append(change)
     yield from ruff_findings(texts, words)
+    deadline = time.monotonic() + PATTERNS_LIMIT_S
     for change in texts:
         # Patterns backtrack, and a minified file is one enormous line.
-        short = replace(change, text="\n".join(line[:LONGEST_LINE] for line in change.lines))
-        yield from pattern_findings(short, words)
-        yield from credentials(short, words)
+        lines = [(number, line[:LONGEST_LINE]) for number, line in change.added_lines()]
+        for first in range(0, len(lines), BATCH):
+            if time.monotonic() > deadline:
+                yield Unchecked(words.line("red_line.too_long", path=change.path))
+                break
+            yield from pattern_findings(change, lines[first : first + BATCH], words)
+            yield from credentials(change, lines[first : first + BATCH], words)
     yield from vulnerable(texts, words, pip_audit)
 
 
