@@ -103,7 +103,7 @@ class Log:
 
     def length(self, tx: Tx) -> int:
         tx.watch(self.key)
-        return cast(int, tx.redis.llen(self.key))
+        return tx.redis.llen(self.key)
 
     def append(self, tx: Tx, entries: list[Entry]) -> None:
         if not entries:

@@ -43,6 +43,8 @@ CORRECTIONS = 2
 RESTARTS = 2
 SUMMARISE_AT = 0.7
 LAST_CALL_AT = 0.7
+# A tool that cuts its own output adds notes to it, and must not be cut a second time.
+NOTES_CHARS = 2_000
 
 
 def converse(run: Run, phase: Phase) -> Ending:
@@ -236,7 +238,9 @@ class _Loop:
             transcript.save(CallMarked(call=call["id"], mark="asked" if asked else "due"))
             return outcome
         result = Result(outcome) if isinstance(outcome, str) else outcome
-        content = to_blocks(result.content, transcript.room, self.run.settings.limits.output_chars)
+        content = to_blocks(
+            result.content, transcript.room, self.run.settings.limits.output_chars + NOTES_CHARS
+        )
 
         def entries(tx: Tx) -> list[Entry]:
             if refusal := result.effects(tx) if result.effects else None:

@@ -9,7 +9,7 @@ from pipeline.model.tools import AnswerTool, Tool
 
 
 def describe(tool: Tool[Any] | AnswerTool) -> dict[str, Any]:
-    arguments = tool.form if isinstance(tool, AnswerTool) else tool.arguments
+    arguments: type[BaseModel] = tool.form if isinstance(tool, AnswerTool) else tool.arguments
     return {"name": tool.name, "description": tool.description, "input_schema": _schema(arguments)}
 
 

@@ -59,7 +59,8 @@ class Assembly:
         """So far. Output is counted only at the end, so that of a broken stream is an estimate."""
         output = self._counts.get("output_tokens", 0)
         if self.stop is None:
-            chars = sum(len(fragment) for fragments in self._fragments.values() for fragment in fragments)
+            written = [parts for (_, name), parts in self._fragments.items() if name != "signature"]
+            chars = sum(len(part) for parts in written for part in parts)
             output = max(output, chars // CHARS_PER_TOKEN)
         return Usage(
             input=self._counts.get("input_tokens", 0),
@@ -88,7 +89,10 @@ class Assembly:
         return Reply(json.loads(storable(json.dumps(content, ensure_ascii=False))), stop, self.usage, garbled)
 
     def _count(self, counts: dict[str, Any]) -> None:
-        self._counts |= {name: count for name, count in counts.items() if count}
+        # Some providers close a stream with zeros for the input that they reported at its start.
+        self._counts |= {
+            name: count or 0 for name, count in counts.items() if count or name == "output_tokens"
+        }
 
 
 def _object(text: str) -> dict[str, Any] | None:

@@ -1,0 +1,63 @@
+"""Real steps for testing the model layer, without the court's rules choosing them."""
+
+from config.settings import Settings
+from pipeline.rules.steps import step_for
+from pipeline.run import Run
+from storage import dockets, steps
+from storage.records.chat import Chat, Person, Remark
+from storage.records.docket import Duty
+from storage.records.edict import Edict, State
+from storage.records.tasks import Draft, LookInto, Triage
+
+CHAT = Chat(channel="terminal", id="local")
+EMPEROR = Person(channel="terminal", id="local")
+
+
+def remark(text):
+    return Remark(chat=CHAT, sender=EMPEROR, text=text)
+
+
+def changed(settings, **sections):
+    """The settings with these keys laid over them, as in `changed(settings, limits={"turns": 3})`."""
+    values = settings.model_dump()
+    for name, value in sections.items():
+        values[name] = values[name] | value if isinstance(value, dict) else value
+    return Settings.model_validate(values)
+
+
+class Steps:
+    def __init__(self, store, settings, model):
+        self.store = store
+        self.settings = changed(settings, model={"base_url": model.url, "api_key": model.key})
+        self.edict = Edict(
+            key="e1",
+            chat=CHAT,
+            id=1,
+            title="A test edict",
+            summary="",
+            request="Do it.",
+            sender=EMPEROR,
+            created_at=0,
+            state=State.ZHONGSHU,
+        )
+
+    def configure(self, **sections):
+        self.settings = changed(self.settings, **sections)
+
+    def run(self, duty="d1", agent="zhongshu", task=None, **fields):
+        """An attempt at the duty, which fences any earlier one. An edict's duties share a conversation."""
+        at_desk = isinstance(task, Triage | LookInto)
+        docket = dockets.desk(self.store, CHAT) if at_desk else self.edict
+        duty = Duty(id=duty, agent=agent, task=task or Draft(), conversation="talk", **fields)
+        docket.duties = {duty.id: duty}
+
+        def arm(tx):
+            dockets.save(tx, docket)
+            return steps.arm(tx, step_for(docket, duty, self.settings))
+
+        step = self.store.transact(arm)
+        return Run(self.store, self.settings, step, duty, docket, dockets.court(self.store))
+
+    def revoke(self, run):
+        self.store.transact(lambda tx: steps.drop(tx, run.step.id))
+        run.stop.set()
