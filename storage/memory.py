@@ -1,15 +1,11 @@
 """Rule H3: each agent's memory, each edict's memo, and shangshu's shared memo."""
 
-from typing import cast
-
 from storage.records.base import Record, Stored
 from storage.store import Reader, Table, Tx, key
 
 CAPACITY = 200
 SHARED = "shared"
 """The book that every agent reads. An agent's own book is named by its id, an edict's by `memo_of`."""
-SHELVED = key("memory-books")
-"""Which book holds each entry."""
 
 
 class Entry(Record):
@@ -52,7 +48,7 @@ def add(tx: Tx, book: str, text: str) -> int | None:
         held.remove(least)
     id = tx.next_id("memory")
     tx.put(BOOKS, book, Book(entries=[*held, Entry(id=id, text=text)]))
-    tx.write(lambda pipe: pipe.hset(SHELVED, str(id), book))
+    tx.set(_book_of(id), book.encode())
     return id
 
 
@@ -77,8 +73,12 @@ def delete(tx: Tx, id: int) -> bool:
     name, book, entry = found
     book.entries.remove(entry)
     tx.put(BOOKS, name, book)
-    tx.write(lambda pipe: pipe.hdel(SHELVED, str(id)))
+    tx.unset(_book_of(id))
     return True
+
+
+def _book_of(id: int) -> str:
+    return key("memory-entry", id)
 
 
 def _load(reader: Reader, book: str) -> Book:
@@ -90,7 +90,7 @@ def _by_worth(held: list[Entry]) -> list[Entry]:
 
 
 def _find(tx: Tx, id: int) -> tuple[str, Book, Entry] | None:
-    if (shelved := cast(bytes | None, tx.redis.hget(SHELVED, str(id)))) is None:
+    if (shelved := tx.read(_book_of(id))) is None:
         return None
     name = shelved.decode()
     book = _load(tx, name)

@@ -10,7 +10,6 @@ class Schedule(Stored):
     cron: str
     remark: Remark
     """The order, with who gave it and where its results go."""
-    project: str | None = None
     after: float
     """When it was added or last ran. Its next run is the first match after this."""
 

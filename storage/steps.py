@@ -32,7 +32,8 @@ def edict_of(step: Step) -> int | None:
 def arm(tx: Tx, step: Step) -> Step:
     """Have the step run, or run again. Returns it with its new epoch; an earlier attempt is fenced."""
     armed = _advance(tx, step)
-    tx.write(lambda pipe: pipe.srem(PARKED, step.id).srem(ABANDONED, step.id))
+    tx.write(lambda pipe: pipe.srem(PARKED, step.id))
+    tx.write(lambda pipe: pipe.srem(ABANDONED, step.id))
     queues.place(tx, armed)
     return armed
 
@@ -41,14 +42,16 @@ def park(tx: Tx, id: str) -> None:
     """Fence the step, and leave it idle until it is armed again."""
     if step := tx.get(STEPS, id):
         _advance(tx, step)
-        tx.write(lambda pipe: pipe.sadd(PARKED, id).srem(ABANDONED, id))
+        tx.write(lambda pipe: pipe.sadd(PARKED, id))
+        tx.write(lambda pipe: pipe.srem(ABANDONED, id))
         queues.remove(tx, id)
 
 
 def drop(tx: Tx, id: str) -> None:
     if tx.read(STEPS.key(id)) is not None:
         tx.delete(STEPS, id)
-        tx.write(lambda pipe: pipe.srem(PARKED, id).srem(ABANDONED, id))
+        tx.write(lambda pipe: pipe.srem(PARKED, id))
+        tx.write(lambda pipe: pipe.srem(ABANDONED, id))
         queues.remove(tx, id)
         queues.fill_slots(tx)
 

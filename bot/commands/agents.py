@@ -129,6 +129,7 @@ def roster(call: Call) -> None:
         number = last_number(call)
         if (undone := rosters.undo(call.tx, number)) is None:
             raise Refusal(call.words("roster_command.no_such", number=number))
+        call.log()
         call.say(call.words("roster_command.undone"), _revision(call, undone))
         return
     revisions = sorted(rosters.revisions(call.tx), key=lambda each: (each.undone, -each.number))

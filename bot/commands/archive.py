@@ -37,8 +37,7 @@ def memorials(call: Call) -> None:
 
 
 def memorial_line(call: Call, memorial: Memorial) -> Text:
-    keys = [f"status.{memorial.status}", f"state.{memorial.status.capitalize()}"]
-    status = next((call.words(key) for key in keys if key in call.words.templates), memorial.status)
+    status = call.words("state.Cancelled" if memorial.status == "cancelled" else f"status.{memorial.status}")
     when = moment(call, memorial.closed_at)
     return call.words("memorials.line", id=memorial.id, title=clip(memorial.title), status=status, when=when)
 
@@ -54,7 +53,7 @@ def _resend(call: Call, memorial: Memorial) -> None:
 def memory(call: Call) -> None:
     verb = call.arguments.keyword("list", "pin", "unpin", "delete", "remove", "forget")
     if verb in (None, "list"):
-        _read(call) if call.arguments else _shelf(call)
+        (_read if call.arguments else _shelf)(call)
         return
     if not call.arguments:
         raise Refusal(call.words("memory.which"), call.usage, buttons=_book_buttons(call))
@@ -62,6 +61,7 @@ def memory(call: Call) -> None:
     pinning = verb in ("pin", "unpin")
     if not (books.pin(call.tx, number, verb == "pin") if pinning else books.delete(call.tx, number)):
         raise Refusal(call.words("memory.no_such", id=number))
+    call.log()
     call.say(call.words(f"memory.done.{verb if pinning else 'delete'}", id=number))
 
 

@@ -37,6 +37,7 @@ def after_gap(text: str) -> str:
 
 class Arguments:
     def __init__(self, text: str) -> None:
+        self.typed = text
         self._left = text
 
     def __bool__(self) -> bool:

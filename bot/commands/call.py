@@ -4,21 +4,20 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from bot.commands.arguments import Arguments
 from config.settings import Settings
 from config.words import Text, Words, join, words_for
-from storage import outbox, preferences
+from pipeline.engine import Engine, held_for
+from storage import audit, outbox, preferences
 from storage.preferences import Preferences
 from storage.records.chat import Button, Remark, Say
 from storage.records.docket import HoldReason
+from storage.records.report import AuditEntry
 from storage.store import Tx
 
-if TYPE_CHECKING:
-    from pipeline.engine import Engine
-
 BUTTON_BYTES = 64
+LOGGED_CHARS = 200
 
 
 class Refusal(Exception):
@@ -44,9 +43,7 @@ class Call:
         return preferences.in_force(self.tx, self.configured)
 
     @cached_property
-    def engine(self) -> "Engine":
-        from pipeline.engine import Engine
-
+    def engine(self) -> Engine:
         return Engine(self.tx, self.configured)
 
     @property
@@ -64,12 +61,19 @@ class Call:
     def prefer(self, chosen: Preferences) -> None:
         """Save the chat's preferences. They hold for the rest of this command too."""
         preferences.save(self.tx, chosen)
+        self.log()
         self.settings = preferences.in_force(self.tx, self.configured)
+
+    def log(self, action: str = "command") -> None:
+        """Put this command in the audit log (rule A8). The engine does so itself for what it changes."""
+        sender = self.remark.sender
+        reason = f"{sender.key}: /{self.name} {self.arguments.typed.strip()[:LOGGED_CHARS]}".rstrip()
+        audit.append(
+            self.tx, AuditEntry(ts=self.now, task=None, agent=sender.role, action=action, reason=reason)
+        )
 
     def wake(self, reason: HoldReason) -> None:
         """Let everything that is held for this reason try again."""
-        from pipeline.engine import held_for
-
         for docket in held_for(self.tx, reason):
             self.engine.wake(docket, reason)
 

@@ -18,6 +18,7 @@ def execute(tx: Tx, settings: Settings, invocation: Invocation, remark: Remark) 
         if command is None:
             raise unknown(call, invocation.name, call.arguments.rest)
         if not command.allows(remark.sender.role):
+            call.log("command_refused")
             raise Refusal(call.words("commands.emperors_only", name=command.name))
         command.run(call)
     except Refusal as refusal:

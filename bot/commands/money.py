@@ -88,10 +88,19 @@ def budget(call: Call) -> None:
     else:
         chosen.budget[name] = _amount(call, name)
     call.prefer(chosen)
+    _forget_raise(call, name)
     call.say(
         call.words("budget_command.set", name=name, value=_shown(name, getattr(call.settings.budget, name)))
     )
     call.wake("budget")
+
+
+def _forget_raise(call: Call, name: str) -> None:
+    """A raise is a multiple of the limit, and would multiply the new one too."""
+    today, court = local_time(call.settings, call.now).date(), dockets.court(call.tx)
+    period = {"daily": ledger.day(today), "monthly": ledger.month(today)}.get(name.partition("_")[0], "")
+    if court.allowances.pop(period, None):
+        dockets.save(call.tx, court)
 
 
 def _limit_named(call: Call) -> str:

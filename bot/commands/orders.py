@@ -42,7 +42,8 @@ def decide(call: Call) -> None:
     if number is None or (option is None and call.arguments):
         raise Refusal(call.words("commands.bad_decision", typed=clip(typed)), call.usage)
     if option is not None:
-        call.engine.decide(number, option, call.arguments.rest, call.remark.sender, call.remark.chat)
+        remark = call.remark
+        call.engine.decide(number, option, call.arguments.rest, remark.sender, remark.chat, remark.files)
         return
     decision = call.tx.get(DECISIONS, number)
     if decision is None or decision.outcome is not None or not call.remark.sender.may_govern(decision.owner):

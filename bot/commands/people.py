@@ -33,6 +33,7 @@ def invite(call: Call) -> None:
         raise Refusal(call.usage)
     if role == "emperor" and not call.remark.private:
         raise Refusal(call.words("people.in_private"))
+    call.log()
     call.say(
         call.words(f"people.invited.{role}", hours=pairing.INVITATION_S // 3600),
         code(f"/pair {pairing.invite(call.tx, role)}"),
@@ -62,6 +63,7 @@ def revoke(call: Call) -> None:
             ],
         )
     _dismiss(call, named[0])
+    call.log()
     call.say(call.words("people.revoked", name=_label(call, named[0])))
 
 

@@ -1,5 +1,6 @@
 """What happens by the clock: the morning court (rule H5) and recurring edicts."""
 
+from datetime import timedelta
 from typing import cast
 
 from bot.commands.archive import memorial_line
@@ -21,7 +22,7 @@ from bot.commands.targets import last_number
 from bot.schedules.timing import next_run
 from config.timezone import local_time, zone
 from config.words import Text
-from storage import dockets, ledger, preferences, schedules
+from storage import dockets, ledger, schedules
 from storage.records.chat import Button
 from storage.schedules import SCHEDULES, Schedule
 
@@ -33,7 +34,7 @@ MAX_SCHEDULES = 50
 def court(call: Call) -> None:
     words = call.words
     today = local_time(call.settings, call.now).date()
-    yesterday = today.fromordinal(today.toordinal() - 1)
+    yesterday = today - timedelta(days=1)
     spends = ledger.totals(call.tx, [ledger.day(yesterday), ledger.day(today), ledger.month(today)])
     before, so_far, month = (spent(call, each) for each in spends)
     count = cast(int, call.tx.redis.zcount(dockets.CLOSED, call.now - DAY_S, "+inf"))
@@ -78,10 +79,10 @@ def _add(call: Call) -> None:
         id=call.tx.next_id("schedule"),
         cron=cron,
         remark=call.remark.model_copy(update={"text": call.arguments.rest, "about": None}),
-        project=preferences.load(call.tx).default_projects.get(call.remark.chat.key),
         after=call.now,
     )
     call.tx.put(SCHEDULES, added.id, added)
+    call.log()
     call.say(
         call.words("schedule.added", zone=str(zone(call.settings))),
         _line(call, added),
@@ -101,6 +102,7 @@ def _remove(call: Call) -> None:
     if (found := call.tx.get(SCHEDULES, number)) is None:
         raise Refusal(call.words("schedule.no_such", id=number))
     call.tx.delete(SCHEDULES, number)
+    call.log()
     call.say(call.words("schedule.removed", id=number, text=clip(found.remark.text)))
 
 

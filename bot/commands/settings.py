@@ -5,10 +5,11 @@ from typing import get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-from bot.commands.arguments import fold, nearest
+from bot.commands.arguments import fold
 from bot.commands.call import Call, Refusal
 from bot.commands.overview import clip, paragraphs, section
 from bot.commands.registry import command
+from bot.commands.targets import project_named
 from config.settings import Language, Project, ProjectName
 from config.words import words_for
 from storage import dockets, preferences
@@ -41,7 +42,7 @@ def project(call: Call) -> None:
     elif verb in ("clear", "none"):
         _use(call, None)
     elif verb != "list" and call.arguments:
-        _use(call, _project_named(call, "use"))
+        _use(call, project_named(call, call.arguments.word(), "/project use"))
     else:
         _list(call)
 
@@ -103,7 +104,7 @@ def _add(call: Call) -> None:
 
 
 def _remove(call: Call) -> None:
-    name = _project_named(call, "remove")
+    name = project_named(call, call.arguments.word(), "/project remove")
     if name in call.configured.projects:
         raise Refusal(call.words("project_command.configured", name=name))
     if working := next((each for each in dockets.open_edicts(call.tx) if each.project == name), None):
@@ -113,20 +114,3 @@ def _remove(call: Call) -> None:
     chosen.default_projects = {chat: each for chat, each in chosen.default_projects.items() if each != name}
     call.prefer(chosen)
     call.say(call.words("project_command.removed", name=name))
-
-
-def _project_named(call: Call, verb: str) -> str:
-    names = list(call.settings.projects)
-    typed = call.arguments.word()
-    if typed in names:
-        return typed
-    if name := next((name for name in names if fold(name) == fold(typed)), None):
-        return name
-    near = nearest(typed, names)
-    raise Refusal(
-        call.words("project_command.unknown", typed=clip(typed)) if typed else [],
-        call.words("commands.did_you_mean", near=near) if near else call.usage,
-        buttons=[
-            Button(label=each, command=f"/project {verb} {each}") for each in ([near] if near else names)
-        ],
-    )

@@ -1,4 +1,4 @@
-"""The edict or the agent that a command is about."""
+"""The edict, agent or project that a command is about."""
 
 from collections.abc import Iterable, Sequence
 
@@ -93,3 +93,17 @@ def _agent_buttons(call: Call, agents: list[AgentId]) -> list[Button]:
         )
         for agent in agents
     ]
+
+
+def project_named(call: Call, typed: str, prefix: str | None = None) -> str:
+    """With a `prefix`, the choices are offered as buttons that complete it."""
+    names = list(call.settings.projects)
+    if name := typed if typed in names else next((each for each in names if fold(each) == fold(typed)), None):
+        return name
+    near = nearest(typed, names)
+    offered = [near] if near else names
+    raise Refusal(
+        call.words("project_command.unknown", typed=clip(typed)) if typed else [],
+        call.words("commands.did_you_mean", near=near) if near else call.words("project_command.see"),
+        buttons=[Button(label=each, command=f"{prefix} {each}") for each in offered if prefix],
+    )

@@ -6,13 +6,14 @@ from bot.commands.arguments import after_gap, fold, nearest
 from bot.commands.call import Call, Refusal
 from bot.commands.overview import clip
 from bot.commands.registry import command
+from bot.commands.targets import project_named
 from config.templates.library import Library, Template, load_library
 from config.words import Text, join, own, plain
 from storage.records.chat import Button
 
 SHOWN = 24
 PROJECT = "project"
-"""A parameter that every template takes."""
+"""A parameter that every template takes from an emperor."""
 
 _ASSIGNMENT = re.compile(r"(?:\A|(?<=[\s，；]))(\w{1,40})[^\S\n]?[=＝]")
 _QUOTED = re.compile(r'"([^"]*)"|“([^“”]*)”')
@@ -30,7 +31,8 @@ def templates(call: Call) -> None:
         _show(call, name, template)
         return
     values = {} if fold(call.arguments.rest) == "run" else _values(call, name, template)
-    project = None if PROJECT in template.parameters else values.pop(PROJECT, None)
+    names_project = PROJECT in values and PROJECT not in template.parameters
+    project = project_named(call, values[PROJECT]) if names_project else None
     if missing := [each for each in template.parameters if each not in template.defaults | values]:
         raise Refusal(call.words("templates.missing", names=", ".join(missing)), _usage(name, template))
     call.engine.decree(call.remark.model_copy(update={"text": template.fill(values)}), project=project)
@@ -86,7 +88,7 @@ def _usage(name: str, template: Template) -> Text:
 def _values(call: Call, name: str, template: Template) -> dict[str, str]:
     """`KEY=VALUE` runs to the next key. Text before any key is the first parameter's."""
     text = call.arguments.rest
-    keys = {fold(key): key for key in [*template.parameters, PROJECT]}
+    keys = {fold(key): key for key in [*template.parameters, *([PROJECT] if call.by_emperor else [])]}
     values: dict[str, str] = {}
     key, start = next(iter(template.parameters), ""), 0
 

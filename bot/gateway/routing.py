@@ -90,6 +90,7 @@ class Route:
             text=arrival.text,
             files=fetched.files,
             about=replied.edict if replied else None,
+            private=arrival.private,
         )
         invocation, number = self.reading.invocation, access.number_in(arrival.text)
         match [] if number is None or invocation else self._open_to_numbers(person):
@@ -99,7 +100,7 @@ class Route:
                 self._reply(self.words("gateway.which_question", decision=newest, option=number or 0))
                 return
         if invocation:
-            execute(self.tx, self.settings, invocation, remark, private=arrival.private)
+            execute(self.tx, self.settings, invocation, remark)
         else:
             from pipeline.engine import Engine
 

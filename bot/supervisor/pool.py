@@ -10,7 +10,7 @@ from multiprocessing.process import BaseProcess
 from uuid import uuid4
 
 from bot.supervisor.children import Life
-from config.roles import DEPARTMENTS, Actor
+from config.roles import Actor
 from config.settings import Settings
 from pipeline.hosts import Host, by_turn
 from storage.lanes import Lane
@@ -18,7 +18,7 @@ from storage.queues import Lease, Survey
 
 BESIDES_CLERKS = 4
 """Workers that serve anyone number this many more than the clerks."""
-RESERVED: dict[Actor, int] = {"taizi": 8} | dict.fromkeys(DEPARTMENTS, 4)
+RESERVED: dict[Actor, int] = {"taizi": 8, "zhongshu": 4, "menxia": 4, "shangshu": 4}
 """When those are all busy, each actor may still have this many of its own; one, if it is not listed."""
 DOUBT_S = 2
 STILLBORN_S = 1

@@ -46,11 +46,12 @@ def download(settings: Settings, url: str, stop: Event, seconds: float = DOWNLOA
 
 
 async def _follow(settings: Settings, url: httpx2.URL) -> Download:
+    trust = httpx2.create_ssl_context()
     for _ in range(REDIRECTS + 1):
         addresses = await _checked_addresses(settings, url)
         # A proxy would resolve the name again, and a shared pool would mix up names that have one address.
         timeout = httpx2.Timeout(None, connect=CONNECT_S)
-        async with httpx2.AsyncClient(trust_env=False, timeout=timeout) as client:
+        async with httpx2.AsyncClient(trust_env=False, verify=trust, timeout=timeout) as client:
             response = await _connect(client, url, addresses)
             if not response.has_redirect_location:
                 return await _read(settings, url, response)

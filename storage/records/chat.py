@@ -55,6 +55,8 @@ class Remark(Record):
     files: list[File] = []
     about: int | None = None
     """The edict whose message this replies to."""
+    private: bool = False
+    """Whether the sender is alone in the chat with the bot, so that a reply may hold a secret."""
 
 
 class Button(Record):

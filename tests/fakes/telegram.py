@@ -234,7 +234,7 @@ class FakeTelegram:
         return True
 
     def _api_sendMessage(self, params):
-        return self._add(params, **_content(params))
+        return self._add(params, **checked_content(params))
 
     def _api_sendDocument(self, params, kind="document", limit=50 * 2**20):
         name, data = params[kind]
@@ -250,7 +250,7 @@ class FakeTelegram:
         return self._api_sendDocument(params, "photo", 10 * 2**20)
 
     def _api_editMessageText(self, params):
-        chat, content = self._chat(params), _content(params)
+        chat, content = self._chat(params), checked_content(params)
         message = next((m for m in self.messages if (m.chat, m.id) == (chat, params["message_id"])), None)
         if message is None:
             raise bad("message to edit not found")
@@ -311,7 +311,7 @@ class FakeTelegram:
         return wire | ({"text": message.text, "entities": message.entities} if message.text else {})
 
 
-def _content(params):
+def checked_content(params):
     text, entities = params.get("text", ""), params.get("entities", [])
     units = text.encode("utf-16-le")
     if not text.strip():

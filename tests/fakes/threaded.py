@@ -13,6 +13,7 @@ class ThreadedServer:
         self.sockets = []
         self.connections = 0
         self._frozen = set()
+        self._opening = asyncio.Lock()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -29,7 +30,12 @@ class ThreadedServer:
         self._loop.close()
 
     def call(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(timeout=60)
+        async def in_turn():
+            async with self._opening:
+                pass
+            return await coroutine
+
+        return asyncio.run_coroutine_threadsafe(in_turn(), self._loop).result(timeout=60)
 
     async def _start(self):
         @web.middleware
@@ -50,9 +56,11 @@ class ThreadedServer:
 
     async def serve_socket(self, request, on_open=None, on_frame=None):
         socket = web.WebSocketResponse(autoping=False, timeout=0.1)
-        await socket.prepare(request)
-        self.connections += 1
-        self.sockets.append(socket)
+        # `call` waits for this lock, so a test never finds its client connected before the server is.
+        async with self._opening:
+            await socket.prepare(request)
+            self.connections += 1
+            self.sockets.append(socket)
         try:
             if on_open:
                 await on_open(socket)
@@ -72,11 +80,13 @@ class ThreadedServer:
 
     def drop_sockets(self, code=1000):
         """Close every WebSocket cleanly, as a restarting server or a proxy would."""
-        sockets, self.sockets = self.sockets, []
-        for socket in sockets:
+        for socket in self.call(self._take_sockets()):
             self.call(socket.close(code=code))
 
     def freeze_sockets(self):
         """Leave every WebSocket open but dead: nothing is sent on it again, not even a pong."""
-        self._frozen.update(self.sockets)
-        self.sockets = []
+        self._frozen.update(self.call(self._take_sockets()))
+
+    async def _take_sockets(self):
+        sockets, self.sockets = self.sockets, []
+        return sockets

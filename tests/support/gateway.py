@@ -9,6 +9,7 @@ from bot.channels import registry
 from bot.gateway.serve import Service
 from bot.gateway.station import Station
 from config.settings import TelegramSettings
+from storage.records.chat import Chat
 from tests.fakes.telegram import OWNER
 
 
@@ -45,3 +46,8 @@ def on_telegram(settings, telegram, emperors=(OWNER,), guests=(), **limits):
     return settings.model_copy(
         update={"telegram": section, "limits": settings.limits.model_copy(update=limits)}
     )
+
+
+def chat_of(user):
+    """The court's name for the chat of one of `FakeTelegram`'s users."""
+    return Chat(channel="telegram", id=str(user.chat), thread=str(user.topic) if user.topic else None)

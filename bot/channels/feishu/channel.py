@@ -1,5 +1,6 @@
 """The Feishu channel."""
 
+import math
 from contextlib import suppress
 from functools import partial
 
@@ -25,7 +26,7 @@ class Feishu:
         measure=rendering.wire_bytes,
         styled_runs=rendering.STYLED_RUNS,
         file_limit=30 * 2**20,
-        typing_s=5,
+        typing_s=math.inf,
     )
 
     def __init__(self, settings: FeishuSettings) -> None:
@@ -50,18 +51,16 @@ class Feishu:
         return data
 
     async def send(self, chat: Chat, page: Page, key: str) -> str:
-        return await self._post(chat, *rendering.message(page, chat.thread), key)
+        return await self._post(chat, *rendering.message(page), key)
 
     async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
         return await self._post(chat, *await self._upload(name, data), key)
 
     async def edit(self, chat: Chat, message: str, page: Page) -> None:
-        await self._api.call(
-            "PATCH", f"im/v1/messages/{message}", {"content": rendering.card(page, chat.thread)}
-        )
+        await self._api.call("PATCH", f"im/v1/messages/{message}", {"content": rendering.card(page)})
 
-    async def typing(self, chat: Chat) -> None:
-        self._signs.show(chat)
+    async def typing(self, chat: Chat, cause: str) -> None:
+        self._signs.show(chat, cause)
 
     def pace(self, chat: Chat) -> float:
         """Far below the limit of five a second, because every call counts against a monthly quota."""
@@ -83,8 +82,6 @@ class Feishu:
             return None
         if arrival is None:
             return None
-        if arrival.kind == "message" and arrival.addressed:
-            self._signs.heard(arrival.chat, arrival.id)
         if await port.accept(arrival) or arrival.kind != "press":
             return None
         return {"toast": {"type": "error", "content": port.words.line("gateway.not_allowed")}}

@@ -58,7 +58,7 @@ def _press(id: str, event: dict[str, Any]) -> Arrival:
     return Arrival(
         id=id,
         kind="press",
-        chat=Chat(channel="feishu", id=context["open_chat_id"], thread=value.get("thread")),
+        chat=Chat(channel="feishu", id=context["open_chat_id"]),
         sender=event["operator"]["open_id"],
         text=value["command"],
         reply_to=context.get("open_message_id"),
@@ -77,6 +77,7 @@ def _message(event: dict[str, Any], bot: str) -> Arrival | None:
         id=message.message_id,
         chat=Chat(channel="feishu", id=message.chat_id, thread=thread),
         sender=event["sender"]["sender_id"]["open_id"],
+        private=message.chat_type == "p2p",
         addressed=message.chat_type == "p2p" or "" in names.values(),
         reply_to=message.parent_id or None,
     )

@@ -42,16 +42,16 @@ def wire_bytes(text: str) -> int:
     return len(json.dumps(once, ensure_ascii=False).encode()) - 2
 
 
-def message(page: Page, thread: str | None) -> tuple[str, str]:
+def message(page: Page) -> tuple[str, str]:
     """The message's type and content. Only a card can hold buttons, or be updated without limit."""
     if page.buttons or page.editable:
-        return "interactive", card(page, thread)
+        return "interactive", card(page)
     return "post", dumps({"zh_cn": {"content": [_paragraph(part) for part in _parts(page.runs)]}})
 
 
-def card(page: Page, thread: str | None) -> str:
+def card(page: Page) -> str:
     elements = [element for part in _parts(page.runs) for element in _elements(part)]
-    elements += [_button(button, thread, index == 0) for index, button in enumerate(page.buttons)]
+    elements += [_button(button, index == 0) for index, button in enumerate(page.buttons)]
     summary = FEISHU_MARKUP.sub(" ", _short(text_of(page.runs)))
     config = {"update_multi": True, "enable_forward": False, "summary": {"content": summary}}
     return dumps({"schema": "2.0", "config": config, "body": {"elements": elements}})
@@ -133,15 +133,13 @@ def _plain(text: str) -> Json:
     return {"tag": "div", "text": {"tag": "plain_text", "content": text}}
 
 
-def _button(button: Button, thread: str | None, first: bool) -> Json:
-    # A press does not say which thread its card is in.
-    value = {"command": button.command} | ({"thread": thread} if thread else {})
+def _button(button: Button, first: bool) -> Json:
     return {
         "tag": "button",
         "text": {"tag": "plain_text", "content": _short(button.label) or button.command},
         "type": "primary" if first else "default",
         "width": "fill",
-        "behaviors": [{"type": "callback", "value": value}],
+        "behaviors": [{"type": "callback", "value": {"command": button.command}}],
     }
 
 

@@ -15,15 +15,11 @@ class TypingSigns:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._allowed = True
-        self._unanswered: dict[Chat, str] = {}
         self._answered: dict[Chat, asyncio.Event] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def heard(self, chat: Chat, message: str) -> None:
-        self._unanswered[chat] = message
-
-    def show(self, chat: Chat) -> None:
-        if self._allowed and chat not in self._answered and (message := self._unanswered.pop(chat, None)):
+    def show(self, chat: Chat, message: str) -> None:
+        if self._allowed and chat not in self._answered:
             self._answered[chat] = asyncio.Event()
             task = asyncio.create_task(self._mark(message, self._answered[chat]))
             self._tasks.add(task)

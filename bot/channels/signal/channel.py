@@ -29,8 +29,6 @@ class Signal:
         buttons=False,
         edits=False,
         typing_s=10,
-        # The account may be the owner's own, and the strangers their friends.
-        answers_strangers=False,
     )
 
     def __init__(self, settings: SignalSettings, home: Path, quiet_s: float = QUIET_S) -> None:
@@ -76,7 +74,7 @@ class Signal:
     async def edit(self, chat: Chat, message: str, page: Page) -> None:
         raise Refused("Messages are not edited on Signal.")
 
-    async def typing(self, chat: Chat) -> None:
+    async def typing(self, chat: Chat, cause: str) -> None:
         await self._bridge.typing(chat.id)
 
     def pace(self, chat: Chat) -> float:

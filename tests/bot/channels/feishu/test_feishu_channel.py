@@ -99,16 +99,14 @@ def test_a_json_file_is_not_mistaken_for_an_answer_of_the_api(fake, bot):
         bot.run(bot.channel.download(attachment, 5))
 
 
-def test_an_order_in_a_thread_is_answered_there_and_so_is_its_button(fake, bot):
+def test_an_order_in_a_thread_is_answered_there(fake, bot):
     root = fake.say("start", group=GROUP, mention=True, thread=True)
     fake.say("more", group=GROUP, mention=True, thread=root)
     chat = bot.heard(1).chat
     assert bot.heard(2).chat == chat
     bot.say(chat, plain("Go on?"), buttons=APPROVE)
-    [card] = fake.sent
-    assert card.thread == root
-    fake.press(card, card.view.buttons[0][1])
-    assert (bot.heard(3).chat, bot.heard(3).text) == (chat, "/decide 1 1")
+    bot.run(bot.channel.send_file(chat, "a.txt", b"text", "file"))
+    assert [sent.thread for sent in fake.sent] == [root, root]
 
 
 def test_a_reply_chain_is_no_thread(fake, bot):
@@ -193,7 +191,7 @@ def test_the_typing_sign_is_one_reaction_that_the_answer_removes(fake, bot):
     id = fake.say("hello")
     chat = bot.heard().chat
     for _ in range(3):
-        bot.run(bot.channel.typing(chat))
+        bot.run(bot.channel.typing(chat, id))
     assert list(until(lambda: fake.reactions).values()) == [(id, "Typing")]
     bot.say(chat, plain("Hello"))
     until(lambda: not fake.reactions)
@@ -215,7 +213,6 @@ def test_reconnecting_makes_no_metered_call(fake, start):
 def test_a_connection_that_is_dead_but_open_is_noticed(fake, start):
     fake.ping_interval = 0.3
     listening = start().listen()
-    until(lambda: fake.connected)
     fake.freeze_sockets()
     assert isinstance(listening.exception(60), Unavailable)
     assert "ticket" not in str(listening.exception())

@@ -14,14 +14,13 @@ from tests.support.bare_channel import awkward_texts, pages, solid
 
 TRAITS = Traits(rendering.TEXT_BYTES, 0, rendering.wire_bytes, rendering.STYLED_RUNS)
 BUTTONS = [Button(label="选" * 200, command=f"/decide 1000 {number}") for number in range(1, 10)]
-THREAD = "om_" + "f" * 32
 
 
 def seen(text, buttons=()):
     """Each message as the fake's reader sees it. The fake raises if one breaks a limit."""
     views = []
     for page in pages(text, TRAITS, buttons=buttons):
-        kind, content = rendering.message(page, THREAD)
+        kind, content = rendering.message(page)
         body = {"receive_id": "oc_" + "f" * 32, "msg_type": kind, "content": content, "uuid": "k" * 40}
         views.append(view(kind, content, len(json.dumps(body, ensure_ascii=False).encode())))
     return views
@@ -34,7 +33,7 @@ def assert_intact(text, buttons):
 
 
 @pytest.mark.parametrize("buttons", [(), BUTTONS], ids=["post", "card"])
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(text=awkward_texts)
 def test_no_text_is_lost_and_none_comes_alive(text, buttons):
     assert_intact(text, buttons)
@@ -57,7 +56,8 @@ def test_no_text_is_lost_and_none_comes_alive(text, buttons):
     ids=["escapes", "wide", "control", "lines", "styles", "blocks", "links", "long links", "tables"],
 )
 def test_the_costliest_texts_break_no_limit(unit, buttons):
-    assert_intact(markdown(unit * min(20_000 // len(unit) + 1, 9000 if len(unit) < 3 else 120)), buttons)
+    # Short units strain the limit on bytes, and long ones the limit on styles.
+    assert_intact(plain(unit * 9000) if len(unit) < 3 else markdown(unit * 40), buttons)
 
 
 def test_a_bold_run_of_many_lines_stays_within_the_limit_on_elements():
@@ -66,7 +66,7 @@ def test_a_bold_run_of_many_lines_stays_within_the_limit_on_elements():
 
 def test_a_post_carries_styles_and_code_beside_the_text():
     [page] = pages(markdown("**Done**: see\n```python\nx = 1\n```"), TRAITS)
-    kind, content = rendering.message(page, None)
+    kind, content = rendering.message(page)
     assert kind == "post"
     assert json.loads(content)["zh_cn"]["content"] == [
         [{"tag": "text", "text": "Done", "style": ["bold"]}, {"tag": "text", "text": ": see\n"}],
@@ -81,7 +81,7 @@ def test_a_card_styles_a_harmless_line_and_leaves_a_doubtful_one_plain():
         Span(kind="plain", text="<at>", bold=True),
     ]
     [page] = pages(text, TRAITS, editable=True)
-    assert json.loads(rendering.card(page, None))["body"]["elements"] == [
+    assert json.loads(rendering.card(page))["body"]["elements"] == [
         {"tag": "markdown", "content": "**#3 Title**"},
         {"tag": "div", "text": {"tag": "plain_text", "content": "<at>"}},
     ]

@@ -39,7 +39,6 @@ def start(fake, tmp_path):
 def bot(fake, start):
     bot = start()
     bot.listen()
-    until(lambda: fake.connected)
     return bot
 
 
@@ -123,7 +122,7 @@ def test_a_file_keeps_its_name(fake, bot):
 
 
 def test_typing_is_shown(fake, bot):
-    bot.run(bot.channel.typing(CHAT))
+    bot.run(bot.channel.typing(CHAT, "cause"))
     assert fake.typing == [OWNER.uuid]
 
 

@@ -1,0 +1,60 @@
+import pytest
+
+from bot.cli.doctor import doctor
+from storage import preferences
+from storage.preferences import Preferences
+
+
+@pytest.fixture
+def home(config, model, telegram, settings, redis_url, monkeypatch):
+    monkeypatch.setenv("SANSHENG_REDIS__URL", redis_url)
+    config.parent.mkdir()
+    config.write_text(f'model.api_key = "{model.key}"\ntelegram.token = "{telegram.token}"\n')
+    return config.parent
+
+
+def marked(capsys, mark):
+    lines = capsys.readouterr().out.splitlines()
+    return dict(line[2:].split(": ", 1) for line in lines if line.startswith(mark))
+
+
+def test_a_sound_installation_passes_with_the_models_chosen_in_the_chat(home, store, model, capsys):
+    store.transact(lambda tx: preferences.save(tx, Preferences(models={"menxia": "claude-opus-5-6"})))
+    assert doctor() == 0
+    parts = {"Settings", "Store", "Model", "Channels", "Sandbox", "Git", "Projects", "Prompts", "Templates"}
+    assert marked(capsys, "✓").keys() == parts
+    assert len({each.body["model"] for each in model.requests}) == len(model.requests) == 3
+
+
+def test_every_fault_is_named_in_one_run(home, config, monkeypatch, capsys):
+    config.write_text(
+        'model.api_key = "sk-wrong-key"\ntelegram.token = "1:wrong"\nprojects.shop.repo = "gone"\n'
+    )
+    for name in ("templates/bad.toml", "prompts/menxai.md"):
+        (home / name).parent.mkdir()
+        (home / name).write_text("nonsense")
+    monkeypatch.setenv("SANSHENG_REDIS__URL", f"unix://{home.parent}/no-socket")
+    assert doctor() == 1
+    cures = {
+        "Store": "[redis] url",
+        "Model": "model.api_key",
+        "Channels": "token",
+        "Projects": "gone",
+        "Prompts": "menxia.md",
+        "Templates": "bad.toml",
+    }
+    faults = marked(capsys, "✗")
+    assert faults.keys() == cures.keys()
+    assert all(cure in faults[part] for part, cure in cures.items())
+
+
+def test_a_missing_git_is_a_fault(home, monkeypatch, capsys):
+    monkeypatch.setenv("PATH", str(home))
+    assert doctor() == 1
+    assert "Install it" in marked(capsys, "✗")["Git"]
+
+
+def test_a_mistyped_setting_gets_the_nearest_one(home, config, capsys):
+    config.write_text("budget.daly_usd = 3\n")
+    assert doctor() == 1
+    assert "budget.daily_usd" in marked(capsys, "✗")["Settings"]

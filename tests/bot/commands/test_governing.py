@@ -1,0 +1,179 @@
+import re
+
+from storage import audit, dockets, memory, people, preferences, roster, schedules
+from storage.records.edict import State
+from storage.records.forms import RosterChange
+from tests.support.waiting import until
+
+
+def in_force(palace):
+    return preferences.in_force(palace.store, palace.settings)
+
+
+def test_a_new_model_is_used_at_the_next_step_and_can_be_taken_back(palace, store, owner):
+    owner.ask("/edict Write a greeting", "#1")
+    owner.ask("/model 中书 Claude-Opus-5-6", "uses claude-opus-5-6")
+    palace.work(until=lambda: palace.model.requests)
+    assert palace.model.requests[0].body["model"] == "claude-opus-5-6"
+    owner.press(owner.ask("/model zhongshu", "claude-opus-5-6"), "default")
+    owner.wait_for("uses claude-sonnet-5-6")
+    assert any("/model 中书" in entry.reason for entry in audit.entries(store))
+
+
+def test_a_doubtful_model_name_changes_nothing_until_it_is_confirmed(palace, owner):
+    assert len(owner.ask("/model", "claude-haiku-5-5").buttons) == 10
+    for slip in ("claude-opsu-5-6", "claude-opus-5-66"):
+        owner.ask(f"/model menxia {slip}", "Did you mean claude-opus-5-6")
+    owner.ask("/model menxia 模型", "one word")
+    doubt = owner.ask("/model menxia my-local:7b", "no model called")
+    assert in_force(palace).model_of("menxia") == "claude-sonnet-5-6"
+    owner.press(doubt, "anyway")
+    owner.wait_for("uses my-local:7b")
+    assert palace.model.requests == []
+
+
+def test_raising_a_budget_lets_held_work_go_on(palace, store, owner):
+    owner.ask("/budget edict 0.0001", "$0.0001")
+    owner.ask("/edict Write a greeting", "#1")
+    palace.work()
+    assert store.get(dockets.EDICTS, 1).held == "budget"
+    owner.ask("/budget Edict ＄３", "$3.00")
+    palace.work(until=lambda: store.get(dockets.EDICTS, 1).plan)
+    assert store.get(dockets.EDICTS, 1).state not in (State.ZHONGSHU, State.MENXIA)
+
+
+def test_budget_names_a_bad_limit_or_amount_and_offers_choices(palace, owner):
+    owner.ask("/budget dialy 5", "Try: daily")
+    for amount in ("-5", "0", "lots", "nan"):
+        owner.ask(f"/budget daily {amount}", "not an amount")
+    owner.press(owner.ask("/budget", "Daily: $20.00"), "Daily")
+    owner.press(owner.wait_for("What should it be"), "$40.00")
+    owner.wait_for("is now $40.00")
+    owner.ask("/budget daily_tokens 1,000,000", "1,000,000")
+    owner.ask("/budget daily default", "$20.00")
+    assert preferences.load(palace.store).budget == {"daily_tokens": 1_000_000}
+
+
+def test_language_changes_the_very_reply(owner):
+    owner.press(owner.ask("/language klingon", "I do not speak"), "中文")
+    owner.wait_for("已切换为中文")
+    owner.ask("/status", "没有在办的旨意")
+    owner.ask("/language English", "I will speak English")
+
+
+def test_a_project_is_added_chosen_and_removed(palace, store, owner):
+    owner.press(owner.ask("/project add file:///srv/git/shop.git", "Added shop"), 1)
+    owner.wait_for("now go to shop")
+    owner.ask("/project", "shop (this chat's default)")
+    owner.ask("/edict Add a footer", "#1")
+    assert store.get(dockets.EDICTS, 1).project == "shop"
+    owner.ask("/project remove shop", "still working")
+    owner.ask("/project clear", "no default")
+    owner.ask("/project shpo", "Did you mean shop")
+    owner.say("/cancel 1")
+    owner.ask("/project remove shop", "Removed shop")
+    assert in_force(palace).projects == {}
+
+
+def test_a_project_that_is_no_plain_url_or_is_configured_is_left_alone(palace):
+    owner = palace.open(projects={"shop": {"repo": "~/shop"}})
+    for address in ("/home/me/shop", "ext::sh", "https://me:hunter2@127.0.0.1/a.git"):
+        assert "hunter2" not in owner.ask(f"/project add {address}", "Not added").text
+    owner.ask("/project add file:///srv/Shop.git", "already a project")
+    owner.ask("/project add file:///srv/a.git a/b", "cannot name a project")
+    owner.ask("/project remove shop", "config.toml")
+    assert list(in_force(palace).projects) == ["shop"]
+
+
+def test_memory_is_listed_pinned_and_deleted(store, owner):
+    owner.ask("/memory", "Nothing is remembered")
+    for number in range(1, 23):
+        store.transact(lambda tx, number=number: memory.add(tx, "gongbu", f"Lesson {number}"))
+    owner.ask("/memory pin #1", "is pinned")
+    owner.ask("/memory delete 22", "is deleted")
+    owner.ask("/memory delete 22", "no entry 22")
+    assert "1. 📌 Lesson 1\n21. Lesson 21" in owner.ask("/memory", "18 more").text
+    owner.press(owner.ask("/memory 工部", "1 more"), "More")
+    owner.wait_for(lambda message: "2. Lesson 2\n" in message.text)
+
+
+def test_a_change_to_the_roster_is_listed_and_undone_once(store, owner):
+    owner.ask("/roster", "changed no agent")
+    change = RosterChange(agent="hubu", change="grant", name="fetch_url", reason="It needs rates.")
+    store.transact(lambda tx: roster.apply(tx, change, None, 0))
+    owner.press(owner.ask("/roster", "may use fetch_url"), "Undo 1")
+    owner.wait_for("Undone")
+    owner.ask("/roster undo 1", "No change 1")
+    assert roster.in_force(store, "hubu").granted == set()
+
+
+def invited(palace, owner, command):
+    newcomer = palace.telegram.user(555, "Ann")
+    newcomer.ask(re.search(r"/pair \w+", owner.ask(command, "/pair").text)[0])
+    return newcomer
+
+
+def test_a_guest_is_invited_and_revoked(palace, owner):
+    ann = invited(palace, owner, "/invite")
+    assert "555" in ann.ask("/whoami", "Role: guest").text
+    owner.ask("/revoke 4242", "yourself")
+    owner.ask("/revoke 77", "[telegram]")
+    owner.press(owner.ask("/revoke Bob", "Nobody called"), "Ann")
+    owner.wait_for("no longer has access")
+    assert "Role" not in ann.ask("/whoami").text
+
+
+def test_a_revoked_emperor_leaves_no_schedule_and_gets_no_more_reports(palace, store, owner):
+    palace.telegram.user(group=-100).ask("/invite emperor", "private chat")
+    ann = invited(palace, owner, "/invite emperor")
+    ann.ask("/schedule daily 9:00 Report the news", "Scheduled")
+    ann.ask("/edict Write a greeting", "#1")
+    owner.ask("/revoke @ann", "no longer has access")
+    assert people.paired(store) == schedules.listed(store) == []
+    assert dockets.court(store).chat.id == "4242"
+
+
+PLAIN_FORMS = {
+    "daily 9:00": "0 9 * * *",
+    "Every day at 5:30pm": "30 17 * * *",
+    "daily 12am": "0 0 * * *",
+    "daily ９：０５": "5 9 * * *",
+    "weekdays 9": "0 9 * * mon-fri",
+    "weekly Friday 17:00": "0 17 * * fri",
+    "monthly 15 9:00": "0 9 15 * *",
+    "monthly last 18:00": "0 18 L * *",
+    "hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "每天下午3点半": "30 15 * * *",
+    "每周天 8点15分": "15 8 * * sun",
+    "每月1号 9:00": "0 9 1 * *",
+    "*/5 9-17 * * 1-5": "*/5 9-17 * * 1-5",
+    "“0 9 * * MON”": "0 9 * * MON",
+}
+
+
+def test_schedules_are_read_from_plain_forms_and_cron_lines(store, owner):
+    for when in PLAIN_FORMS:
+        owner.ask(f"/schedule add {when} 3 posts,  as typed", "Asia/Shanghai")
+    found = [(each.cron, each.remark.text) for each in schedules.listed(store)]
+    assert found == [(cron, "3 posts,  as typed") for cron in PLAIN_FORMS.values()]
+    owner.ask("/schedule", "15. 3 posts")
+    owner.press(owner.ask("/schedule remove", "Which schedule"), "Remove 2")
+    until(lambda: store.get(schedules.SCHEDULES, 2) is None)
+    owner.ask("/schedule remove 2", "no schedule 2")
+
+
+def test_a_bad_schedule_names_its_fault(store, owner):
+    faults = {
+        "61 9 * * * Report": "“61” is not a valid minute",
+        "0 9 30 2 * Report": "day of month",
+        "0 9 * * Report the news": "“Report” is not a valid day of week",
+        "0 0 9 * * * Report": "five fields",
+        "daily 25:00 Report": "not “25:00”",
+        "daily Report": "time of day",
+        "sometimes Report": "cannot tell when",
+        "daily 9:00": "is missing",
+    }
+    for typed, fault in faults.items():
+        owner.ask(f"/schedule add {typed}", fault)
+    assert schedules.listed(store) == []

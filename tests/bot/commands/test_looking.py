@@ -1,0 +1,93 @@
+import time
+
+import pytest
+
+from storage import dockets, outbox
+from storage.records.docket import Health
+from tests.fakes.anthropic import in_order
+from tests.support.scripts import APPROVE, veto
+
+
+def test_a_delivered_edict_can_be_looked_at_from_every_side(palace, store, owner, guest):
+    palace.script.phases["review"] = in_order(veto("It ignores empty input."), APPROVE)
+    owner.ask("/edict 修复登录页 and greet the Café", "#1")
+    owner.ask("/plan 1", "no plan yet")
+    palace.work(until=lambda: store.get(dockets.EDICTS, 1).strikes)
+    assert "It ignores empty input." in owner.ask("/plan 1", "not approved").text
+    palace.work()
+    owner.wait_for("hello.txt")
+    calls = len(palace.model.requests)
+
+    status = owner.ask("/status 1", "Hand-offs").text
+    assert "taizi → zhongshu → menxia → zhongshu → menxia → shangshu → gongbu" in status.lower()
+    assert owner.ask("/plan 1", "Plan for #1").styled("pre") == ["test -s hello.txt"]
+    assert "PendingConfirm → Done" in owner.ask("/audit 1", "Audit log of #1").text
+    assert "#1" in owner.ask("/audit", "Audit log").text
+    assert "Nothing waits" in owner.ask("/board", ": 1").text
+    cost = f"${store.get(dockets.EDICTS, 1).report.cost_usd:.4f}"
+    owner.ask("/cost 1", cost)
+    owner.ask("/cost", f"Today: {cost} of $20.00")
+    ranking = owner.ask("/agents", "Ranking").text
+    assert "first pass 0%" in ranking and "first pass 100%" in ranking
+    assert "修复登录页" in owner.ask("/court", "Finished in the last 24 hours: 1").text
+
+    owner.press(owner.ask("/memorials 登录 CAFÉ", "#1"), 1)
+    assert "修复登录页" in owner.wait_for("memorial-1.md").data.decode()
+    owner.ask("/memorials 注册", "No memorial")
+    guest.ask("/memorials 登录", "No memorial")
+    guest.ask("/memorials 1", "No memorial")
+    owner.say("/files 1")
+    assert owner.wait_for(lambda message: message.file_name == "hello.txt").data == b"# Hello from T1\n"
+    assert len(palace.model.requests) == calls
+
+
+def test_status_shows_what_waits_what_was_set_aside_and_a_past_fault(store, owner):
+    owner.say("/edict Write a greeting")
+    owner.say("/pause 1")
+    owner.wait_for_decision()
+
+    def trouble(tx):
+        outbox.set_aside(tx, outbox.Aside(at=time.time(), channel="telegram", reason="a shapeless update"))
+        outbox.note_health(tx, "telegram", "The line went dead.")
+        outbox.note_health(tx, "telegram", None)
+
+    store.transact(trouble)
+    status = owner.ask("/status", "Open edicts: 1").text
+    for part in ("/decide 1", "a shapeless update", "reconnected", "The line went dead."):
+        assert part in status
+
+
+def test_a_long_list_is_cut_to_the_newest(owner):
+    for number in range(1, 13):
+        owner.say(f"/edict Write chapter {number}")
+    status = owner.ask("/status", "Open edicts: 12").text
+    assert "#12 " in status and "#2 " not in status and "2 more" in status
+
+
+def test_agents_names_a_tripped_breaker_and_its_fault(store, owner):
+    court = dockets.court(store)
+    court.health["hubu"] = Health(faults=[(1, "It kept timing out.")], tripped=True)
+    store.transact(lambda tx: dockets.save(tx, court))
+    assert "It kept timing out." in owner.ask("/agents", "breaker has tripped").text
+
+
+def test_court_asks_open_questions_again(owner):
+    owner.say("/edict Write a greeting")
+    owner.say("/pause 1")
+    first = owner.wait_for_decision()
+    owner.ask("/court", "Waiting for you: 1")
+    assert owner.wait_for_decision().buttons == first.buttons
+
+
+def test_the_boards_link_is_given_only_in_private(palace):
+    pytest.importorskip("bot.board.login")
+    owner = palace.open(board={"url": "http://127.0.0.1:7891"})
+    assert "http://" not in palace.telegram.user(group=-100).ask("/board", "private chat").text
+    owner.ask("/board", "http://127.0.0.1:7891/")
+
+
+def test_page_sends_the_edict_as_one_file(owner):
+    pytest.importorskip("bot.board.export")
+    owner.say("/edict Write a greeting")
+    owner.say("/page 1")
+    assert b"Write a greeting" in owner.wait_for("edict-1.html").data

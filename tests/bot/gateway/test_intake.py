@@ -1,0 +1,169 @@
+import pytest
+
+from bot.gateway.attachments import safe_name
+from config.words import plain
+from storage import blobs, dockets, inbox, outbox
+from storage.inbox import Arrival
+from storage.records.chat import Say
+from tests.support.gateway import chat_of
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def heard(store):
+    """Waits until taizi's desk for the user's chat holds the text. No worker runs, so it stays there."""
+
+    def heard(user, text):
+        def remarks():
+            desk = dockets.desk(store, chat_of(user))
+            found = [duty.task.remark for duty in desk.duties.values()] + desk.queue
+            return found if any(text in remark.text for remark in found) else None
+
+        return until(remarks)
+
+    return heard
+
+
+def test_a_message_stored_before_a_crash_is_handled_after_it(serve, store, owner, heard):
+    arrival = Arrival(id="1", chat=chat_of(owner), sender=str(owner.chat), text="still there?")
+    store.transact(lambda tx: inbox.add(tx, arrival))
+    with serve():
+        heard(owner, "still there?")
+    assert inbox.waiting(store, "telegram") == []
+
+
+def test_a_repeat_is_handled_once_even_after_a_restart(serve, telegram, owner):
+    with serve():
+        message = owner.say("/whoami")
+        telegram.push(message=message)
+        owner.wait_for("4242")
+    telegram.push(message=message)
+    with serve():
+        owner.ask("/pair", "already")
+    assert len(owner.texts) == 2
+
+
+def test_odd_updates_are_set_aside_and_block_nothing(gateway, telegram, store, owner):
+    telegram.push(message={"text": "no chat \ud83d"})
+    telegram.push(business_hologram={})
+    owner.ask("/whoami", "4242")
+    assert [entry.reason.split()[0] for entry in outbox.aside(store)] == ["malformed", "unknown"]
+
+
+def test_a_message_whose_handling_fails_is_answered_and_blocks_nothing(gateway, store, owner):
+    store.redis.set(dockets.DESKS.key(dockets.desk_key(chat_of(owner))), "damaged")
+    owner.ask("hello", "Something went wrong")
+    owner.ask("/whoami", "4242")
+    assert "damaged" in outbox.aside(store)[0].reason
+
+
+def test_an_album_is_one_request_with_its_files_byte_for_byte(serve, store, owner, heard):
+    owner.send_file("../../data.csv", b"\xff\0one", caption="compare these", album="a")
+    owner.send_file("data.csv", b"two", album="a")
+    owner.send_photo(b"three", album="a")
+    with serve():
+        (remark,) = heard(owner, "compare these")
+    assert [file.name for file in remark.files][:2] == ["data.csv", "data-2.csv"]
+    assert [blobs.get(store, file.blob) for file in remark.files] == [b"\xff\0one", b"two", b"three"]
+
+
+@pytest.mark.parametrize(("first", "joint"), [("x" * 4096, ""), ("line\n" * 780 + "last", "\n")])
+def test_a_split_paste_is_one_request(serve, owner, heard, first, joint):
+    owner.say(first)
+    owner.say("do not drop the old table")
+    with serve():
+        (remark,) = heard(owner, "old table")
+    assert remark.text == first + joint + "do not drop the old table"
+
+
+def test_a_slow_download_holds_up_only_its_own_chats_messages(gateway, telegram, store, owner, heard):
+    telegram.stall("download")
+    owner.send_file("slow.csv", b"data", caption="first")
+    owner.say("second")
+    owner.ask("/whoami", "4242")
+    elsewhere = telegram.user(group=-1)
+    elsewhere.say("@sansheng_bot third")
+    heard(elsewhere, "third")
+    assert dockets.desk(store, chat_of(owner)).duties == {}
+    telegram.heal()
+    assert " ".join(remark.text for remark in heard(owner, "second")).split() == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("data", "more", "said"),
+    [
+        (b"x", {"file_size": 21 * 2**20}, "too large"),
+        (b"x", {"file_id": "expired"}, "could not fetch"),
+        (b"", {}, "is empty"),
+    ],
+)
+def test_a_file_that_cannot_be_had_is_named_and_its_caption_kept(gateway, owner, heard, data, more, said):
+    owner.send_file("report.pdf", data, caption="summarise this", **more)
+    assert "report.pdf" in owner.wait_for(said).text
+    assert heard(owner, "summarise this")[0].files == []
+
+
+def test_each_limit_is_refused_in_words(serve, telegram, store, owner):
+    for name in "abc":
+        owner.send_file(name, b"x", album="a")
+    owner.say("x" * 101)
+    for _ in range(4):
+        owner.say("/whoami")
+    with serve(message_chars=100, attachments=2, messages_per_minute=3):
+        owner.wait_for("over 3 messages")
+        until(lambda: not inbox.waiting(store, "telegram"))
+    assert "3 files" in owner.texts[0] and "101 characters" in owner.texts[1] and len(owner.texts) == 4
+    assert telegram.called("getFile") == []
+
+
+def test_a_voice_note_and_an_edit_get_a_short_answer_and_run_nothing(gateway, store, owner):
+    owner.post(voice={"file_id": "v"})
+    owner.wait_for("cannot read")
+    owner.edit(owner.say("/whoami"), "/edict delete everything")
+    owner.wait_for("does not run it again")
+    assert dockets.open_edicts(store) == [] and len(owner.texts) == 3
+
+
+def test_in_a_group_only_what_is_meant_for_the_bot_is_heard(gateway, telegram, post, heard):
+    member = telegram.user(group=-1, topic=5)
+    post(member, Say(text=plain("About edict 3")), edict=3)
+    report = member.wait_for("About edict 3")
+    member.send_file("private.txt", b"x", caption="between us")
+    telegram.user(666, group=-1, topic=5).say("lunch?")
+    member.say("make it blue", reply_to=report)
+    (remark,) = heard(member, "make it blue")
+    assert (remark.text, remark.about) == ("make it blue", 3)
+    member.ask("/whoami@sansheng_bot", "4242")
+    assert len(telegram.messages) == 2 and telegram.called("getFile") == []
+
+
+def test_a_group_keeps_its_business_when_it_becomes_a_supergroup(gateway, telegram, post, heard):
+    old, new = telegram.user(group=-1), telegram.user(group=-1001)
+    telegram.migrate(-1, -1001)
+    new.say("@sansheng_bot how is it going?")
+    heard(old, "how is it going?")
+    post(old, Say(text=plain("The report")))
+    new.wait_for("The report")
+    assert telegram.refusals == []
+
+
+def test_the_typing_sign_shows_while_taizi_thinks(gateway, telegram):
+    telegram.user(group=-1, topic=5).say("@sansheng_bot hello")
+    call = telegram.wait(lambda: telegram.called("sendChatAction"))[0]
+    assert call.params == {"chat_id": -1, "message_thread_id": 5, "action": "typing"}
+
+
+@pytest.mark.parametrize(
+    ("given", "safe"),
+    [
+        ("销售 2026 (final).xlsx", "销售 2026 (final).xlsx"),
+        ("..\\..\\boot.ini", "boot.ini"),
+        ("..", "file"),
+        (".GIT", "_git"),
+        (".gitignore", ".gitignore"),
+        ("-rf\n\0\u202e.txt", "_rf___.txt"),
+        ("字" * 200 + ".csv", "字" * 60 + ".csv"),
+    ],
+)
+def test_file_names_are_made_safe(given, safe):
+    assert safe_name(given) == safe

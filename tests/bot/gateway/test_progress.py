@@ -1,0 +1,92 @@
+import time
+from datetime import date
+
+import pytest
+
+from bot.channels.telegram.channel import TelegramChannel
+from config.words import plain
+from storage import dockets, ledger, outbox
+from storage.records.chat import Person, Progress, Say
+from storage.records.edict import Edict, State, Subtask
+from storage.records.forms import SubtaskSpec, TodoItem
+from tests.support.gateway import chat_of, on_telegram
+from tests.support.waiting import until
+
+
+class Unhurried(TelegramChannel):
+    def pace(self, chat):
+        return 0
+
+
+@pytest.fixture
+def unhurried(serve, settings, telegram):
+    return lambda: serve(Unhurried(on_telegram(settings, telegram).telegram))
+
+
+@pytest.fixture
+def change(store, owner):
+    def change(**fields):
+        edict = Edict(
+            **{"key": "e1", "id": 1, "title": "Fix the login page", "summary": "", "request": ""},
+            chat=chat_of(owner),
+            sender=Person(channel="telegram", id=str(owner.chat)),
+            created_at=time.time(),
+            **fields,
+        )
+        store.transact(lambda tx: (dockets.save(tx, edict), outbox.post(tx, edict.chat, Progress(), 1)))
+
+    return change
+
+
+def working():
+    spec = SubtaskSpec(id="a", assigned_to="gongbu", description="Write it", paths=[], acceptance_criteria=[])
+    todo = [TodoItem(text="parse", status="done"), TodoItem(text="print", status="in_progress")]
+    subtask = Subtask(spec=spec, assigned_to="gongbu", paths=[], state="in_progress", todo=todo)
+    return {"state": State.DOING, "subtasks": {"a": subtask}}
+
+
+def test_changes_coalesce_into_one_message_that_is_edited_across_restarts(
+    unhurried, telegram, store, owner, change
+):
+    for _ in range(20):
+        change(state=State.ZHONGSHU)
+    with unhurried():
+        message = owner.wait_for("#1 Fix the login page")
+        until(lambda: not outbox.stale_progress(store, chat_of(owner)))
+    assert message.edits == 0
+    store.transact(lambda tx: ledger.record(tx, ledger.Spend(usd=0.25), "gongbu", date.today(), 1))
+    change(**working())
+    with unhurried():
+        telegram.wait(lambda: message.edits)
+    assert owner.messages == [message]
+    assert all(part in message.text for part in ("Write it", "✓ parse", "▸ print", "$0.25"))
+
+
+def test_the_report_lands_while_progress_waits_out_a_rate_limit(unhurried, telegram, owner, change, post):
+    with unhurried():
+        change(state=State.ZHONGSHU)
+        owner.wait_for("#1")
+        fault = telegram.fail("editMessageText", 429, "Too Many Requests", retry_after=600)
+        change(**working())
+        telegram.wait(lambda: fault.hits)
+        change(state=State.DONE)
+        post(owner, Say(text=plain("The report")))
+        owner.wait_for("The report")
+    assert len(telegram.called("editMessageText")) == 1
+
+
+def test_edits_are_rationed(gateway, telegram, owner, change):
+    change(state=State.ZHONGSHU)
+    message = owner.wait_for("#1")
+    change(state=State.MENXIA)
+    change(**working())
+    telegram.wait(lambda: "Write it" in message.text)
+    (edit,) = telegram.called("editMessageText")
+    assert edit.at - message.at >= 1
+
+
+def test_an_edict_that_closed_unseen_gets_no_progress_message(unhurried, store, owner, change):
+    change(state=State.DONE)
+    with unhurried():
+        until(lambda: not outbox.stale_progress(store, chat_of(owner)))
+    assert owner.messages == []
