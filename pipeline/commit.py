@@ -1,4 +1,4 @@
-"""Writes a finished turn: the docket, and the steps, decisions, messages and audit entries that follow from it."""
+"""Writes a finished turn: the docket, and the steps, decisions and messages that follow from it."""
 
 from config.words import Text, Words, join
 from pipeline.memorial import memorial_of

@@ -51,7 +51,7 @@ def held_for(reader: Reader, reason: HoldReason) -> list[str]:
 
 
 class Engine:
-    """Lives for one attempt at a transaction. It checks people's rights, and answers them through the outbox."""
+    """Lives for one attempt at a transaction. It checks people's rights, and answers through the outbox."""
 
     def __init__(self, tx: Tx, settings: Settings, now: float | None = None) -> None:
         self.tx = tx
@@ -312,7 +312,7 @@ class Engine:
                 self._apply(docket, rule, by=by)
 
     def _note_emperor(self, remark: Remark) -> None:
-        """The court's own questions go where an emperor last spoke, though never from a phone to a terminal."""
+        """The court's own questions go where an emperor last spoke, but not from a phone to a terminal."""
         court = dockets.court(self.tx)
         stays = court.emperor and (court.chat == remark.chat or remark.chat.channel == "terminal")
         if remark.sender.role == "emperor" and not stays:

@@ -18,7 +18,8 @@ def put(into: Store | Tx, data: bytes, scope: str = KEPT) -> str:
     blob = f"{scope}:{sha256(data).hexdigest()}"
 
     def write(tx: Tx) -> None:
-        tx.write(lambda pipe: pipe.set(key("blob", blob), data, nx=True).sadd(key("blobs", scope), blob))
+        tx.write(lambda pipe: pipe.set(key("blob", blob), data, nx=True))
+        tx.write(lambda pipe: pipe.sadd(key("blobs", scope), blob))
 
     if isinstance(into, Tx):
         write(into)
@@ -44,6 +45,8 @@ def exists(reader: Reader, blob: str) -> bool:
 
 def drop(tx: Tx, scope: str, blob: str | None = None) -> None:
     """Delete one blob of the scope, or all of them."""
-    for each in [blob] if blob else tx.members(key("blobs", scope)):
+    dropped = [blob] if blob else tx.members(key("blobs", scope))
+    for each in dropped:
         tx.unset(key("blob", each))
-        tx.write(lambda pipe, each=each: pipe.srem(key("blobs", scope), each))  # type: ignore[misc]
+    if dropped:
+        tx.write(lambda pipe: pipe.srem(key("blobs", scope), *dropped))

@@ -10,9 +10,9 @@ def advance(turn: EdictTurn) -> None:
     """Start whatever can start, after any change to a subtask."""
     edict = turn.edict
     subtasks = edict.subtasks.values()
-    if not any(isinstance(duty.task, tasks.Merge) for duty in edict.duties.values()):
-        if cleared := next((subtask for subtask in subtasks if subtask.cleared), None):
-            turn.assign("workshop", tasks.Merge(subtask=cleared.id))
+    merging = any(isinstance(duty.task, tasks.Merge) for duty in edict.duties.values())
+    if not merging and (cleared := next((subtask for subtask in subtasks if subtask.cleared), None)):
+        turn.assign("workshop", tasks.Merge(subtask=cleared.id))
     for subtask in sorted(_ready(edict), key=lambda subtask: -critical_path(edict, subtask.id)):
         _start(turn, subtask)
     if all(subtask.finished for subtask in subtasks):

@@ -71,7 +71,7 @@ def _unavailable(turn: EdictTurn, duty: Duty, tripped: bool) -> None:
 
 
 def _stand_in(turn: EdictTurn, duty: Duty) -> AgentId | None:
-    """Whose model must answer for the work to go on without this agent. The inspection and audit have none."""
+    """Whose model must answer for work to go on without this agent. The inspection and audit have none."""
     ministries = {subtask.spec.assigned_to for subtask in turn.edict.subtasks.values()}
     candidates: tuple[AgentId, ...] = ()
     match duty.agent, duty.task:

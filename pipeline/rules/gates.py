@@ -106,7 +106,7 @@ def conflicted(turn: EdictTurn, subtask: Subtask, paths: list[str], work: Snapsh
             turn.hand("shangshu", subtask.assigned_to, f"resolve {subtask.id}")
             turn.put_to_work(
                 subtask,
-                f"Your work passed, but could not be merged. {trouble} Those files now hold conflict markers. "
-                "Keep what both sides meant, remove the markers, and submit again.",
+                f"Your work passed, but could not be merged. {trouble} Those files now hold conflict "
+                "markers. Keep what both sides meant, remove the markers, and submit again.",
             )
     dispatch.advance(turn)

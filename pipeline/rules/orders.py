@@ -76,17 +76,18 @@ def ask_to_cancel(turn: EdictTurn) -> None:
 def _propose_cancel(turn: EdictTurn, words: str) -> None:
     """taizi has read a wish to cancel into plain words, which is not the same as being told."""
     edict = turn.edict
+    has_confirmer = (edict.state, State.CANCELLED) in CONFIRMERS
     if edict.parked and edict.parked.target is State.CANCELLED:
         turn.say("order.cancel_proposed", agent=turn.words(f"agent.{edict.parked.confirmer}"))
-    elif (edict.state, State.CANCELLED) not in CONFIRMERS:
-        closing.cancel(turn, "taizi", words)
-    elif edict.holds:
-        # A confirmer could not run while the edict is held.
-        ask_to_cancel(turn)
-    else:
+    elif has_confirmer and not edict.holds:
         confirmer = turn.park(State.CANCELLED, "taizi", words)
         turn.assign(confirmer, tasks.Confirm(matter=tasks.Cancellation(words=words)))
         turn.say("order.cancel_proposed", agent=turn.words(f"agent.{confirmer}"))
+    elif has_confirmer or edict.parked or any(subtask.work for subtask in edict.subtasks.values()):
+        # Work is at stake, and there is no confirmer, or none can run while the edict is held.
+        ask_to_cancel(turn)
+    else:
+        closing.cancel(turn, "taizi", words)
 
 
 def cancel_confirmed(turn: EdictTurn, agent: str, answer: ConfirmForm) -> None:

@@ -17,7 +17,6 @@ AMENDED = "The emperor has given further instructions."
 
 def drafted(turn: EdictTurn, author: AgentId, plan: Plan) -> None:
     turn.edict.versions.append(Version(plan=plan, author=author, at=turn.now))
-    turn.edict.must_adopt_view = False
     turn.move(State.MENXIA, author, f"plan {len(turn.edict.versions)}")
     turn.hand(author, "menxia", "plan")
     turn.assign("menxia", tasks.Review())
@@ -26,11 +25,11 @@ def drafted(turn: EdictTurn, author: AgentId, plan: Plan) -> None:
 def reviewed(turn: EdictTurn, review: ReviewForm) -> None:
     edict = turn.edict
     version = edict.versions[-1]
-    version.review = review
+    version.review, edict.must_adopt_view = review, False
     if len(edict.versions) == 1:
-        turn.effects += [Tally(version.author, "judged")] + [
-            Tally(version.author, "first_pass")
-        ] * review.approve
+        turn.effects.append(Tally(version.author, "judged"))
+        if review.approve:
+            turn.effects.append(Tally(version.author, "first_pass"))
     if review.approve:
         turn.hand("menxia", "shangshu", "approved plan")
         adopt(turn, "menxia", "approved")
@@ -79,7 +78,7 @@ def adopt_view(turn: EdictTurn) -> None:
 def adopt(turn: EdictTurn, by: str, reason: str) -> None:
     """Make the newest plan the approved one."""
     edict = turn.edict
-    edict.strikes = 0
+    edict.strikes, edict.must_adopt_view = 0, False
     edict.plan = plan = edict.versions[-1].plan.model_copy(deep=True)
     project = turn.settings.projects.get(edict.project or "")
     plan.acceptance_criteria = [c for c in plan.acceptance_criteria if c.id != PROJECT_TESTS]

@@ -228,7 +228,7 @@ class EdictTurn(Turn[Edict]):
         return self.docket.id
 
     def text(self, key: str, /, **values: Text | str | float) -> Text:
-        return self.words(key, **{"id": self.edict.id, "title": self.edict.title} | values)
+        return self.words(key, id=self.edict.id, title=self.edict.title, **values)
 
     def move(self, target: State, agent: str, reason: str) -> None:
         """Raises `IllegalMove`, and the engine then discards the whole turn."""

@@ -80,10 +80,9 @@ class Send(Record):
 
 
 class Progress(Record):
-    """Bring the edict's progress message up to date. A milestone is a change of stage."""
+    """Bring the edict's progress message up to date."""
 
     kind: Literal["progress"] = "progress"
-    milestone: bool = False
 
 
 class Settle(Record):

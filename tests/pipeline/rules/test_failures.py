@@ -1,0 +1,239 @@
+"""Rules G1 to G7, and H1."""
+
+import pytest
+
+from pipeline.rules import events as ev
+from pipeline.rules.turn import Found
+from storage.records.docket import Health, Overspend
+from storage.records.edict import State
+from storage.records.forms import TodoItem
+from storage.records.work import Snapshot
+from tests.support import sim
+from tests.support.sim import INVALID, NO, REJECT, TRANSIENT, remedy, spec
+
+TIMEOUT = ev.Failed("timeout", "It took too long")
+TRIPPED = ev.Failed("breaker", "")
+SPENT = ev.OverBudget(Overspend(scope="edict", unit="usd", spent=5, base=5))
+
+
+def out_of_retries(court):
+    return court.fail(TRANSIENT, 4)
+
+
+def with_gongbu_tripped():
+    court = sim.edict()
+    for _ in range(3):
+        court.to("work").end(INVALID)
+    return court
+
+
+def test_g1_each_office_has_its_time():
+    settings = sim.edict().settings
+    agents = ["taizi", "zhongshu", "menxia", "shangshu", "gongbu"]
+    assert [settings.timeout_of(agent) for agent in agents] == [30, 300, 180, 120, 600]
+
+
+def test_g1_shangshu_extends_a_ministry_up_to_thirty_minutes():
+    court = sim.edict().to("work").end(TIMEOUT)
+    assert court.duty("remedy").task.cause == "timeout"
+    assert court.end(remedy("extend", minutes=600)).duty("work").task.minutes == 30
+
+
+def test_g1_a_department_that_times_out_is_tried_once_more_and_then_the_emperor_is_asked():
+    court = sim.edict().to("plan").fail(TIMEOUT, 2)
+    assert (court.question.kind, court.running) == ("stalled", [])
+    assert court.rule("retry").through().docket.state is State.DONE
+
+
+def test_g2_a_transient_fault_is_retried_after_5_15_and_30_seconds_or_as_told():
+    court = sim.edict().to("plan")
+    assert [court.end(TRANSIENT).duty().not_before - court.now for _ in range(3)] == [5, 15, 30]
+    assert court.end(TRANSIENT).duty().task.kind == "probe"
+    told = sim.edict().to("plan").end(ev.Failed("transient", "429", retry_after=42))
+    assert told.duty().not_before == told.now + 42
+
+
+def test_g2_a_bad_key_is_not_retried_and_the_cure_is_told():
+    court = sim.edict().to("plan").end(ev.Failed("credentials", "Set model.api_key"))
+    assert (court.docket.held, court.running, court.docket.holds["credentials"]) == ("credentials", [], None)
+    assert "Set model.api_key" in sim.flatten(court.question.text)
+    assert court.rule("resume").kinds == [("zhongshu", "plan")]
+
+
+def test_g3_poor_work_is_redone_twice_and_then_goes_to_shangshu():
+    court = sim.edict()
+    after = [court.to("inspect").end(REJECT).kinds for _ in range(3)]
+    assert after == [[("gongbu", "work")], [("gongbu", "work")], [("shangshu", "remedy")]]
+
+
+@pytest.mark.parametrize(
+    ("action", "agent", "afresh"),
+    [
+        ("retry", "gongbu", False),
+        ("replace", "gongbu", True),
+        ("reassign", "hubu", True),
+        ("take_over", "shangshu", True),
+    ],
+)
+def test_g3_whoever_shangshu_puts_to_it_is_inspected(action, agent, afresh):
+    court = sim.edict().to("work")
+    conversation = court.duty().conversation
+    duty = court.end(INVALID).end(remedy(action, assigned_to="hubu")).duty("work")
+    assert (duty.agent, duty.conversation != conversation) == (agent, afresh)
+    assert court.to("inspect").through().docket.report.status == "delivered"
+
+
+def test_g3_case_1_a_ministry_that_never_answers_reaches_the_emperor():
+    court = sim.edict()
+    while not court.docket.questions:
+        court.end(INVALID if court.duty().task.kind == "work" else None)
+    assert (court.question.kind, court.docket.state) == ("escalation", State.BLOCKED)
+
+
+def test_g4_a_killed_agents_successor_has_its_progress():
+    court = sim.edict().to("work")
+    killed, items = court.duty(), [TodoItem(text="Tests", status="pending")]
+    court.report(ev.Checkpointed(Snapshot(commit="half")))
+    court.report(ev.TodoSet(items))
+    successor, subtask = court.order(ev.Kill("gongbu")).duty(), court.docket.subtasks["T1"]
+    assert successor.id != killed.id and successor.conversation != killed.conversation
+    assert (subtask.work.commit, subtask.todo) == ("half", items)
+    assert "not working on it" in court.order(ev.Kill("hubu")).said[-1]
+
+
+@pytest.mark.parametrize(("kind", "stand_in"), [("plan", "shangshu"), ("work", "hubu"), ("report", "taizi")])
+def test_g5_an_unavailable_agent_is_stood_in_for_and_the_emperor_is_told(kind, stand_in):
+    court = out_of_retries(sim.edict().to(kind))
+    assert court.kinds == [(stand_in, "probe")]
+    assert court.end().kinds == [(stand_in, kind)]
+    assert f"{stand_in} stands in" in court.said[-1]
+    assert f"{stand_in} stood in" in court.through().said[-1]
+
+
+def test_g5_without_taizi_a_message_counts_as_an_edict():
+    desk = out_of_retries(sim.desk().hear("Hello")).end()
+    assert [found.remark.text for found in desk.of(Found)] == ["Hello"]
+
+
+def test_g5_without_menxia_the_plan_goes_ahead_and_a_later_veto_reopens_nothing():
+    court = out_of_retries(sim.edict().to("review")).end()
+    assert court.docket.unreviewed and court.docket.state is State.ASSIGNED
+    court.to("review").end(sim.VETO)
+    assert court.kinds == [("menxia", "audit")]
+    assert "menxia objected: No rollback." in court.through().said[-1]
+
+
+@pytest.mark.parametrize("gate", ["inspect", "audit"])
+def test_g5_the_gates_wait(gate):
+    court = out_of_retries(sim.edict().to(gate))
+    assert (court.docket.held, court.running) == ("outage", [])
+    court.wait(60)
+    assert court.duty().task.kind == gate
+
+
+def test_g5_when_the_provider_is_down_for_all_the_emperor_is_told_once_and_work_resumes():
+    first = sim.edict().to("plan")
+    second = sim.edict(at=first.court).to("plan")
+    for court in first, second:
+        out_of_retries(court).end(TRANSIENT)
+        for _ in range(5):
+            assert court.docket.held == "outage"
+            court.wait(60)
+            court.fail(TRANSIENT, 2)
+    assert sum("not answering" in text for text in first.said + second.said) == 1
+    first.wait(60)
+    assert first.through().docket.report.status == "delivered"
+    assert not first.audit("stand_in")
+
+
+def test_g5_after_an_hour_of_standing_in_work_is_held():
+    court = sim.edict().to("plan")
+    court.court.health["zhongshu"] = Health(down_since=court.now - 3601)
+    assert court.end(TRANSIENT).docket.held == "outage"
+
+
+def test_g5_a_department_that_answers_badly_is_not_stood_in_for():
+    court = sim.edict().to("review").end(INVALID)
+    assert (court.question.kind, court.docket.unreviewed, court.running) == ("stalled", False, [])
+
+
+def test_g6_three_faults_in_five_minutes_trip_the_breaker_and_rejections_do_not():
+    assert with_gongbu_tripped().court.is_tripped("gongbu")
+    slow, poor = sim.edict(), sim.edict()
+    for _ in range(3):
+        slow.to("work").end(INVALID).wait(200)
+        poor.to("inspect").end(REJECT)
+    assert not slow.court.is_tripped("gongbu") and not poor.court.is_tripped("gongbu")
+
+
+def test_g6_a_neighbour_takes_the_work_of_a_tripped_ministry():
+    assert with_gongbu_tripped().to("work").end(TRIPPED).end().kinds == [("hubu", "work")]
+
+
+def test_g6_libu_hr_diagnoses_and_menxia_approves_the_return():
+    court = with_gongbu_tripped()
+    for agent in "libu_hr", "menxia":
+        assert [duty.agent for duty in court.court.duties.values()] == [agent]
+        court.end_at_court()
+    assert court.audit("reinstated")[0].agent == "menxia" and not court.court.is_tripped("gongbu")
+
+
+def test_g6_if_they_cannot_a_probe_or_the_emperor_brings_it_back():
+    probed, asked = with_gongbu_tripped(), with_gongbu_tripped()
+    probed.end_at_court(TRANSIENT)
+    probed.end_at_court()
+    assert probed.audit("reinstated")[0].agent == "taizi"
+    asked.end_at_court()
+    asked.end_at_court(NO)
+    assert not sim.Sim(asked.court, asked.court).rule("reinstate").court.is_tripped("gongbu")
+
+
+def test_g6_a_subtask_that_three_agents_failed_goes_to_the_emperor():
+    court = sim.edict().to("work")
+    for ministry in "hubu", "libu":
+        court.end(INVALID).end(remedy("reassign", assigned_to=ministry))
+    assert court.end(INVALID).question.kind == "escalation"
+
+
+def test_g6_with_two_departments_down_new_edicts_wait_and_dispatched_work_goes_on():
+    old = sim.edict().to("work")
+    old.court.health = {name: Health(down_since=old.now) for name in ("zhongshu", "menxia")}
+    new = sim.edict(at=old.court)
+    assert (new.docket.held, new.running, old.end().kinds) == ("breaker", [], [("workshop", "verify")])
+    new.end_at_court()
+    new.wait(60)
+    assert new.kinds == [("workshop", "prepare")]
+
+
+def test_g7_at_the_limit_work_is_held_until_the_emperor_raises_it():
+    court = sim.edict().to("work").end(SPENT)
+    assert (court.docket.held, court.running) == ("budget", [])
+    assert court.order(ev.Resume()).order(ev.Retry()).running == []
+    assert (court.rule("raise").docket.allowance, court.kinds) == (2, [("gongbu", "work")])
+
+
+def test_g7_taking_what_there_is_calls_no_model():
+    court = sim.edict(spec("T1"), spec("T2", depends_on=["T1"])).to("work", "T2").end(SPENT).rule("take")
+    assert court.kinds == [("workshop", "integrate")]
+    assert court.end().docket.report.status == "partial"
+
+
+def test_g7_a_daily_hold_lifts_with_the_day():
+    over = Overspend(scope="daily", period="2026-12-25", unit="usd", spent=20, base=20, resets_at=5000)
+    court = sim.edict().to("plan").end(ev.OverBudget(over))
+    court.wait(4000)
+    assert (court.kinds, court.docket.questions) == ([("zhongshu", "plan")], {})
+
+
+def test_g7_a_ministry_cannot_make_requests_for_ever():
+    court = sim.edict().to("work").fail(ev.HelpWanted("navy", "Help"), 13)
+    assert court.kinds == [("shangshu", "remedy")]
+
+
+def test_h1_an_agent_keeps_its_conversation_through_an_edict():
+    court = sim.edict()
+    review = court.to("review").duty().conversation
+    remedy_ = court.to("work").end(INVALID).duty("remedy").conversation
+    assert court.to("report").duty().conversation == remedy_
+    assert court.to("audit").duty().conversation == review
+    assert review.startswith("e1-")

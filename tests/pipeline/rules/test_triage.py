@@ -1,0 +1,173 @@
+"""Rules B1 to B10."""
+
+import pytest
+
+from pipeline.rules import events as ev
+from pipeline.rules import triage
+from pipeline.rules.plans import columns, is_title, title_from
+from pipeline.rules.steps import step_for
+from pipeline.rules.turn import Found, Steer
+from storage.records import forms
+from storage.records.chat import File, Person
+from storage.records.edict import State
+from tests.support import sim
+from tests.support.sim import EMPEROR, spec
+
+GUEST = Person(channel="telegram", id="2", role="guest")
+SHEET = File(name="sales.xlsx", blob="b", size=1)
+ASK = forms.AskForm(question="Which shop?", options=["North", "South"])
+
+
+def ticket(title="Mend the login page", **fields):
+    return forms.EdictForm(title=title, summary="Mend it", **fields)
+
+
+def test_b1_small_talk_can_become_an_edict_once_and_only_for_its_sender():
+    desk = sim.desk().hear("Nice day for a script").end()
+    number = int(desk.of(sim.Post)[-1].body.buttons[0].command.removeprefix("/promote "))
+    for person in GUEST, EMPEROR, EMPEROR:
+        triage.promote(desk.turn(), person, number)
+    assert [found.remark.text for found in desk.of(Found)] == ["Nice day for a script"]
+    assert "not yours" in desk.said[1] and "already an edict" in desk.said[2]
+
+
+@pytest.mark.parametrize("by_tap", [True, False])
+def test_b2_a_tap_or_the_next_message_answers_a_question(by_tap):
+    desk = sim.desk().hear("Mend the shop", files=[SHEET]).end(ASK)
+    assert [option.label for option in desk.question.options] == ["North", "South"]
+    desk.rule("answer") if by_tap else desk.hear("North")
+    remark = desk.duty("triage").task.remark
+    assert (remark.text, remark.files, desk.docket.questions) == ("Mend the shop\n\nNorth", [SHEET], {})
+
+
+def test_b3_the_ticket_keeps_the_raw_message_and_the_emperor_is_told_at_once():
+    raw = "  预算 1.5 万元，用 Python 3.12 和 CI/CD，见 https://example.com/a?x=1\n" * 100
+    (found,) = sim.desk().hear(raw, files=[SHEET]).end(ticket()).of(Found)
+    assert (found.remark.text, found.remark.files) == (raw, [SHEET])
+    assert "Edict #1 received" in sim.edict().said[0]
+
+
+@pytest.mark.parametrize("title", ["修复登录页", "写脚本", "Fix it", "测试登录页", "Test the API"])
+def test_b4_case_3_short_titles_that_name_a_job_pass(title):
+    assert is_title(title)
+
+
+@pytest.mark.parametrize(
+    "title", ["", "修复", "Fix", "好的收到", "测试测试", "OK, ok!", "ＴＥＳＴＩＮＧ", "........"]
+)
+def test_b4_filler_and_narrow_titles_go_back_to_taizi(title):
+    assert "title" in sim.desk().hear("Mend it").objections(ticket(title))[0]
+
+
+def test_b4_a_title_that_stays_bad_does_not_cost_the_order():
+    desk = sim.desk().hear("修复登录页" * 20).end(ev.Failed("invalid", "bad title", form=ticket("ok")))
+    (found,) = desk.of(Found)
+    assert found.form.title == title_from("修复登录页" * 20) and columns(found.form.title) <= 60
+
+
+def test_b5_taizi_remembers_the_recent_chat_within_bounds():
+    desk = sim.desk()
+    for number in range(20):
+        desk.hear(f"Message {number} " + "x" * 5000).end()
+    history = desk.docket.history
+    assert history[-2].text.startswith("Message 19") and history[-1].text == "Good morning."
+    assert len(history) == triage.HISTORY_LINES and len(history[-2].text) < 1300
+
+
+def test_b5_an_amendment_carries_the_emperors_own_words():
+    desk = sim.desk().hear("also support TSV").end(forms.AmendForm(id=3, text="Read TSV too"))
+    assert [(steer.edict, steer.order) for steer in desk.of(Steer)] == [
+        (3, ev.Amend("also support TSV", [], "Read TSV too"))
+    ]
+
+
+@pytest.mark.parametrize(("text", "stops"), [("Stop!", True), (" 停。", True), ("stop using tabs", False)])
+def test_b5_only_a_bare_stop_needs_no_model(text, stops):
+    assert triage.means_stop(text) is stops
+
+
+def test_b6_the_fast_track_skips_the_plan_and_the_audit_and_nothing_else():
+    court, kinds = sim.edict(form=sim.fast()), []
+    while court.running:
+        kinds.append(court.duty().task.kind)
+        court.end()
+    assert kinds == ["prepare", "review", "baseline", "work", "verify", "inspect", "merge", "integrate"]
+    assert court.docket.report.status == "delivered"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        sim.fast("a", "b", "c", "d"),
+        sim.fast("app/login.py"),
+        sim.fast("Dockerfile"),
+        sim.fast("../a.py"),
+        sim.fast(assigned_to="libu_hr"),
+    ],
+)
+def test_b6_what_is_too_big_or_too_risky_takes_the_full_process(form):
+    court = sim.edict(form=form).end()
+    assert (court.kinds, len(court.audit("fast_track_refused"))) == ([("zhongshu", "plan")], 1)
+
+
+def test_b6_a_veto_sends_it_to_the_full_process_with_no_strike():
+    court = sim.edict(form=sim.fast()).to("review").end(sim.VETO)
+    assert (court.docket.mode, court.docket.strikes, court.kinds) == ("full", 0, [("zhongshu", "plan")])
+
+
+def test_b6_work_that_outgrows_three_files_is_planned_in_full():
+    court = sim.edict(form=sim.fast("src/**")).to("verify")
+    court.end(court.verification(changed=["a", "b", "c", "d"]))
+    assert (court.docket.mode, court.docket.state) == ("full", State.ZHONGSHU)
+
+
+def test_b7_an_urgent_edict_goes_first_plans_briefly_and_reports_each_subtask():
+    urgent = sim.edict(spec("T1"), spec("T2"), form=ticket(priority="P0")).to("plan")
+    usual = sim.edict().to("plan")
+    first, later = (step_for(each.docket, each.duty(), each.settings).rank for each in (urgent, usual))
+    assert first < later
+    brief = sim.plan(approaches=[])
+    assert not urgent.objections(brief) and usual.objections(brief)
+    assert sum("is done (gongbu)" in text for text in urgent.through().said) == 2
+
+
+def test_b8_a_direct_order_goes_at_once_is_filed_and_is_still_inspected():
+    court = sim.edict(ministry="libu").end()
+    assert (court.kinds, court.docket.subtasks["T1"].paths) == ([("libu", "work")], ["**"])
+    assert court.audit("filed")[0].to == "shangshu"
+    assert court.to("inspect").kinds == [("xingbu", "inspect")]
+    assert "no criteria were checked" in court.through().said[-1]
+
+
+def test_b9_a_question_is_looked_into_with_no_court_and_holds_up_no_other_message():
+    desk = sim.desk().hear("What about refunds?").end(forms.LookForm(question="Refunds?")).hear("Hello")
+    assert desk.kinds == [("taizi", "answer"), ("taizi", "triage")]
+    desk.end(kind="answer")
+    assert (desk.said, desk.of(Found)) == (["It is on page 2."], [])
+    assert desk.of(sim.Post)[-1].body.buttons[0].label == "Make it an edict"
+
+
+def test_b10_pieces_are_triaged_together_but_not_with_another_persons():
+    desk = sim.desk().hear("Add search").hear("by title").hear("don't touch the database").hear("Hi", GUEST)
+    assert desk.duty().task.remark.text == "Add search\n\nby title\n\ndon't touch the database"
+    assert desk.end().duty().task.remark.text == "Hi"
+
+
+def test_b10_a_bare_file_calls_no_model_and_joins_that_persons_next_message():
+    desk = sim.desk().hear("", files=[SHEET])
+    assert (desk.running, "sales.xlsx" in desk.said[0]) == ([], True)
+    assert desk.hear("Hi", GUEST).duty().task.remark.files == []
+    assert desk.end().hear("Chart it").duty().task.remark.files == [SHEET]
+
+
+@pytest.mark.parametrize(
+    "order", ["Fix the bug and deploy it", "修好后部署到生产", "Search the web for prices"]
+)
+def test_a_need_that_is_not_set_up_is_named_before_a_plan_is_paid_for(order):
+    court = sim.edict(request=order)
+    assert (court.question.kind, court.running) == ("missing", [])
+    assert court.rule("proceed").through().docket.state is State.DONE
+
+
+def test_writing_about_deployment_needs_no_action():
+    assert not sim.edict(request="Write a deploy script, and a deployment guide").docket.questions
