@@ -138,6 +138,10 @@ def _reply(turn: Turn[Desk], remark: Remark, reply: Say) -> None:
 
 
 def founded(turn: Turn[Desk], remark: Remark, id: int, title: str) -> None:
+    history = turn.docket.history
+    if len(history) > 1 and history[-2].text == shorten(remark.text, HISTORY_CHARS):
+        # It was first taken for small talk or an amendment. Said twice, it would read as a second order.
+        del history[-2:]
     _remember(turn, remark.model_copy(update={"files": []}), f"(opened edict {id}: {title})")
     turn.docket.recent_edicts = [*turn.docket.recent_edicts, id][-REMEMBERED:]
 

@@ -1,0 +1,209 @@
+"""The rules, committed to a real store. Steps are ended by hand, with no worker."""
+
+import pytest
+
+from config.settings import Settings
+from config.words import flatten
+from pipeline.engine import Engine
+from pipeline.rules import events as ev
+from pipeline.rules import planning
+from storage import audit, dockets, outbox, steps
+from storage.records import forms
+from storage.records.chat import Chat, Person, Remark, Say
+from storage.records.docket import Overspend, Permission
+from storage.records.edict import State
+from tests.support import sim
+from tests.support.sim import CHAT, EMPEROR, VETO
+
+GUEST = Person(channel="telegram", id="2", role="guest")
+GUEST_CHAT = Chat(channel="telegram", id="2")
+FEISHU = Chat(channel="feishu", id="oc_1")
+
+
+class Court:
+    def __init__(self, store, settings):
+        self.store, self.settings = store, settings
+
+    def configure(self, **tables):
+        self.settings = Settings.model_validate(dict(self.settings) | tables)
+
+    def do(self, action):
+        return self.store.transact(lambda tx: action(Engine(tx, self.settings)))
+
+    def decree(self, text="Write the converter", sender=EMPEROR, chat=CHAT):
+        self.do(lambda engine: engine.decree(Remark(chat=chat, sender=sender, text=text)))
+
+    def hear(self, text, sender=EMPEROR, chat=CHAT, **fields):
+        self.do(lambda engine: engine.hear(Remark(chat=chat, sender=sender, text=text, **fields)))
+
+    def decide(self, id, option, by=EMPEROR, chat=CHAT):
+        self.do(lambda engine: engine.decide(id, option, "", by, chat))
+
+    def edict(self, id=1):
+        return self.store.get(dockets.EDICTS, id)
+
+    def step(self, docket):
+        return self.store.get(steps.STEPS, sim.Sim(dockets.load(self.store, docket)).duty().id)
+
+    def end(self, ending=None, docket="e1"):
+        player, step = sim.Sim(dockets.load(self.store, docket)), self.step(docket)
+        ending = ending or player.success(player.duty())
+        event = ev.Answered(ending) if isinstance(ending, forms.Form) else ending
+        self.do(lambda engine: engine.begin(step))
+        self.do(lambda engine: engine.finish(step, event))
+
+    def to(self, kind, id=1):
+        while (running := sim.Sim(self.edict(id)).running) and running[0].task.kind != kind:
+            self.end(docket=f"e{id}")
+        return self
+
+    def strike_out(self, id=1):
+        for _ in range(3):
+            self.to("review", id).end(VETO, f"e{id}")
+
+    def said(self, chat=CHAT):
+        return [
+            flatten(each.body.text) for each in outbox.waiting(self.store, chat) if isinstance(each.body, Say)
+        ]
+
+    def actions(self):
+        return [entry.action for entry in audit.entries(self.store)]
+
+
+@pytest.fixture
+def court(store, settings):
+    return Court(store, settings)
+
+
+def test_a1_an_illegal_move_changes_nothing_is_audited_and_asks_the_emperor(court, monkeypatch):
+    court.decree()
+    court.to("review")
+    monkeypatch.setattr(planning, "adopt", lambda turn, *_: turn.move(State.DONE, "menxia", "why not"))
+    court.end()
+    (entry,) = (entry for entry in audit.entries(court.store, 1) if entry.action == "state_rejected")
+    assert (entry.agent, entry.origin, entry.to) == ("menxia", "Menxia", "Done")
+    assert (court.edict().state, court.edict().versions[-1].review) == (State.MENXIA, None)
+    assert [decision.kind for decision in dockets.open_decisions(court.store)] == ["stalled"]
+
+
+def test_a8_state_audit_steps_and_messages_commit_together_or_not_at_all(court):
+    before = set(court.store.redis.keys())
+
+    def crash(engine):
+        engine.decree(Remark(chat=CHAT, sender=EMPEROR, text="Write the converter"))
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        court.do(crash)
+    assert set(court.store.redis.keys()) == before
+    court.decree()
+    assert court.step("e1") and court.said() and court.actions() == ["create", "state"]
+
+
+@pytest.mark.parametrize(
+    "meanwhile", [None, ev.Pause(), ev.Cancel(), ev.Amend("Also TSV"), ev.Kill("zhongshu")]
+)
+def test_a_step_commits_once_and_not_after_it_is_revoked(court, meanwhile):
+    court.decree()
+    step = court.to("plan").step("e1")
+    court.do(lambda engine: engine.order(1, meanwhile, EMPEROR, CHAT)) if meanwhile else court.end()
+    before = court.edict()
+    with pytest.raises(steps.Fenced):
+        court.do(lambda engine: engine.finish(step, ev.Answered(sim.plan())))
+    assert court.edict() == before
+
+
+def test_h4_a_finished_edict_leaves_a_memorial_and_no_step(court):
+    court.decree()
+    court.to("review").end(VETO)
+    court.to("the end")
+    text = court.store.get(dockets.MEMORIALS, 1).text
+    assert all(part in text for part in ("# #1 Write the converter", "No rollback.", "(ran: true)"))
+    assert (court.store.all(steps.STEPS), dockets.open_edicts(court.store)) == ([], [])
+
+
+def test_the_first_valid_answer_wins_from_any_chat(court):
+    court.decree()
+    court.strike_out()
+    court.decide(9, 1)
+    court.decide(1, 5)
+    assert "no decision 9" in court.said()[-2] and "options 1 to 4" in court.said()[-1]
+    court.decide(1, 1, chat=FEISHU)
+    court.decide(1, 4)
+    assert "already settled: Adopt zhongshu's plan" in court.said()[-1]
+    assert (court.edict().state, court.said(FEISHU)) == (State.ASSIGNED, ["→ Adopt zhongshu's plan"])
+
+
+def test_instructions_are_taken_from_that_persons_next_message_only(court):
+    court.decree()
+    court.strike_out()
+    court.decide(1, 3)
+    court.hear("Lovely weather", Person(channel="telegram", id="3"))
+    assert court.edict().state is State.BLOCKED
+    court.hear("Use the csv module")
+    assert (court.edict().state, court.edict().instructions) == (State.ZHONGSHU, ["Use the csv module"])
+
+
+def test_f6_a_guest_rules_on_their_own_edicts_only(court):
+    court.decree()
+    court.decree(sender=GUEST, chat=GUEST_CHAT)
+    court.strike_out(1)
+    court.strike_out(2)
+    court.do(lambda engine: engine.order(1, ev.Cancel(), GUEST, GUEST_CHAT))
+    for decision in 1, 2:
+        court.decide(decision, 4, GUEST, GUEST_CHAT)
+    assert (court.edict(1).state, court.edict(2).state) == (State.BLOCKED, State.CANCELLED)
+    assert {"order_refused", "decision_refused"} <= set(court.actions())
+
+
+def test_f6_a_guest_gets_no_project_and_grants_nothing(court):
+    court.configure(projects={"shop": {"repo": "shop"}})
+    court.decree("In shop, add search")
+    court.decree("In shop, add search", GUEST, GUEST_CHAT)
+    assert (court.edict(1).project, court.edict(2).project) == ("shop", None)
+    court.to("work", 2).end(ev.NeedsApproval(Permission(need="network", subject="curl")), "e2")
+    court.decide(1, 1, GUEST, GUEST_CHAT)
+    assert [decision.chat for decision in dockets.open_decisions(court.store)] == [CHAT]
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        ev.Failed("credentials", "Set model.api_key"),
+        ev.OverBudget(Overspend(scope="daily", period="2026-12-25", unit="usd", spent=20, base=20)),
+    ],
+)
+def test_edicts_that_meet_one_obstacle_share_one_question(court, obstacle):
+    for id in 1, 2, 3:
+        court.decree()
+        court.to("plan", id).end(obstacle, f"e{id}")
+    court.do(lambda engine: engine.order(1, ev.Cancel(), EMPEROR, CHAT))
+    (decision,) = dockets.open_decisions(court.store)
+    court.decide(decision.id, 1)
+    assert [court.edict(id).held for id in (2, 3)] == [None, None]
+
+
+def test_b5_stop_pauses_at_once_with_no_model(court):
+    court.decree()
+    court.decree()
+    court.hear("Stop!", about=2)
+    assert [court.edict(id).held for id in (1, 2)] == [None, "paused"]
+    assert not dockets.desk(court.store, CHAT).duties
+
+
+def test_b5_an_amendment_to_a_finished_edict_follows_up_on_it(court):
+    court.decree()
+    court.to("the end").hear("Make the chart blue")
+    court.end(forms.AmendForm(id=1, text="Blue bars"), dockets.desk_key(CHAT))
+    assert (court.edict(2).follows, court.edict(2).request) == (1, "Make the chart blue")
+    assert [line.text for line in dockets.desk(court.store, CHAT).history].count("Make the chart blue") == 1
+
+
+def test_past_the_limit_an_order_is_refused_and_kept(court):
+    court.configure(limits={"open_edicts": 1})
+    court.decree()
+    court.decree("Write another")
+    assert court.edict(2) is None and "the limit" in court.said()[-1]
+    button = outbox.waiting(court.store, CHAT)[-1].body.buttons[0]
+    court.to("the end").do(lambda engine: engine.promote(CHAT, EMPEROR, int(button.command.split()[1])))
+    assert court.edict(2).request == "Write another"
