@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args, get_origin
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 from platformdirs import user_data_path
 from pydantic import BaseModel, SecretStr, ValidationError
@@ -41,6 +41,10 @@ def load_settings() -> Settings:
 
 def settings_from(written: dict[str, Any]) -> Settings:
     """The settings that this content of config.toml would give, with the environment laid over it."""
+    if "home" in written:
+        raise SettingsError(
+            f"home (in {settings_file()}): Remove it, and set {PREFIX}HOME in the environment."
+        )
     values = _without_blanks(written)
     variables = dict(_from_environment())
     for location, name in variables.items():
@@ -70,10 +74,22 @@ def secrets(settings: BaseModel) -> list[str]:
     return found
 
 
+def every_key() -> Iterator[Location]:
+    """Each setting of config.toml, with NAME for an agent's, a model's or a project's name."""
+    for name, field in Settings.model_fields.items():
+        table = (name, "NAME") if get_origin(field.annotation) is dict else (name,)
+        if section := _section(_type_at(table)):
+            yield from ((*table, key) for key in section.model_fields)
+        elif name != "home":
+            yield table
+
+
 def _read(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
+        if (as_notepad_names_it := path.with_name(f"{path.name}.txt")).exists():
+            raise SettingsError(f"{as_notepad_names_it} is not read. Rename it to {path.name}.") from None
         return {}
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not UTF-8. Save it again with the encoding UTF-8.") from None
@@ -98,15 +114,20 @@ def _without_blanks(table: dict[str, Any]) -> dict[str, Any]:
 def _from_environment() -> Iterator[tuple[Location, str]]:
     for name, value in os.environ.items():
         location = tuple(name.removeprefix(PREFIX).lower().split("__"))
-        # Other tools may use the prefix too, so only a name shaped like one of our keys counts.
-        ours = len(location) > 1 or (location[0] in Settings.model_fields and location != ("home",))
-        if name.startswith(PREFIX) and ours and value.strip():
+        if not name.startswith(PREFIX) or not value.strip() or location == ("home",):
+            continue
+        if len(location) > 1 or location[0] in Settings.model_fields:
             yield location, name
+        # Other tools may use the prefix too, so only a near miss of one of our keys is a fault.
+        elif close := get_close_matches(location[0], map("__".join, every_key()), 1, cutoff=0.9):
+            raise SettingsError(f"{name}: There is no such setting. Did you mean {PREFIX}{close[0].upper()}?")
 
 
 def _place(values: dict[str, Any], location: Location, text: str) -> None:
     *tables, key = location
-    for table in tables:
+    for lowered in tables:
+        # A variable's name has lost the capitals that a project's or a model's may have in the file.
+        table = next((name for name in values if name.lower() == lowered), lowered)
         if not isinstance(values.get(table), dict):
             values[table] = {}
         values = values[table]
@@ -117,7 +138,7 @@ def _place(values: dict[str, Any], location: Location, text: str) -> None:
         except ValueError:
             values[key] = text
     elif get_origin(wanted) is list:
-        values[key] = text.split(",")
+        values[key] = [part for part in text.split(",") if part.strip()]
     else:
         values[key] = text
 
@@ -147,7 +168,13 @@ def _explain(error: ErrorDetails, variables: Mapping[Location, str]) -> str:
     if error["type"] == "extra_forbidden":
         cure = "There is no such setting." + _nearest(location)
     elif location[0] == "agents" and "[key]" in error["loc"]:
-        cure = f"There is no such agent. The agents are {', '.join(AGENTS)}."
+        close = get_close_matches(location[1].lower(), AGENTS, 1)
+        hint = f"Did you mean agents.{close[0]}?" if close else f"The agents are {', '.join(AGENTS)}."
+        cure = f"There is no such agent. {hint}"
+    elif location[0] == "projects" and "[key]" in error["loc"]:
+        cure = "A project's name is up to 40 letters, digits, dots and dashes."
+    elif error["type"] == "list_type":
+        cure = "It is a list: put it in brackets, as in [1, 2]."
     elif error["type"] == "missing":
         cure = "It is missing. Add it."
     elif error["type"] == "string_pattern_mismatch" and location[-1].endswith("url"):
@@ -163,13 +190,14 @@ def _nearest(location: Location) -> str:
     *table, key = location
     section = _section(_type_at(tuple(table)))
     known = [name for name in section.model_fields if name != "home"] if section else []
+    if location == ("model", "model"):
+        return " Did you mean model.name?"
     if close := get_close_matches(key.lower(), known, 1):
         return f" Did you mean {'.'.join([*table, close[0]])}?"
-    if key in Settings.model_fields:
+    if key in ("language", "timezone"):
         return f" Move {key} above the first [section]."
-    homes = [name for name in Settings.model_fields if _type_at((name, key))]
-    if homes:
-        return f" Did you mean {' or '.join(f'{name}.{key}' for name in homes)}?"
+    if elsewhere := [".".join(each) for each in every_key() if each[-1] == key]:
+        return f" Did you mean {' or '.join(elsewhere)}?"
     return f" The settings there are {', '.join(known)}."
 
 
@@ -180,6 +208,15 @@ def _check_together(settings: Settings) -> None:
         raise SettingsError("search.base_url is missing. Set it to the address of your SearXNG.")
     if settings.search.provider == "brave" and not settings.search.api_key:
         raise SettingsError("search.api_key is missing. Set it to your Brave Search key.")
-    if settings.timezone and settings.timezone not in (zones := available_timezones()):
-        example = (get_close_matches(settings.timezone, zones, 1) or ["Asia/Shanghai"])[0]
-        raise SettingsError(f"timezone: there is no zone {settings.timezone}. Use a name such as {example}.")
+    if settings.timezone:
+        _check_zone(settings.timezone)
+
+
+def _check_zone(name: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        # Not Etc/GMT+8, which looks like "GMT+8" but lies eight hours west of Greenwich.
+        zones = [zone for zone in available_timezones() if not zone.startswith(("Etc/", "GMT"))]
+        example = (get_close_matches(name.title(), zones, 1, cutoff=0.7) or ["Asia/Shanghai"])[0]
+        raise SettingsError(f"timezone: There is no zone {name}. Use a name such as {example}.") from None
