@@ -18,6 +18,8 @@ Number = Annotated[int, typer.Argument(metavar="N", help="The edict's number.")]
 
 
 def main() -> None:
+    from redis import RedisError
+
     from config.loading import SettingsError
     from storage.store import StoreError
 
@@ -26,6 +28,25 @@ def main() -> None:
     except (SettingsError, StoreError) as error:
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, SettingsError) else 1)
+    except RedisError as error:
+        sys.exit(f"The store failed: {error}. `sansheng doctor` checks it.")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"sansheng {version('sansheng')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()

@@ -63,14 +63,14 @@ def _configured() -> Settings:
     if not _has_key(settings) and sys.stdin.isatty():
         from bot.cli.setup import setup
 
-        if code := setup():
+        if code := setup(then_run=True):
             sys.exit(code)
         settings = load_settings()
     if not _has_key(settings):
         raise SettingsError(
             f"No model key is set. Run `sansheng setup`, or set api_key under [model] in {settings_file()} "
-            "(or SANSHENG_MODEL__API_KEY, or ANTHROPIC_API_KEY). For Telegram, also set token under [telegram]. "
-            "`sansheng demo` needs neither."
+            "(or SANSHENG_MODEL__API_KEY, or ANTHROPIC_API_KEY; for a local server any text will do).\n"
+            "For Telegram, also set token under [telegram]. `sansheng demo` needs neither."
         )
     return settings
 

@@ -50,12 +50,13 @@ def _preset_at(address: str) -> str | None:
 def _adopt(dialogue: Dialogue, draft: Draft, preset: Provider, *, changed: bool) -> None:
     address = _address(draft.settings)
     # An address that is no preset's is the owner's own proxy, which may well lead to this provider.
-    keep = address == preset.base_url or (
-        _preset_at(address) is None
-        and dialogue.choose("setup.which_address", {"keep": address, "preset": preset.base_url}, "keep")
-        == "keep"
-    )
-    if not keep:
+    keep = _preset_at(address) is None
+    if keep and changed:
+        options = {"keep": address, "preset": preset.base_url}
+        keep = dialogue.choose("setup.which_address", options, "keep") == "keep"
+    elif keep:
+        dialogue.tell("setup.own_address", address=address)
+    if not keep and address != preset.base_url:
         draft.set("model", "base_url", to=preset.base_url)
     if changed or (preset.model and not draft.settings.model.name):
         draft.set("model", "name", to=preset.model)

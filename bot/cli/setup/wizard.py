@@ -14,7 +14,7 @@ from config.settings import Language
 from config.words import words_for
 
 
-def setup() -> int:
+def setup(*, then_run: bool = False) -> int:
     """Raises `SettingsError`, and changes nothing, if the present settings cannot be read."""
     settings = load_settings()
     local = "zh" if (os.environ.get("LC_ALL") or os.environ.get("LANG", "")).startswith("zh") else "en"
@@ -35,7 +35,10 @@ def setup() -> int:
     dialogue.tell("setup.saved", file=str(path))
     for variable in sorted(draft.overruled):
         dialogue.tell("setup.overruled", variable=variable)
-    dialogue.tell("setup.next_pair" if draft.settings.channels() else "setup.next_terminal")
+    if then_run:
+        print()
+    else:
+        dialogue.tell("setup.next_pair" if draft.settings.channels() else "setup.next_terminal")
     return 0
 
 
