@@ -1,7 +1,6 @@
 """What happens by the clock: the morning court (rule H5) and recurring edicts."""
 
 from datetime import timedelta
-from typing import cast
 
 from bot.commands.archive import memorial_line
 from bot.commands.call import Call, Refusal
@@ -37,7 +36,7 @@ def court(call: Call) -> None:
     yesterday = today - timedelta(days=1)
     spends = ledger.totals(call.tx, [ledger.day(yesterday), ledger.day(today), ledger.month(today)])
     before, so_far, month = (spent(call, each) for each in spends)
-    count = cast(int, call.tx.redis.zcount(dockets.CLOSED, call.now - DAY_S, "+inf"))
+    count = call.tx.redis.zcount(dockets.CLOSED, call.now - DAY_S, "+inf")
     ids = dockets.closed_ids(call.tx, min(count, LISTED)) if count else []
     finished = [memorial_line(call, each) for each in call.tx.many(dockets.MEMORIALS, ids)]
     waiting = waiting_decisions(call)

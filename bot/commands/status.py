@@ -97,9 +97,9 @@ def audit(call: Call) -> None:
 
 @command(guests=True)
 def page(call: Call) -> None:
+    edict = edict_named(call, closed_too=True)
     from bot.board.export import edict_page
 
-    edict = edict_named(call, closed_too=True)
     file = blobs.put_file(call.tx, f"edict-{edict.id}.html", edict_page(call.tx, call.settings, edict))
     outbox.post(call.tx, call.remark.chat, Send(file=file), edict.id)
 
