@@ -3,22 +3,25 @@ BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null)
 INSTALL := $(if $(UV),$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install --quiet)
 
-.PHONY: run demo test lint bench chaos
+.PHONY: run demo setup doctor test lint wheel bench chaos
 
-run: .venv/installed
-	@$(BIN)/sansheng run
-
-demo: .venv/installed
-	@$(BIN)/sansheng demo
+run demo setup doctor: .venv/installed
+	@$(BIN)/sansheng $@
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 8 $(ARGS)
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadgroup $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds dist/*.whl, installs it away from the checkout, and has it deliver an edict.
+wheel: .venv/installed-dev
+	rm -rf dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	$(BIN)/python -m tests.installed dist/*.whl
 
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.bench $(ARGS)
@@ -31,12 +34,13 @@ ifdef UV
 	$(UV) venv --quiet --python '>=3.11' .venv
 else
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Sansheng needs Python 3.11 or later. Try: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 endif
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	@echo "Installing into .venv"
+	@echo "Installing into .venv, which takes a minute or two"
 	@$(INSTALL) -e .
+	@echo "Installed. Where a message says \`sansheng\`, type $(BIN)/sansheng."
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
