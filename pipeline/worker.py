@@ -1,5 +1,6 @@
 """The one RQ entry point. A job is only a wake-up: the claim decides whether its step runs."""
 
+import logging
 import os
 import socket
 import time
@@ -12,11 +13,16 @@ from rq.exceptions import StopRequested
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
+from config import prompting
 from config.settings import Settings
+from config.words import words_for
 from pipeline.attempt import Attempts
+from pipeline.chores import dispatch
+from pipeline.model import client
 from pipeline.perform import perform
 from storage.connection import SOCKET_TIMEOUT_S, connect
 from storage.lanes import Lane
+from storage.records.base import Stored
 
 IDLE_S = 20
 HEARTBEAT_S = 30
@@ -36,6 +42,8 @@ class Worker(SimpleWorker):
             worker_ttl=SOCKET_TIMEOUT_S,
             prepare_for_work=False,
         )
+        # Each attempt logs one line of its own, which names the edict.
+        self.log.setLevel(logging.WARNING)
         self.hostname, self.pid = socket.gethostname(), os.getpid()
         self._attempts = attempts
         self._resident = resident
@@ -76,6 +84,18 @@ class Worker(SimpleWorker):
 
     def run_maintenance_tasks(self) -> None:
         """The sweeper does this."""
+
+
+def warm(settings: Settings) -> None:
+    """Do once, before any fork, what every worker would otherwise do for itself."""
+    client.warm()
+    dispatch.warm(settings)
+    prompting.warm(settings.home)
+    words_for(settings.language)
+    records: list[type[Stored]] = [Stored]
+    for record in records:
+        record.model_rebuild()
+        records += record.__subclasses__()
 
 
 def serve(settings: Settings, name: str, lanes: Sequence[Lane], resident: bool) -> int:

@@ -11,6 +11,16 @@ def is_inherited(name):
     return name.startswith(("ANTHROPIC_", "SANSHENG_")) or name.lower().endswith("_proxy")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log half of a surrogate pair, which xdist cannot send from its workers."""
+    report = yield
+    report.sections = [
+        (title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections
+    ]
+    return report
+
+
 @pytest.fixture(autouse=True, scope="session")
 def clean_environment():
     """No test, nor any process that it starts, sees the developer's keys, home or proxy."""

@@ -1,6 +1,7 @@
 """Child processes, which never outlive the supervisor."""
 
 import ctypes
+import gc
 import logging
 import multiprocessing
 import os
@@ -23,6 +24,7 @@ Life = Callable[[], int]
 # macOS aborts a forked child that uses its system frameworks, as any HTTP call does.
 FORKS = sys.platform == "linux"
 PR_SET_PDEATHSIG = 1
+PR_SET_NAME = 15
 STOP_S = 2
 
 log = logging.getLogger(__name__)
@@ -43,6 +45,8 @@ class Nursery:
             multiprocessing.get_context("fork") if FORKS or keyboard else multiprocessing.get_context("spawn")
         )
         process = kind.Process(target=self._live, args=(life, os.getpid(), keyboard), name=name)
+        # A collection in the child would otherwise touch, and so copy, every page that it shares with us.
+        gc.freeze()
         process.start()
         return process
 
@@ -51,6 +55,9 @@ class Nursery:
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler if keyboard else lambda *_: None)
         _die_with(parent)
+        if sys.platform == "linux":
+            # For `ps` and `top`, where forks would all look alike.
+            ctypes.CDLL(None).prctl(PR_SET_NAME, multiprocessing.current_process().name.encode())
         if keyboard:
             # multiprocessing has swapped sys.stdin for the null device, but left the descriptor open.
             sys.stdin = open(0, encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115

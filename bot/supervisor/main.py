@@ -99,12 +99,13 @@ class Supervisor:
                 self._foreground = self.nursery.start("terminal", foreground, keyboard=True)
 
             # Only now, so that the channels neither wait for these imports nor carry them.
-            from bot.supervisor.pool import Pool, warm
+            from bot.supervisor.pool import Pool
             from bot.supervisor.rounds import Rounds
             from pipeline.hosts import ACTORS, Host
+            from pipeline.worker import warm
 
             if children.FORKS:
-                warm()
+                warm(settings)
             # With no patience: it is this process that has to bring the store back.
             host = Host(connect(settings, patience_s=0), settings, gateway, agents or ACTORS)
             pool = Pool(host, self.nursery.start)

@@ -109,19 +109,6 @@ class Pool:
         self._hands[name] = Hand(self._start(name, life), frozenset(lanes), reserved_for, time.monotonic())
 
 
-def warm() -> None:
-    """Load once, before any fork, what every worker would otherwise load for itself."""
-    import pipeline.worker  # noqa: F401
-    from pipeline.model import client
-    from storage.records.base import Stored
-
-    client.warm()
-    records: list[type[Stored]] = [Stored]
-    for record in records:
-        record.model_rebuild()
-        records += record.__subclasses__()
-
-
 def _serve(settings: Settings, name: str, lanes: list[Lane], resident: bool) -> int:
     from pipeline.worker import serve
 

@@ -18,6 +18,7 @@ def logged(tmp_path):
     root.handlers.pop().close()
     root.handlers[:] = before
     logging.captureWarnings(False)
+    logging.raiseExceptions = True
 
 
 @pytest.mark.parametrize(

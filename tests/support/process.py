@@ -33,6 +33,8 @@ class Bot:
     def __init__(self, home, *, env=None, **config):
         self.home = Path(home)
         self.env = {**os.environ, "SANSHENG_HOME": str(home), "PYTHONPATH": str(ROOT), **(env or {})}
+        # Compiling the sources again would add a second to each start.
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         self.config = config | {name: table | config.get(name, {}) for name, table in DEFAULTS.items()}
         self.process = None
         self._command = ()
@@ -134,6 +136,14 @@ class Bot:
                 supervisor = psutil.Process(self.process.pid)
                 self._seen.update([supervisor, *supervisor.children(recursive=True)])
         return sorted(filter(is_alive, self._seen), key=lambda process: process.pid)
+
+    def named(self, prefix):
+        """On Linux, the living processes of one kind: "worker", "valkey", "board" or a channel's name."""
+        found = []
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                found += [process] * process.name().startswith(prefix)
+        return found
 
     def kill(self):
         """kill -9 of every process."""

@@ -1,5 +1,6 @@
 """The real `sansheng run`. A start costs seconds, so each test plays a scene of several faults."""
 
+import re
 import resource
 import signal
 import sys
@@ -9,13 +10,18 @@ import psutil
 import pytest
 
 from bot.supervisor import is_running
-from config.settings import Settings
+from config.settings import ModelSettings, SandboxSettings, Settings
+from pipeline.sweeper import Sweeper
 from storage import dockets, queues
-from tests.fakes.anthropic import FakeAnthropic, say
+from storage.backup import restore
+from tests.fakes.anthropic import FakeAnthropic, call, error, in_order, say
 from tests.fakes.telegram import OWNER, FakeTelegram
 from tests.support import scripts
+from tests.support.drain import drain
 from tests.support.process import Bot, is_alive
 from tests.support.waiting import until
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and the names of processes")
 
 
 @pytest.fixture
@@ -48,6 +54,7 @@ def server_of(store):
     return psutil.Process(store.redis.info()["process_id"])
 
 
+@linux_only
 def test_one_answer_arrives_whichever_process_is_killed(new_bot, model, telegram):
     owner, gate = telegram.user(), Event()
     model.script = lambda request: say("Good morning").held(gate)
@@ -59,7 +66,7 @@ def test_one_answer_arrives_whichever_process_is_killed(new_bot, model, telegram
             bot.until(lambda: len(model.requests) == 2)
 
             worker, server = worker_of(store), server_of(store)
-            [channel] = set(bot.processes()) - {worker, server, psutil.Process(bot.process.pid)}
+            [channel] = bot.named("telegram")
             server.kill()
             channel.kill()
             owner.ask("/status")
@@ -75,17 +82,18 @@ def test_one_answer_arrives_whichever_process_is_killed(new_bot, model, telegram
         bot.start()
         owner.wait_for("Good morning")
         assert is_alive(server)
-        assert bot.stop() == 0
+        assert bot.stop(signal.SIGINT) == 0
         assert bot.processes() == []
     assert owner.texts.count("Good morning") == 1
     assert len(model.requests) == 3
     assert "Traceback" not in bot.output
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-def test_a_running_bot_keeps_its_home_outlasts_a_full_disk_and_stops_in_mid_call(new_bot, model, telegram):
-    owner = telegram.user()
-    with new_bot().start() as bot:
+@linux_only
+def test_a_running_bot_keeps_its_home_and_its_secrets_and_outlasts_a_full_disk(new_bot, model, telegram):
+    owner, key = telegram.user(), "an-unusual-key"
+    model.script = in_order(error(500, f"No upstream for {key} or {telegram.token}"), say("Hello."))
+    with new_bot(model={"base_url": model.url, "api_key": key}).start() as bot:
         owner.ask("hello", "Hello.")
         second = bot.cli("run")
         assert second.returncode == 1
@@ -99,15 +107,47 @@ def test_a_running_bot_keeps_its_home_outlasts_a_full_disk_and_stops_in_mid_call
         model.script = lambda request: say("Still here.")
         owner.ask("a long one " * 300, "Still here.")
         assert not is_alive(server)
+        assert bot.stop() == 0
+    assert re.search(r"\[taizi\].*No upstream for", bot.log)
+    stored = b"".join(path.read_bytes() for path in bot.home.glob("store/data/*")).decode(errors="replace")
+    assert "No upstream for" in stored
+    for secret in (key, telegram.token):
+        assert secret not in bot.output + bot.log + stored + "".join(owner.texts)
 
-        model.script = lambda request: say("Too late.").held(Event())
-        owner.say("one more")
-        bot.until(lambda: "one more" in model.requests[-1].text)
-        assert bot.stop(signal.SIGINT) == 0
+
+@linux_only
+def test_sigterm_in_mid_work_leaves_no_process_and_a_backup_finishes_the_edict_elsewhere(
+    new_bot, model, telegram, settings, store
+):
+    court = scripts.ScriptedCourt(
+        plan=scripts.plan(scripts.subtask("T1"), scripts.subtask("T2", "notes.txt")),
+        subtasks={
+            "T1": scripts.turns(call("run", command="trap '' TERM; setsid sleep 600 & sleep 600")),
+            "T2": say("Too late.").held(Event()),
+        },
+    )
+    model.script = court
+    with new_bot(sandbox={"mode": "none"}).start() as bot:
+        telegram.user().say("/edict Write the two files")
+        bot.until(lambda: len(bot.named("sleep")) == 2 and model.seen(subtask="T2"))
+        assert bot.cli("backup", "court.gz").returncode == 0
+        assert bot.stop() == 0
         assert bot.processes() == []
-        with bot.store() as store:
-            survey = queues.survey(store)
-        assert (sum(survey.backlog.values()), survey.leases) == (1, [])
+        with bot.store() as stopped:
+            survey = queues.survey(stopped)
+        assert (sum(survey.backlog.values()), survey.leases) == (2, [])
+
+    court.subtasks = {"T1": scripts.turns(None, scripts.write({"hello.txt": "Hello"}), scripts.DONE)}
+    changes = {
+        "model": ModelSettings(api_key="dummy", base_url=model.url),
+        "sandbox": SandboxSettings(mode="none"),
+    }
+    elsewhere = settings.model_copy(update=changes)
+    restore(store, bot.home / "court.gz")
+    Sweeper(store, elsewhere).tidy()
+    drain(store, elsewhere)
+    assert store.get(dockets.EDICTS, 1).report.status == "delivered"
+    assert len(model.seen(phase="plan")) == 1
 
 
 def test_two_hosts_share_an_edict_and_finish_it_when_one_is_killed(new_bot, model, telegram, settings, store):

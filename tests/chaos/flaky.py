@@ -1,0 +1,73 @@
+"""A model and a chat server that fail at random, while `rough` is set."""
+
+import json
+import random
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from hashlib import sha256
+
+from tests.chaos import orders
+from tests.fakes.anthropic import FakeAnthropic, error
+from tests.fakes.telegram import FakeTelegram, Rejection
+
+MODEL_FAULT_RATE = 0.08
+MODEL_FAULTS_IN_A_ROW = 2
+"""Flaky, never down: an agent that is down is stood in for, and the edict then takes another course."""
+SLOWEST_ANSWER_S = 0.2
+CHAT_FAULT_RATE = 0.05
+MODEL_FAULTS = (
+    lambda reply: error(500),
+    lambda reply: error(529, "Overloaded"),
+    lambda reply: error(429, "Slow down", retry_after=1),
+    lambda reply: reply.breaking("cut"),
+    lambda reply: reply.breaking("error"),
+    lambda reply: reply.breaking("early"),
+)
+
+
+@dataclass(frozen=True)
+class Try:
+    at: float
+    edict: int | None
+    agent: str
+    failed: bool
+
+
+class FlakyModel(FakeAnthropic):
+    def __init__(self, seed):
+        super().__init__(self._answer, key=None)
+        self.seed = seed
+        self.rough = False
+        self.tries = defaultdict(list)
+        """By request: each time that it was made in rough weather."""
+
+    def _answer(self, request):
+        reply = orders.answer(request)
+        if not self.rough:
+            return reply
+        order = orders.Order.behind(request)
+        tries = self.tries[order, sha256(json.dumps(request.body).encode()).digest()]
+        place = (self.seed, order, request.phase, request.subtask, len(request.messages), len(tries))
+        dice = random.Random(repr(place))
+        fails = dice.random() < MODEL_FAULT_RATE and sum(t.failed for t in tries) < MODEL_FAULTS_IN_A_ROW
+        tries.append(Try(request.at, request.edict, request.agent, fails))
+        return (dice.choice(MODEL_FAULTS)(reply) if fails else reply).after(dice.random() * SLOWEST_ANSWER_S)
+
+
+class FlakyTelegram(FakeTelegram):
+    def __init__(self, seed):
+        super().__init__()
+        self.rough = False
+        self.faults = Counter()
+        self._dice = random.Random(seed)
+
+    def handle(self, token, method, params):
+        if not self.rough or self._dice.random() >= CHAT_FAULT_RATE:
+            return super().handle(token, method, params)
+        fault = self._dice.choice(["refused", "refused", "limited", "unacknowledged"])
+        if fault == "unacknowledged":
+            super().handle(token, method, params)
+        self.faults[fault, method] += 1
+        if fault == "limited":
+            return 429, Rejection(429, "Too Many Requests: retry after 1", retry_after=1).reply
+        return 502, Rejection(502, "Bad Gateway").reply

@@ -1,0 +1,114 @@
+"""kill -9 for the processes of one bot, and how long its work then takes to resume."""
+
+import signal
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+from redis import RedisError
+
+from storage import queues, steps
+from tests.support.process import is_alive
+from tests.support.waiting import until
+
+SHARES = {"worker": 68, "channel": 12, "store": 14, "supervisor": 3, "everything": 3}
+LOOK_FOR_WORK_S = 1
+
+
+@dataclass(frozen=True)
+class Death:
+    """Of a worker that held a step."""
+
+    at: float
+    edict: int | None
+    agent: str
+    resumed_s: float
+
+
+class Killer:
+    """With `watch`, a kill returns once the bot has recovered. Without, the next fault may overlap it."""
+
+    def __init__(self, bot, store, model, dice):
+        self._bot, self._store, self._model, self._dice = bot, store, model, dice
+        self.kills = Counter()
+        self.deaths = []
+        self.restarts_s = []
+
+    def kill(self, what, watch):
+        getattr(self, f"_kill_{what}")(watch)
+        self.kills[what] += 1
+
+    def _kill_worker(self, watch):
+        settle_at = time.monotonic() + LOOK_FOR_WORK_S
+        worker, lease, step = self._bot.until(lambda: self._catch_worker(time.monotonic() > settle_at))
+        at = time.monotonic()
+        _end(worker)
+        if step and watch:
+            self._bot.until(lambda: self._taken_over(lease))
+            self.deaths.append(Death(at, steps.edict_of(step), step.actor, time.monotonic() - at))
+
+    def _catch_worker(self, idle_will_do):
+        """A worker and its step. It is left stopped, so that the step cannot end before the kill."""
+        with suppress(psutil.Error, RedisError):
+            workers = {process.pid: process for process in self._bot.named("worker")}
+            leases = [lease for lease in queues.survey(self._store).leases if self._pid(lease) in workers]
+            if not leases:
+                return idle_will_do and workers and (self._dice.choice(list(workers.values())), None, None)
+            lease = self._dice.choice(leases)
+            worker = workers[self._pid(lease)]
+            worker.suspend()
+            step = None
+            with suppress(RedisError):
+                step = self._store.get(steps.STEPS, lease.step)
+            return worker, lease, step if step and step.epoch == lease.epoch else None
+        return None
+
+    def _pid(self, lease):
+        return int(self._store.redis.hget(f"rq:worker:{lease.owner}", "pid") or 0)
+
+    def _taken_over(self, lost):
+        with suppress(RedisError):
+            leases = queues.survey(self._store).leases
+            taken = any(lease.step == lost.step and lease.epoch > lost.epoch for lease in leases)
+            return taken or self._store.get(steps.STEPS, lost.step) is None
+        return False
+
+    def _kill_channel(self, watch):
+        _end(self._bot.until(lambda: self._bot.named("telegram"))[0])
+
+    def _kill_store(self, watch):
+        _end(self._bot.until(lambda: self._bot.named("valkey"))[0])
+        if watch:
+            self._bot.until(self._answers)
+
+    def _answers(self):
+        with suppress(RedisError):
+            return self._store.redis.ping()
+        return False
+
+    def _kill_supervisor(self, watch):
+        self._bot.stop(signal.SIGKILL)
+        until(lambda: self._bot.processes() == self._bot.named("valkey"), message=self._bot.processes)
+        self._bot.start().ready()
+
+    def _kill_everything(self, watch):
+        at = time.monotonic()
+        self._bot.restart()
+        earlier = len(self._model.requests)
+        self._bot.ready()
+        self._bot.until(lambda: self._model.requests[earlier:] or self._is_idle())
+        if calls := self._model.requests[earlier:]:
+            self.restarts_s.append(calls[0].at - at)
+
+    def _is_idle(self):
+        with suppress(RedisError):
+            return not self._store.members(steps.STEPS.index)
+        return False
+
+
+def _end(process):
+    with suppress(psutil.NoSuchProcess):
+        process.kill()
+    until(lambda: not is_alive(process))
