@@ -85,7 +85,7 @@ def accept(turn: EdictTurn) -> None:
 
 def conclude(turn: EdictTurn) -> None:
     edict = turn.edict
-    if edict.project and edict.integration and edict.integration.changed:
+    if edict.project and edict.integration and (edict.integration.changed or edict.actions):
         turn.assign("workshop", tasks.Publish())
     else:
         deliver(turn, None)
@@ -155,7 +155,8 @@ def _offer(turn: EdictTurn) -> None:
         turn.words("offer.line", label=_label(turn, offer), command=code(offer.command))
         for offer in publication.offers
     )
-    text = turn.text("ask.offer", branch=publication.branch or "", commands=commands)
+    where = turn.words("offer.branch", branch=publication.branch) if publication.branch else []
+    text = turn.text("ask.offer", where=where, commands=commands)
     turn.ask("offer", text, [*options, "leave"], grants=True)
 
 

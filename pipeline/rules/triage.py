@@ -131,7 +131,8 @@ def _remember(turn: Turn[Desk], remark: Remark, reply: str) -> None:
 
 def _reply(turn: Turn[Desk], remark: Remark, reply: Say) -> None:
     """Answer with a way to have the remark treated as an edict after all."""
-    number = turn.next_number()
+    turn.docket.offers_made += 1
+    number = turn.docket.offers_made
     turn.docket.offered = dict([*turn.docket.offered.items(), (number, remark)][-REMEMBERED:])
     reply.buttons = [turn.button("promote", f"/promote {number}")]
     turn.post(reply)

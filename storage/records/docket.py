@@ -132,6 +132,7 @@ class Desk(Docket):
     history: list[Line] = []
     offered: dict[int, Remark] = {}
     """Recent remarks that were answered, and may still be made edicts."""
+    offers_made: int = 0
     recent_edicts: list[int] = []
 
 

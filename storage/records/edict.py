@@ -20,7 +20,7 @@ from storage.records.forms import (
     TodoItem,
 )
 from storage.records.report import Report
-from storage.records.tasks import Confirm, Gather, Probe
+from storage.records.tasks import Confirm, Gather
 from storage.records.work import CheckResult, Integration, Publication, Snapshot, Verification
 
 
@@ -195,5 +195,5 @@ class Edict(Docket):
             return not duty.waiting
         if self.parked and self.parked.target is State.CANCELLED:
             deciding = isinstance(duty.task, Confirm) and duty.task.matter.kind == "cancel"
-            return (deciding or isinstance(duty.task, Probe)) and super().runs(duty)
+            return deciding and super().runs(duty)
         return super().runs(duty)

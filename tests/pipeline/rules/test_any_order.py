@@ -259,7 +259,7 @@ class AnEdict(RuleBasedStateMachine):
 
 TestAnEdict = AnEdict.TestCase
 TestAnEdict.settings = settings(
-    max_examples=100,
+    max_examples=300,
     stateful_step_count=30,
     derandomize=True,
     database=None,

@@ -64,6 +64,12 @@ def test_a2_an_inferred_cancel_of_finished_work_asks_the_emperor(during):
     assert court.rule("carry_on").through().docket.report.status == "delivered"
 
 
+def test_a2_nothing_else_runs_while_a_cancel_is_parked():
+    court = sim.edict().to("review").fail(sim.TRANSIENT, 4)
+    assert court.order(ev.Cancel("forget it")).kinds == [("zhongshu", "confirm")]
+    assert court.end(NO).kinds == [("shangshu", "probe")]
+
+
 def test_a2_only_the_named_confirmer_completes_a_parked_move():
     court = sim.edict().to("audit")
     for agent in "shangshu", "gongbu", "taizi":
