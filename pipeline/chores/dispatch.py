@@ -1,5 +1,8 @@
 """From a chore to the code that does it, and from its errors to endings."""
 
+from contextlib import suppress
+
+from config.settings import Settings
 from pipeline.chores.checks import Unapproved, run_checks
 from pipeline.chores.integrating import gather, integrate
 from pipeline.chores.merging import merge
@@ -10,9 +13,18 @@ from pipeline.projects import ProjectError
 from pipeline.rules.events import Baselined, Ending, Failed, NeedsApproval
 from pipeline.run import Run
 from pipeline.workshop.errors import SandboxError, WorkshopError
+from pipeline.workshop.python import shared_packages
+from pipeline.workshop.sandboxes import choose
 from storage.records.tasks import Baseline, Errand, Gather, Integrate, Merge, Prepare, Publish, Verify
 from storage.steps import Fenced
 from storage.store import StoreError
+
+
+def warm(settings: Settings) -> None:
+    """Do once, before workers are forked, what each would do before its first command. Starts no thread."""
+    shared_packages()
+    with suppress(SandboxError):
+        choose(settings)
 
 
 def dispatch(run: Run) -> Ending:

@@ -17,7 +17,6 @@ from pipeline.workshop.output import printable
 from storage.records.work import Integration
 from storage.store import StoreError
 
-WRITINGS = (".md", ".markdown", ".txt")
 PREVIEW_CHARS = 2500
 MOST_UNFETCHED = 20
 
@@ -40,15 +39,22 @@ def integrate(run: Run) -> Integrated:
             files=delivery.files,
             notes=delivery.notes,
         )
-    writings = [
-        data.decode("utf-8-sig", errors="replace").strip()
-        for path, data in delivery.contents.items()
-        if PurePosixPath(path).suffix.lower() in WRITINGS
-    ]
+        earlier = vault.read(start[path] for path in changed if path in start and _is_writing(path))
+    writings = [_text(data) for path, data in delivery.contents.items() if _is_writing(path)]
     if not edict.project and len(writings) == 1 and len(writings[0]) <= PREVIEW_CHARS:
         integration.preview = writings[0]
-    integration.unfetched = trail.unfetched(run.store, edict.key, "\n".join(writings))[:MOST_UNFETCHED]
+    before = "\n".join(map(_text, earlier.values()))
+    cited = trail.unfetched(run.store, edict.key, "\n".join(writings), before)
+    integration.unfetched = cited[:MOST_UNFETCHED]
     return Integrated(integration)
+
+
+def _is_writing(path: str) -> bool:
+    return PurePosixPath(path).suffix.lower() in trail.WRITINGS
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8-sig", errors="replace").strip()
 
 
 def gather(run: Run) -> Gathered:

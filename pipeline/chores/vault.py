@@ -15,7 +15,7 @@ from pathlib import Path
 from pipeline.projects import repository
 from pipeline.projects.host import Host
 from pipeline.run import Run
-from pipeline.workshop import bundles
+from pipeline.workshop.bundles import Bundle
 from pipeline.workshop.folders import private_folder
 from storage import blobs
 from storage.records.work import Snapshot
@@ -55,7 +55,11 @@ class Vault:
         self._run = run
         self._host = Host(run.settings, run.stop)
         self._loaded: set[str] = set()
-        self.git("init", "--quiet", "--bare", "--template=")
+        self._listings: dict[str, Tree] = {}
+        for folder in ("objects/info", "refs/heads"):
+            (path / folder).mkdir(parents=True)
+        (path / "HEAD").write_text("ref: refs/heads/work\n")
+        (path / "config").write_text("[core]\nbare = true\n")
 
     def git(self, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
         where = {"GIT_DIR": str(self.path), "XDG_CONFIG_HOME": str(self.path)}
@@ -72,21 +76,25 @@ class Vault:
             if (mirror / "shallow").exists():
                 shutil.copy(mirror / "shallow", self.path)
             self._loaded.add(snapshot.base)
-        if new := [bundle for bundle in snapshot.bundles if bundle not in self._loaded]:
-            bundles.fetch_into(self._run.store, snapshot.model_copy(update={"bundles": new}), self.path)
-            self._loaded.update(new)
+        for blob in snapshot.bundles:
+            if blob not in self._loaded:
+                pack = Bundle.parse(blobs.get(self._run.store, blob)).pack
+                self.git("index-pack", "--stdin", "--fix-thin", "--strict", stdin=pack)
+                self._loaded.add(blob)
 
     def tree(self, snapshot: Snapshot) -> Tree:
         self.load(snapshot)
         return self.listing(snapshot.commit)
 
-    def listing(self, revision: str) -> Tree:
-        tree: Tree = {}
-        for row in self.git("ls-tree", "-r", "-l", "-z", revision).split(b"\0")[:-1]:
-            facts, _, path = row.partition(b"\t")
-            mode, _, id, size = facts.decode().split()
-            tree[os.fsdecode(path)] = Entry(mode, id, 0 if mode == SUBMODULE else int(size))
-        return tree
+    def listing(self, commit: str) -> Tree:
+        if commit not in self._listings:
+            tree: Tree = {}
+            for row in self.git("ls-tree", "-r", "-l", "-z", commit).split(b"\0")[:-1]:
+                facts, _, path = row.partition(b"\t")
+                mode, _, id, size = facts.decode().split()
+                tree[os.fsdecode(path)] = Entry(mode, id, 0 if mode == SUBMODULE else int(size))
+            self._listings[commit] = tree
+        return dict(self._listings[commit])
 
     def read(self, entries: Iterable[Entry]) -> dict[str, bytes]:
         """The contents by id: a link's is its target, and a submodule's is empty."""
@@ -104,7 +112,10 @@ class Vault:
         return Entry(mode, self.line("hash-object", "-w", "--no-filters", "--stdin", stdin=data), len(data))
 
     def write(self, tree: Tree) -> str:
-        """The id of the git tree. Where a file and a folder have one name, the later entry stands."""
+        """A name for the git tree. Where a file and a folder have one name, the later entry stands."""
+        for commit, listed in self._listings.items():
+            if listed == tree:
+                return f"{commit}^{{tree}}"
         rows = b"".join(f"{e.mode} {e.id}\t".encode() + os.fsencode(path) + b"\0" for path, e in tree.items())
         (self.path / "index").unlink(missing_ok=True)
         if rows:
@@ -123,7 +134,7 @@ class Vault:
         """Store what a commit adds to its ancestor `parent`, so that any host can rebuild it."""
         if parent and commit == parent.commit:
             return parent
-        self.git("update-ref", "refs/heads/work", commit)
+        (self.path / "refs/heads/work").write_text(f"{commit}\n")
         data = self.git(
             "bundle", "create", "--quiet", "-", "work", *([f"^{parent.commit}"] if parent else [])
         )
@@ -137,6 +148,4 @@ class Vault:
 @contextmanager
 def open_vault(run: Run) -> Iterator[Vault]:
     with private_folder(run.settings) as folder:
-        path = folder / "vault.git"
-        path.mkdir()
-        yield Vault(run, path)
+        yield Vault(run, folder / "vault.git")

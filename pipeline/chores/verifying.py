@@ -1,10 +1,11 @@
 """Examining one subtask's submitted work (rules E1, E4 and F3)."""
 
+import posixpath
 from collections import Counter
 
 from pipeline.chores.checks import run_checks
 from pipeline.chores.diffs import diff
-from pipeline.chores.vault import Tree, Vault, differing, open_vault, within
+from pipeline.chores.vault import LINK, Tree, Vault, differing, open_vault, within
 from pipeline.rules.events import Verified
 from pipeline.rules.paths import allows
 from pipeline.run import Run
@@ -35,6 +36,12 @@ def verify(run: Run, subtask: Subtask) -> Verified:
     outside = run.words.line("red_line.outside_paths", paths=", ".join(subtask.paths))
     strayed = [path for path in changed if not allows(subtask.paths, path)]
     found.certain += [Finding(rule="R09", path=path, reason=outside) for path in strayed[:MOST_FINDINGS]]
+    links = {printable(path) for path, entry in new.items() if entry.mode == LINK}
+    found.possible += [
+        Finding(rule="R06", path=change.path, reason=run.words.line("red_line.link_out"))
+        for change in changes
+        if change.path in links and _leads_out(change)
+    ][:MOST_FINDINGS]
     if subtask.conflicts:
         found.certain += [
             Finding(rule="D4", path=change.path, reason=run.words.line("red_line.conflict_markers"))
@@ -42,6 +49,11 @@ def verify(run: Run, subtask: Subtask) -> Verified:
             if any(line.startswith(CONFLICT_MARKERS) for _, line in change.added_lines())
         ]
     return Verified(Verification(changed=changed, diff=shown, checks=checks, scan=found))
+
+
+def _leads_out(link: Change) -> bool:
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(link.path), link.text))
+    return target.split("/")[0] in ("", "..", ".git")
 
 
 def _changes(vault: Vault, old: Tree, new: Tree) -> tuple[list[Change], list[str]]:

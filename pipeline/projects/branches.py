@@ -18,9 +18,11 @@ def publish(mirror: Mirror, edict: int, commit: str) -> str:
     """
     home = mirror.checkout or mirror.path
     branch = f"edict/{edict}"
-    if mirror.host.resolve(home, f"refs/heads/{branch}") not in (None, commit):
+    there = mirror.host.resolve(home, f"refs/heads/{branch}")
+    if there not in (None, commit):
         branch += f"-{commit[:7]}"
-    if mirror.host.resolve(home, f"refs/heads/{branch}") != commit:
+        there = mirror.host.resolve(home, f"refs/heads/{branch}")
+    if there != commit:
         with mirror.locked():
             if mirror.checkout:
                 copy(mirror, mirror.path, mirror.checkout, commit)

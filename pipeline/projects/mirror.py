@@ -50,17 +50,18 @@ class Mirror:
         """Fetch the project, and return its newest commit."""
         with self.locked():
             self._fetch(f"+{self.branch}:refs/heads/base")
-            return self.host.git(self.path, "rev-parse", "refs/heads/base").text
+            commit = self.host.git(self.path, "rev-parse", "refs/heads/base").text
+            self._mark(commit).touch()
+            return commit
 
     def require(self, commit: str) -> None:
-        if self.resolve(commit):
+        if self._mark(commit).exists() or self.head() == commit:
             return
-        self.head()
-        if self.resolve(commit):
-            return
-        # The branch has been rewritten or switched since another host fetched it.
         with self.locked():
-            self._fetch(f"{commit}:refs/bases/{commit}")
+            if not self.resolve(commit):
+                # The branch has been rewritten or switched since another host fetched it.
+                self._fetch(f"{commit}:refs/bases/{commit}")
+            self._mark(commit).touch()
 
     def resolve(self, revision: str) -> str | None:
         return self.host.resolve(self.path, revision) if self.path.exists() else None
@@ -105,6 +106,10 @@ class Mirror:
             self.host.git(folder, "fetch", "--quiet", "--no-tags", origin, commit)
             self.host.git(folder, "checkout", "--quiet", "--detach", commit)
             yield folder
+
+    def _mark(self, commit: str) -> Path:
+        """Exists once the commit is here. Every step asks, and this spares it a process."""
+        return self.path / f"holds-{commit}"
 
     def _fetch(self, refspec: str) -> None:
         self._check_source()

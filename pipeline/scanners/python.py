@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ruff.__main__ import find_ruff_bin
+from ruff import find_ruff_bin  # type: ignore[import-untyped]
 
 from config.words import Words
 from pipeline.scanners.changes import Change, Hit, Outcome, Unchecked, is_test

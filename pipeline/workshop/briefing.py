@@ -29,14 +29,15 @@ def describe_tools(reader: Reader, settings: Settings, project: Project | None) 
         f"{', '.join(present)}." + (f" Not installed: {', '.join(missing)}." if missing else ""),
         f"The toolbox is installed: {standard}."
         if toolbox.TOOLBOX in packages
-        else f"The toolbox is not installed; a ministry may ask for it: {standard}.",
+        else "The toolbox is not installed yet. A ministry gets it with install_packages, and checks then "
+        f"have it too: {standard}.",
     ]
     if further := [name for name in packages if name != toolbox.TOOLBOX]:
         lines.append(f"Further Python packages: {', '.join(further)}.")
     if project and project.setup:
         lines.append(f"The project's dependencies are installed already, by: {project.setup}")
     lines += [
-        "Other Python packages must be asked for by name; `pip install` does not work.",
+        "Other Python packages come from install_packages too, by name; `pip install` does not work.",
         "Commands start in the workspace's root; use relative paths, and $TMPDIR for scratch files. "
         "Only workspace files that git does not ignore are kept, and no process outlives its command.",
         f"Limits: no network unless granted, {limits.command_s:g} s and {limits.command_memory_mb} MB of "

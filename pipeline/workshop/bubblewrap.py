@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pipeline.workshop.view import Launch, View
+from pipeline.workshop.view import Launch, View, holding
 
 TMPFS_BYTES = 512 << 20
 
@@ -38,12 +38,12 @@ class Bubblewrap:
 
 def _mounts(view: View) -> list[str]:
     roots = view.roots()
-    covered = [path for path in view.hidden if path.is_dir() and any(map(path.is_relative_to, roots))]
+    covered = [path for path in view.hidden if path.is_dir() and holding(path, roots)]
     mounts = {path: ["--ro-bind", str(path), str(path)] for path in roots}
     mounts |= {path: ["--tmpfs", str(path)] for path in covered}
     mounts |= {path: ["--bind", str(path), str(path)] for path in view.writable}
     for path in sorted(view.readable):
-        if not any(map(path.is_relative_to, mounts)) and path.exists() and (real := path.resolve()) != path:
+        if not holding(path, mounts) and path.exists() and (real := path.resolve()) != path:
             mounts[path] = ["--symlink", str(real), str(path)]
     sealed = [word for path in covered for word in ("--remount-ro", str(path))]
     return [word for path in sorted(mounts) for word in mounts[path]] + sealed

@@ -1,6 +1,7 @@
 """A private clone. Our git directory lies apart from the work; the `.git` that commands see is a decoy."""
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterable
@@ -19,6 +20,9 @@ Signature = tuple[int, ...]
 
 GIT_BOUNDS = Bounds(seconds=600, keep=256 * MB)
 GITLINK = "160000"
+# Other spellings of .git on Windows and macOS, which git accepts from no other repository.
+LIKE_GIT = re.compile(r"(?:^|[/\\])(?:\.git|git~1)[. ]*(?:$|[/\\:])", re.IGNORECASE)
+IGNORED_BY_MACOS = re.compile(r"[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 CONFIG = """\
 [core]
     bare = false
@@ -166,10 +170,8 @@ class Clone:
     def _lay_out(self, git: Path, alternates: list[Path], branch: str) -> None:
         for name in ("objects/info", "objects/pack", "refs/heads", "info", "hooks"):
             (git / name).mkdir(parents=True)
-        sha256 = self._source is not None and len(self._source[1]) == 64
-        extra = "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n" if sha256 else ""
         (git / "HEAD").write_text(f"ref: {branch}\n")
-        (git / "config").write_text(CONFIG + extra)
+        (git / "config").write_text(CONFIG)
         (git / "info/attributes").write_text(ATTRIBUTES)
         (git / "objects/info/alternates").write_text("".join(f"{path}\n" for path in alternates))
         if self._source and (shallow := self._source[0] / "shallow").exists():
@@ -220,6 +222,9 @@ class Clone:
                 f"{', '.join(large[:10])}. Shrink them, delete them, or list them in .gitignore."
             )
         for path, entry in files.items():
+            plain = IGNORED_BY_MACOS.sub("", path).lower()
+            if LIKE_GIT.search(plain) or (plain.endswith(".gitmodules") and stat.S_ISLNK(entry.st_mode)):
+                raise WorkshopError(f"The work cannot be saved: git refuses {printable(path)}. Rename it.")
             if stat.S_ISREG(entry.st_mode) and not entry.st_mode & stat.S_IRUSR:
                 (self._room.work / path).chmod(entry.st_mode | stat.S_IRUSR)
 

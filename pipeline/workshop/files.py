@@ -50,9 +50,8 @@ class Files:
         """A whole file of at most `limits.file_mb`."""
         with self._entry(path) as (folder, name):
             self._check(path, os.stat(name, dir_fd=folder, follow_symlinks=False))
-            with open(
-                os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb"
-            ) as file:
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+            with os.fdopen(descriptor, "rb") as file:
                 return file.read(int(self._limits.file_mb * MB)) or b""
 
     def write(self, path: str, content: str) -> str:
@@ -69,9 +68,8 @@ class Files:
                     raise WorkshopError(f"{path} is a folder. Name a file in it.")
                 mode |= old.st_mode & 0o111
             draft = f".{uuid4().hex}"
-            with open(
-                os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb"
-            ) as file:
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+            with os.fdopen(descriptor, "wb") as file:
                 file.write(data)
             os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
         return self.locate(path)

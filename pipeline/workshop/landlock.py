@@ -9,7 +9,7 @@ from landlockpy import AccessFS, AccessNet, Ruleset, fs_for_abi, net_for_abi, sc
 
 from pipeline.workshop import seccomp
 from pipeline.workshop.unconfined import through_launcher
-from pipeline.workshop.view import Launch, View
+from pipeline.workshop.view import Launch, View, holding
 
 READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
 DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "random", "urandom")]
@@ -55,7 +55,7 @@ class Landlock:
 
 def _around(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:
     """A rule covers a whole tree, so a folder with something hidden in it is granted piece by piece."""
-    if not any(each.is_relative_to(path) for each in hidden):
+    if not any(holding(each, [path]) for each in hidden):
         yield path
     elif path not in hidden:
         for child in path.iterdir():

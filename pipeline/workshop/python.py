@@ -16,7 +16,7 @@ INTERPRETER = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 VERSIONED = f"python{sys.version_info.major}.{sys.version_info.minor}"
 PTH = "zz-sansheng.pth"
 SCRIPTS = {
-    "pytest": "from pytest import console_main as main",
+    "pytest": "from pytest import main",
     "pip": "from pip._internal.cli.main import main",
     "pip3": "from pip._internal.cli.main import main",
 }
@@ -37,7 +37,7 @@ class Python:
         )
         for name in ("python", "python3", VERSIONED):
             (self.prefix / "bin" / name).symlink_to(INTERPRETER)
-        for entry in _shared():
+        for entry in shared_packages():
             (self.tools / "lib" / entry.name).symlink_to(entry)
         for name, line in SCRIPTS.items():
             script = self.tools / "bin" / name
@@ -48,7 +48,7 @@ class Python:
     def use(self, layers: Sequence[Path]) -> None:
         """Make these folders of packages importable. A later one wins."""
         self.layers = layers
-        wheels = [self.tools / "lib" / entry.name for entry in _shared() if entry.suffix == ".whl"]
+        wheels = [self.tools / "lib" / entry.name for entry in shared_packages() if entry.suffix == ".whl"]
         paths = [*(layer / "lib" for layer in reversed(layers)), self.tools / "lib", *wheels]
         (self.site / PTH).write_text("".join(f"{path}\n" for path in paths))
 
@@ -64,12 +64,12 @@ class Python:
     @property
     def readable(self) -> list[Path]:
         base = [Path(sys.base_prefix, name) for name in ("bin", "lib", "lib64", "include", "ssl")]
-        shared = {entry.parent for entry in _shared()}
+        shared = {entry.parent for entry in shared_packages()}
         return [self.prefix, self.tools, *self.layers, INTERPRETER, *base, *shared]
 
 
 @cache
-def _shared() -> list[Path]:
+def shared_packages() -> list[Path]:
     """The top-level files of pytest, of what it needs, and of pip."""
     entries = _installed("pytest")
     try:

@@ -112,12 +112,13 @@ class Transplant:
 
     def _own_modules(self, site: Path) -> dict[str, Path]:
         """`pip install .` copies the project's modules. Each is replaced by the clone's, where it has one."""
-        own = {}
+        own: dict[str, Path] = {}
         for origin in site.glob("*.dist-info/direct_url.json"):
             with suppress(OSError, ValueError, KeyError):
                 folder = Path(unquote(json.loads(origin.read_bytes())["url"].removeprefix("file://")))
                 project = self._room.work / folder.relative_to(self._setup / "work")
                 for row in origin.with_name("RECORD").read_text().splitlines():
                     top = row.partition(",")[0].partition("/")[0]
-                    own |= {top: path for path in (project / top, project / "src" / top) if path.exists()}
+                    for path in filter(Path.exists, (project / top, project / "src" / top)):
+                        own[top] = path
         return own

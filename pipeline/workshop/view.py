@@ -1,8 +1,9 @@
 """What a sandboxed process may see, and what every sandbox offers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -17,11 +18,18 @@ _ETC = (
 PRIVATE_SYSTEM = (Path("/usr/src"), Path("/usr/local/etc"))
 
 
-def system_folders() -> list[Path]:
-    return [
+@cache
+def system_folders() -> Sequence[Path]:
+    return (
         *(Path("/", name) for name in _ROOT),
         *(path for name in _ETC for path in Path("/etc").glob(name)),
-    ]
+    )
+
+
+def holding(path: Path, folders: Iterable[Path]) -> list[Path]:
+    """The folders that are the path or lie above it. `is_relative_to` would double the cost of a launch."""
+    parts = path.parts
+    return [folder for folder in folders if parts[: len(folder.parts)] == folder.parts]
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class View:
         """The real readable paths, without those that another one already shows."""
         roots: list[Path] = []
         for path in sorted({path.resolve() for path in self.readable if path.exists()} - {*self.hidden}):
-            above = [each for each in (*roots, *self.hidden) if path.is_relative_to(each)]
+            above = holding(path, (*roots, *self.hidden))
             if not above or max(above) in self.hidden:
                 roots.append(path)
         return roots

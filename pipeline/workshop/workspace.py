@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.projects import repository
+from pipeline.projects.sources import without_credentials
 from pipeline.workshop import toolbox
 from pipeline.workshop.clone import Clone
 from pipeline.workshop.errors import WorkshopError
@@ -67,6 +68,8 @@ class Workspace:
         bounds = Bounds.of(settings.limits)
         bounds = replace(bounds, seconds=timeout or bounds.seconds)
         view = room.view(network=network, readable=self._clone.objects)
+        # The address of a package index or a proxy may hold a login, and a model wrote this command.
+        view = replace(view, env={name: without_credentials(value) for name, value in view.env.items()})
         with command_slot(settings, room.stop):
             done = execute(room.sandbox, view, [room.shell, "-c", command], bounds, room.stop)
         notes = [*(problems if done.exit_code != 0 else []), *([done.cut_off] if done.cut_off else [])]

@@ -1,6 +1,7 @@
 """An edict whose chores a test performs one at a time, standing in for the rules and the ministries."""
 
 from config.settings import SandboxSettings
+from pipeline import projects
 from pipeline.chores import perform
 from pipeline.rules import events
 from pipeline.rules.steps import step_for
@@ -12,6 +13,7 @@ from storage.records.chat import Chat, Person
 from storage.records.docket import Duty
 from storage.records.edict import Edict, Subtask
 from storage.records.forms import Criterion, Plan, SubtaskSpec
+from storage.records.work import Snapshot
 
 
 def criteria(*checks):
@@ -54,6 +56,10 @@ class Job:
 
     def do(self, task, **duty_fields):
         return perform(self.run(task, **duty_fields))
+
+    def project_head(self):
+        commit = projects.head(self.settings, self.edict.project)
+        return Snapshot(commit=commit, base=commit)
 
     def prepare(self):
         ending = self.do(tasks.Prepare())

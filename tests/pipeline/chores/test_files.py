@@ -85,7 +85,8 @@ def test_without_a_sandbox_checks_wait_for_approval(store, settings, tmp_path):
 
 def test_a_secret_and_a_stray_change_are_certain_although_the_work_hides_its_diff(store, settings):
     job = Job(store, settings, attachments=[("in.csv", b"1")], mode="auto").prepare()
-    command = f"mkdir src; echo '* -diff' > src/.gitattributes; echo 'k = \"{KEYS['github']}\"' > src/a.py; rm in.csv"
+    command = "mkdir src; echo '* -diff' > src/.gitattributes; "
+    command += f"echo 'k = \"{KEYS['github']}\"' > src/a.py; rm in.csv"
     seen = job.work("A", command, paths=["src/**"]).verify("A")
     assert seen.changed == ["in.csv", "src/.gitattributes", "src/a.py"]
     assert [(f.rule, f.path) for f in seen.scan.certain] == [("R03", "src/a.py"), ("R09", "in.csv")]
@@ -155,10 +156,9 @@ def test_many_files_come_as_one_zip(store, settings):
     assert archive.getinfo("图1").external_attr >> 16 & 0o111
 
 
-def test_a_cited_page_that_nobody_fetched_is_listed_only_after_research(store, settings):
-    job = Job(store, settings).prepare()
-    job.work("A", "echo 'See https://a.test/read and https://b.test/unread.' > report.md").merge("A")
-    assert job.integrate().unfetched == []
+def test_a_cited_page_that_nobody_fetched_is_listed_unless_the_file_held_it_before(store, settings):
+    job = Job(store, settings, attachments=[("report.md", b"From https://c.test/old\n")]).prepare()
+    job.work("A", "echo 'See https://a.test/read and https://b.test/unread.' >> report.md").merge("A")
     store.transact(lambda tx: trail.note(tx, job.edict.key, "fetched", ["https://a.test/read"]))
     assert job.integrate().unfetched == ["https://b.test/unread"]
 

@@ -1,0 +1,100 @@
+"""A project's setup runs once, with the network, and every clone still imports its own code."""
+
+import socket
+
+import pytest
+
+from pipeline.rules import events
+from storage.records import tasks
+from tests.support.chores import Job
+from tests.support.repos import commit, make_repo, with_project
+
+# What pip leaves behind: a dependency, a script, and the project itself, editable or copied.
+INSTALL = """\
+import json, os, pathlib, socket, sys, sysconfig
+
+socket.create_connection(("127.0.0.1", int(sys.argv[1]))).close()
+site, here = pathlib.Path(sysconfig.get_path("purelib")), os.getcwd()
+(site / "dependency.py").write_text("NAME = 'dependency'")
+script = pathlib.Path(sysconfig.get_path("scripts"), "shop")
+script.write_text(f"#!{sys.executable}\\nimport dependency, shop\\nprint(dependency.NAME, shop.NAME)")
+script.chmod(0o755)
+if sys.argv[2] == "editable":
+    (site / "__editable__.shop-1.pth").write_text(f"{here}/src")
+else:
+    (site / "shop.py").write_text(open("src/shop.py").read())
+    (site / "shop-1.dist-info").mkdir()
+    (site / "shop-1.dist-info/RECORD").write_text("shop.py,,")
+    (site / "shop-1.dist-info/direct_url.json").write_text(json.dumps({"url": f"file://{here}"}))
+"""
+
+
+class Index:
+    """Stands for a package index, and counts the visits."""
+
+    def __init__(self, listener):
+        self._listener = listener
+        self.port = listener.getsockname()[1]
+
+    def new_visits(self):
+        try:
+            self._listener.accept()[0].close()
+        except BlockingIOError:
+            return 0
+        return 1 + self.new_visits()
+
+
+@pytest.fixture
+def index():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        yield Index(listener)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    files = {"install.py": INSTALL, "src/shop.py": "NAME = 'committed'", "requirements.txt": "a==1"}
+    return make_repo(tmp_path / "shop", files)
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "python install.py {port} editable",
+        "python install.py {port} copied",
+        "python -m venv --without-pip env && env/bin/python install.py {port} editable",
+    ],
+    ids=["editable", "copied", "own environment"],
+)
+def test_setup_runs_once_and_each_clone_imports_its_own_code(enter, mode, repo, index, setup):
+    first, second = (enter(mode, repo, {"setup": setup.format(port=index.port)}) for _ in range(2))
+    untouched = second.snapshot()
+    first.files.write("src/shop.py", "NAME = 'first'")
+    assert first.run("shop").output == "dependency first\n"
+    spoil = first.run("""python -c 'import dependency; open(dependency.__file__, "w")'""")
+    assert spoil.exit_code == 1 and "Errno" in spoil.output
+    assert second.run("shop").output == "dependency committed\n"
+    assert index.new_visits() == 1
+    assert second.snapshot() == untouched
+
+
+def test_setup_runs_again_only_when_the_owner_changes_what_it_depends_on(enter, repo, index):
+    def visits():
+        workspace = enter("auto", repo, {"setup": f"python install.py {index.port} editable"})
+        workspace.files.write("install.py", "raise SystemExit('A model wrote this.')")
+        assert workspace.problems == []
+        return index.new_visits()
+
+    assert visits() == 1
+    commit(repo, {"src/shop.py": "NAME = 'newer'"})
+    assert visits() == 0
+    commit(repo, {"requirements.txt": "a==2"})
+    assert visits() == 1
+
+
+def test_a_failing_setup_stops_the_edict_before_planning_with_its_output(store, settings, repo):
+    ending = Job(store, with_project(settings, repo, setup="echo no such package; exit 7")).do(
+        tasks.Prepare()
+    )
+    assert isinstance(ending, events.Failed)
+    assert "projects.shop.setup" in ending.detail and "exited with 7.\nno such package" in ending.detail
