@@ -298,9 +298,9 @@ class Engine:
         outbox.post(self.tx, chat, reply, decision.edict)
 
     def _rule(self, decision: Decision, ruling: rulings.Ruling, by: Person, chat: Chat) -> None:
-        commit.settle(self.tx, self.words, decision, ruling.option.label)
-        if chat != decision.chat:
+        if chat not in outbox.audience(self.tx, decision.id):
             self._tell(chat, self.words("decision.outcome", outcome=ruling.option.label), decision.edict)
+        commit.settle(self.tx, self.words, decision, ruling.option.label)
 
         def rule(turn: Turn[Docket]) -> None:
             for question in list(turn.docket.questions.values()):
