@@ -10,6 +10,8 @@ from pathlib import Path
 
 from jinja2 import BaseLoader, Environment, StrictUndefined, TemplateNotFound, TemplateSyntaxError
 
+from config.words import flatten
+
 BUILT_IN = Path(__file__).parent / "prompts"
 
 
@@ -122,5 +124,5 @@ def _environment(home: Path) -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(material=material, enclose=enclose)
+    environment.filters.update(material=material, enclose=enclose, flatten=flatten)
     return environment

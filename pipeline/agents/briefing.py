@@ -74,6 +74,15 @@ def standing_veto(edict: Edict, versions: Sequence[Version]) -> Version | None:
     return last if unsettled and last and last.review and not last.review.approve else None
 
 
+def listing(office: Office, chars: int) -> str:
+    """The duty's files, which saves the call that would list them. Empty if they are only attachments."""
+    docket = office.run.docket
+    inherited = isinstance(docket, Edict) and (
+        docket.follows or any(s.merged for s in docket.subtasks.values())
+    )
+    return cut(office.workspace.files.listing(), chars) if office.run.project or inherited else ""
+
+
 def file_list(files: Iterable[File]) -> str:
     return "\n".join(f"{file.name} ({file.size} bytes)" for file in files)
 

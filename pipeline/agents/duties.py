@@ -21,11 +21,12 @@ def perform(run: Run) -> Ending:
         return probe_step(run)
     try:
         with ExitStack() as cleanup:
-            return converse(run, _phase(Office(run, cleanup)))
+            ending = converse(run, _phase(Office(run, cleanup)))
     except (PromptError, SandboxError) as error:
         return Failed("broken", str(error))
     except ProjectError as error:
         return Failed("transient" if error.transient else "broken", str(error))
+    return taizi.with_caveats(run, ending) if isinstance(run.duty.task, tasks.LookInto) else ending
 
 
 def _phase(office: Office) -> Phase:

@@ -15,6 +15,8 @@ from storage import dockets
 from storage.records.edict import Edict, Subtask
 from storage.records.tasks import Work
 
+LISTING_CHARS = 3_000
+
 
 def work(office: Office, task: Work) -> Phase:
     edict = office.run.edict
@@ -32,6 +34,7 @@ def work(office: Office, task: Work) -> Phase:
             specialist=office.standing.specialists.get(subtask.spec.specialist or ""),
             dependencies=[each for each in edict.subtasks.values() if each.id in needed],
             others=[s for s in edict.subtasks.values() if s.id not in (subtask.id, *needed) and not s.helps],
+            listing=briefing.listing(office, LISTING_CHARS) if fresh else "",
             changed=_changed(office, subtask) if fresh else [],
             notes=letterbox.collect(edict),
         )

@@ -8,6 +8,8 @@ from typing import Any
 from config import prompting
 from config.roles import MINISTRIES, AgentId
 from pipeline import projects
+from pipeline.chores.attachments import attachment_paths
+from pipeline.model.endpoint import takes_images
 from pipeline.model.tools import AnswerTool, Tool
 from pipeline.research import trail
 from pipeline.rules import answers
@@ -50,6 +52,17 @@ class Office:
     def searching(self) -> bool:
         return self.run.settings.search.provider != "none"
 
+    @property
+    def sees(self) -> bool:
+        """Whether the agent's model takes pictures."""
+        return takes_images(self.run.settings, self.agent)
+
+    @property
+    def given_paths(self) -> list[str]:
+        """Where the files that came through the chat are."""
+        docket = self.run.docket
+        return attachment_paths(docket) if isinstance(docket, Edict) else [f.name for f in self.chat_files]
+
     @cached_property
     def tree(self) -> Snapshot | None:
         """The files that this duty is about."""
@@ -82,7 +95,13 @@ class Office:
 
     def render(self, prompt: str, /, **values: object) -> str:
         run = self.run
-        always = {"agent": self.agent, "task": run.duty.task, "searching": self.searching}
+        always = {
+            "agent": self.agent,
+            "task": run.duty.task,
+            "searching": self.searching,
+            "sees": self.sees,
+            "auditor_sees": takes_images(run.settings, "menxia"),
+        }
         edict = run.docket if isinstance(run.docket, Edict) else None
         return prompting.render(run.settings.home, prompt, edict=edict, **always, **values)
 

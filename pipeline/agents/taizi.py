@@ -5,19 +5,25 @@ import time
 from config.timezone import local_time
 from pipeline.agents import answers, briefing
 from pipeline.agents.office import Office
-from pipeline.agents.tools import reading, web
+from pipeline.agents.tools import reading, remembering, web
+from pipeline.chores.attachments import FOLDER
 from pipeline.model.tools import Content, Image, Phase, ToolError
+from pipeline.research import trail
+from pipeline.rules.events import Answered, Ending
+from pipeline.run import Run
 from pipeline.workshop.output import cut
 from storage import dockets, memory, preferences
-from storage.records.chat import Remark
+from storage.records.chat import File, Remark
 from storage.records.docket import Desk, Line
 from storage.records.edict import Edict
+from storage.records.forms import Prose
 from storage.records.tasks import LookInto, Triage
 
 OPEN_SHOWN = 10
 RECENT_SHOWN = 5
 LINE_CHARS = 1_500
 FILES_OPENED = 3
+LISTING_CHARS = 3_000
 
 
 def triage(office: Office, task: Triage) -> Phase:
@@ -37,27 +43,53 @@ def triage(office: Office, task: Triage) -> Phase:
             files=briefing.file_list(remark.files),
         )
 
-    return Phase("triage", office.system(), answers.TRIAGE, opening, objections=office.objections, prose=True)
+    tools = [*answers.TRIAGE, *remembering.desk_tools(office)]
+    return Phase("triage", office.system(), tools, opening, objections=office.objections, prose=True)
 
 
 def look_into(office: Office, task: LookInto) -> Phase:
     remark = task.remark
     earlier = [file for line in _history(office, remark) for file in line.files]
-    office.chat_files = list({file.name: file for file in [*earlier, *remark.files]}.values())
+    files = [*_last_edicts_files(office, remark), *earlier, *remark.files]
+    # Beside a project they get a folder of their own, so that none hides a file of the project.
+    folder = FOLDER if task.project else ""
+    placed = {folder + file.name: file for file in files}
+    office.chat_files = [file.model_copy(update={"name": path}) for path, file in placed.items()]
 
     def opening() -> Content:
         # The question is most likely about what came with it, and this saves the call that would read it.
-        opened = [part for file in remark.files[:FILES_OPENED] for part in _opened(office, file.name)]
+        first = remark.files[:FILES_OPENED]
+        opened = [part for file in first for part in _opened(office, folder + file.name)]
         instructions = office.render(
             "phases/answer",
             **_setting(office, remark),
             files=briefing.file_list(office.chat_files),
+            listing=briefing.listing(office, LISTING_CHARS),
             opened=bool(opened),
         )
         return [*opened, instructions]
 
     tools = office.allowed([*reading.tools(office), *web.tools(office, "answer")])
     return Phase("answer", office.system(), tools, opening, objections=office.objections, prose=True)
+
+
+def with_caveats(run: Run, ending: Ending) -> Ending:
+    """Name, under an answer, each page that it cites and that was never fetched."""
+    if not (isinstance(ending, Answered) and isinstance(ending.form, Prose)):
+        return ending
+    unread = trail.unfetched(run.store, run.docket.key, ending.form.text)
+    caveats = [run.words.line("remark.unfetched", url=url) for url in unread]
+    return Answered(Prose(text="\n\n".join([ending.form.text, *caveats])))
+
+
+def _last_edicts_files(office: Office, remark: Remark) -> list[File]:
+    """What was given to and delivered by the edict replied to, or else by this chat's latest."""
+    edicts = [edict for edict in _edicts(office, remark) if edict.chat == remark.chat]
+    edict = next((each for each in edicts if each.id == remark.about), edicts[-1] if edicts else None)
+    if edict is None:
+        return []
+    files = [*edict.attachments, *(edict.report.deliverables if edict.report else [])]
+    return [file.model_copy(update={"name": f"edict-{edict.id}/{file.name}"}) for file in files]
 
 
 def _opened(office: Office, name: str) -> list[str | Image]:

@@ -4,7 +4,6 @@ from config.roles import MINISTRIES
 from pipeline.agents import answers, briefing
 from pipeline.agents.office import Office
 from pipeline.model.tools import Phase
-from pipeline.workshop.output import cut
 from storage import roster
 from storage.records.tasks import Draft, RewriteCheck
 
@@ -18,12 +17,11 @@ def draft(office: Office, task: Draft) -> Phase:
     def instructions(fresh: bool) -> str:
         # Only one who is revising their own plan has surely been told how to plan.
         fresh = fresh or not (vetoed and vetoed.author == office.agent)
-        has_files = edict.project or edict.follows or any(s.merged for s in edict.subtasks.values())
         return office.render(
             "phases/plan",
             fresh=fresh,
             sandbox=briefing.sandbox(office),
-            listing=cut(office.workspace.files.listing(), LISTING_CHARS) if fresh and has_files else "",
+            listing=briefing.listing(office, LISTING_CHARS) if fresh else "",
             specialists=[
                 (ministry, name, brief)
                 for ministry in MINISTRIES

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 from config.roles import AgentId
 from config.settings import DEFAULT_TRIAGE_MODEL, Settings
 from config.words import words_for
-from pipeline.model import abortable, faults, prices
+from pipeline.model import abortable, faults, prices, sdk
 from pipeline.model.endpoint import ANTHROPIC_URL, Endpoint, endpoint_of, is_claude
 from pipeline.model.faults import Rejected
 from pipeline.model.stream import Assembly, Reply
@@ -52,7 +52,7 @@ def warm() -> None:
     """Load what a first call needs. It starts no thread and opens no connection, so forking stays safe."""
     _new_client(Endpoint(ANTHROPIC_URL, None, "authorization", "", "")).messages  # noqa: B018
     import_module("anyio._backends._asyncio")
-    prices.listing(DEFAULT_TRIAGE_MODEL, prices.Usage())
+    prices.listed_window(DEFAULT_TRIAGE_MODEL)
 
 
 def send(
@@ -84,6 +84,7 @@ def _client(endpoint: Endpoint, loop: asyncio.AbstractEventLoop) -> "AsyncAnthro
 def _new_client(endpoint: Endpoint) -> "AsyncAnthropic":
     for name in INHERITED:
         os.environ.pop(name, None)
+    sdk.load_on_demand()
     import anthropic
     import httpx2
 

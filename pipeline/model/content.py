@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pipeline.model import notices
 from pipeline.model.tools import Content, Image
+from pipeline.workshop.output import cut
 from storage.conversations import Block
 
 CHARS_PER_TOKEN = 3
@@ -12,14 +13,6 @@ IMAGE_TOKENS = 2_000
 # Every request carries the whole conversation, so the limits on a request are limits on that.
 IMAGES = 20
 IMAGE_BYTES = 15_000_000
-
-
-def cut(text: str, limit: int) -> str:
-    """Keep the head and the tail, `limit` characters in all, and say how much is missing between them."""
-    if len(text) <= limit:
-        return text
-    head = limit // 2
-    return f"{text[:head]}\n[… {len(text) - limit} characters left out …]\n{text[head - limit :]}"
 
 
 def storable(text: str) -> str:

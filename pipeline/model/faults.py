@@ -10,9 +10,10 @@ from email.utils import parsedate_to_datetime
 from config.roles import AgentId
 from config.settings import Settings
 from config.words import words_for
-from pipeline.model.content import cut, storable
+from pipeline.model.content import storable
 from pipeline.model.endpoint import Endpoint, endpoint_of
 from pipeline.rules.events import Failed
+from pipeline.workshop.output import cut
 
 LONGEST_WAIT_S = 3600
 # An error inside a stream comes with status 200, so its type has to stand for the status.

@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -24,6 +24,8 @@ class Flaw:
     """Why an answer or a call is not accepted, worded for the model."""
 
     text: str
+    form: Form | None = None
+    """The answer, if it was well typed and drew objections."""
 
 
 def parse(model: type[M], arguments: dict[str, Any], notice: str) -> M | Flaw:
@@ -61,7 +63,7 @@ def how_to_answer(phase: Phase) -> str:
 
 def _judged(phase: Phase, form: Form) -> Form | Flaw:
     objections = phase.objections(form)
-    return _flaw(notices.NOT_ACCEPTED, objections) if objections else form
+    return replace(_flaw(notices.NOT_ACCEPTED, objections), form=form) if objections else form
 
 
 def _flaw(notice: str, problems: list[str]) -> Flaw:

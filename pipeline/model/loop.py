@@ -6,6 +6,7 @@ duty carries on from where the last attempt stopped.
 
 import json
 import time
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
@@ -13,7 +14,7 @@ from config.prompting import material
 from pipeline.model import budget, forms, meter, notices, prices
 from pipeline.model.client import Outcome, Request
 from pipeline.model.clock import Clock
-from pipeline.model.content import ImageRoom, cut, text_block, to_blocks
+from pipeline.model.content import ImageRoom, text_block, to_blocks
 from pipeline.model.endpoint import endpoint_of, takes_images
 from pipeline.model.faults import Rejected
 from pipeline.model.forms import Flaw
@@ -24,6 +25,7 @@ from pipeline.model.transcript import Transcript
 from pipeline.rules import events
 from pipeline.rules.events import Answered, Ending, Failed, Noted
 from pipeline.run import Run
+from pipeline.workshop.output import cut
 from storage.conversations import (
     Begun,
     Block,
@@ -37,6 +39,7 @@ from storage.conversations import (
     Told,
     text_of,
 )
+from storage.records.forms import Form
 from storage.store import Tx
 
 CORRECTIONS = 2
@@ -62,6 +65,7 @@ class _Loop:
         self.clock = Clock(run, phase.name)
         self.transcript = Transcript(run)
         self.restarts = 0
+        self.progressed = False
 
     def converse(self) -> Ending:
         self.open()
@@ -70,7 +74,7 @@ class _Loop:
             meter.check_stop(self.run)
             reply = self.transcript.reply
             ending = self.ask() if reply is None else self.act_on(reply)
-        return ending
+        return replace(ending, progressed=self.progressed) if isinstance(ending, Failed) else ending
 
     # Opening a phase.
 
@@ -138,6 +142,7 @@ class _Loop:
         if isinstance(outcome, events.OverBudget):
             return outcome
         transcript.catch_up()
+        self.progressed |= isinstance(outcome, Reply)
         if isinstance(outcome, Rejected):
             return self.restart(outcome.failure)
         return outcome if isinstance(outcome, Failed) else None
@@ -209,8 +214,7 @@ class _Loop:
         if reply.stop == "schema_enforcement_failed":
             return self.correct(notices.DISCARDED)
         if not calls:
-            form = forms.from_text(self.phase, text_of(reply.content))
-            return self.correct(form.text) if isinstance(form, Flaw) else Answered(form)
+            return self.take(forms.from_text(self.phase, text_of(reply.content)))
         # Tools go first, in order, so that an answer is judged on what they did.
         for call in calls:
             tool = self.phase.tool(call["name"])
@@ -266,10 +270,15 @@ class _Loop:
         if first["id"] in reply.garbled:
             return self.correct(notices.GARBLED)
         assert isinstance(tool, AnswerTool)
-        form = forms.from_call(self.phase, tool, first["input"])
-        return self.correct(form.text) if isinstance(form, Flaw) else Answered(form)
+        return self.take(forms.from_call(self.phase, tool, first["input"]))
 
-    def correct(self, notice: str, refused: list[str] | None = None) -> Ending | None:
+    def take(self, answer: Form | Flaw) -> Ending | None:
+        if not isinstance(answer, Flaw):
+            return Answered(answer)
+        failure = self.correct(answer.text)
+        return failure and replace(failure, form=answer.form)
+
+    def correct(self, notice: str, refused: list[str] | None = None) -> Failed | None:
         """Send the reply back, as the result of each of its calls that is still open."""
         said: list[Entry] = [_result(call, notice) for call in self.transcript.open_calls.values()]
         spent = self.transcript.corrections == CORRECTIONS

@@ -1,6 +1,7 @@
 """What a call costs, and how much a model can read."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from config.settings import Price, Settings
@@ -36,7 +37,7 @@ def cost(settings: Settings, model: str, usage: Usage) -> float | None:
     """Dollars for the tokens, or None for a model with no known price. Searches cost `SEARCH_USD` besides."""
     price = settings.prices.get(model) or _shipped(model)
     if price is None:
-        listed = listing(model, usage)
+        listed = _listing(model, usage)
         return float(listed.total_price) if listed else None
     read = price.input * CACHE_READ if price.cache_read is None else price.cache_read
     write = price.input * CACHE_WRITE if price.cache_write is None else price.cache_write
@@ -61,11 +62,16 @@ def window(settings: Settings, model: str) -> int:
         return settings.model.context_tokens
     if _shipped(model):
         return SHIPPED_WINDOW
-    listed = listing(model, Usage())
+    return listed_window(model)
+
+
+@lru_cache
+def listed_window(model: str) -> int:
+    listed = _listing(model, Usage())
     return (listed.model.context_window if listed else None) or UNKNOWN_WINDOW
 
 
-def listing(model: str, usage: Usage) -> "PriceCalculation | None":
+def _listing(model: str, usage: Usage) -> "PriceCalculation | None":
     """What genai-prices knows, from the data that it ships with."""
     import genai_prices
 

@@ -4,8 +4,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from pipeline.model.content import ImageRoom, cut, estimate_tokens
+from pipeline.model.content import ImageRoom, estimate_tokens
 from pipeline.run import Run
+from pipeline.workshop.output import cut
 from storage.conversations import (
     Begun,
     Block,

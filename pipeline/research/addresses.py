@@ -5,6 +5,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import unquote
 
 LINK = re.compile(r"https?://[^\s<>\"`\u2018-\u201f\u3000-\u303f\uff00-\uffef]+", re.IGNORECASE)
+CODE = re.compile(r"(?<!`)(```.*?```|`[^`\n]+`)", re.DOTALL)
 ASCII_RUN = re.compile(r"[\w\-.~:/?#@!$&*+,;=%]+", re.ASCII)
 GLOBAL_IPV6 = ip_network("2000::/3")
 NAT64 = ip_network("64:ff9b::/96")
@@ -13,6 +14,11 @@ NAT64 = ip_network("64:ff9b::/96")
 def links(text: str) -> list[str]:
     """Each address once, without the punctuation or Markdown around it."""
     return list(dict.fromkeys(_trimmed(found) for found in LINK.findall(text.replace("](", " "))))
+
+
+def citations(text: str) -> list[str]:
+    """The links in Markdown prose. An address in code is an example, and claims nothing."""
+    return links(CODE.sub(" ", text))
 
 
 def mentioned(text: str) -> set[str]:

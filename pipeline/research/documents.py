@@ -4,16 +4,23 @@ import json
 import subprocess
 import sys
 from base64 import b64decode
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from pipeline.model.content import storable
 from pipeline.model.tools import Image, ToolError
+from pipeline.research import extractor
 
-EXTRACTOR = Path(__file__).with_name("extractor.py")
 READ_S = 30
+CHARS = 28_000
+PATTERN_CHARS = 2_000
+SCANNED_PAGES = 4
 DOCUMENTS = (".pdf", ".docx", ".xlsx")
 IMAGES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff")
+
+
+class Scanned(ToolError):
+    """A PDF with no text in it."""
 
 
 def is_document(name: str) -> bool:
@@ -24,10 +31,27 @@ def is_image(name: str) -> bool:
     return _suffix(name) in IMAGES
 
 
-def document_text(name: str, data: bytes, first_page: int = 1, chars: int = 28_000) -> str:
+def document_text(name: str, data: bytes, first_page: int = 1, chars: int = CHARS) -> str:
     """Whole pages from `first_page` on, as many as fit `chars`. Word and Excel files are cut into pages."""
-    options = {"first_page": max(first_page, 1), "chars": chars}
-    return storable(_extract(name, _suffix(name).lstrip("."), data, options))
+    options = {"suffix": _suffix(name), "first_page": max(first_page, 1), "chars": chars}
+    return storable(_extract(name, "read", data, options))
+
+
+def matches(name: str, data: bytes, pattern: str) -> list[str]:
+    """`name:page N:text` for each line of a document that matches a regular expression."""
+    found = _extract(name, "search", data, {"suffix": _suffix(name), "pattern": pattern[:PATTERN_CHARS]})
+    return [storable(f"{name}:{line}") for line in found]
+
+
+def scanned_pages(name: str, data: bytes, first_page: int) -> list[str | Image]:
+    """A scan's next few pages as pictures, each after its heading. Empty if they hold none."""
+    first_page = max(first_page, 1)
+    pages, total = _extract(name, "scan", data, {"first_page": first_page, "count": SCANNED_PAGES})
+    shown: list[str | Image] = []
+    for number, encoded in pages.items():
+        shown += [f"[Page {number} of {total}]", Image(name, "image/jpeg", b64decode(encoded))]
+    following = first_page + SCANNED_PAGES
+    return shown + [f"[There is more: read on from page {following}.]"] * (bool(shown) and following <= total)
 
 
 def page_text(name: str, html: bytes, charset: str | None) -> str:
@@ -44,7 +68,7 @@ def image(name: str, data: bytes) -> Image:
 def _extract(name: str, kind: str, data: bytes, options: dict[str, Any]) -> Any:
     if not data:
         raise ToolError(f"{name} is empty.")
-    command = [sys.executable, "-P", str(EXTRACTOR), kind, json.dumps(options)]
+    command = [sys.executable, "-P", extractor.__file__, kind, json.dumps(options)]
     try:
         done = subprocess.run(
             command, input=data, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, timeout=READ_S, env={}
@@ -55,7 +79,7 @@ def _extract(name: str, kind: str, data: bytes, options: dict[str, Any]) -> Any:
         raise ToolError(f"{name} could not be read: it is damaged, or takes too much time or memory.")
     answer = json.loads(done.stdout)
     if "fault" in answer:
-        raise ToolError(f"{name} {answer['fault']}")
+        raise (Scanned if answer["fault"] == extractor.SCAN else ToolError)(f"{name} {answer['fault']}")
     return answer["value"]
 
 

@@ -5,6 +5,7 @@ only the library that it needs, and none of these stays in a worker's memory.
 """
 
 import json
+import re
 import resource
 import sys
 from base64 import b64encode
@@ -12,22 +13,61 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
 from itertools import islice
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
 
 MEMORY_BYTES = 2**30
 CPU_S = 30
 PAGE_CHARS = 6_000
+MATCHES = 60
+MATCH_CHARS = 300
 IMAGE_SIDE = 2_000
 IMAGE_BYTES = 2_000_000
 IMAGE_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF")
 NO_TEXT = "(No text on this page. It may be a scan or a picture.)"
+SCAN = "has no text in it: it is a scan, or blank. Ask for a copy with text."
 OFFICE_CONTAINER = b"\xd0\xcf\x11\xe0"
+
+Pages = tuple[Iterable[str], int | None]
+"""The text of each page from the first that is wanted, and how many the document has, if that is known."""
 
 
 class Fault(Exception):
     """The rest of a sentence that begins with the file's name."""
 
 
-def pdf(data: bytes, first_page: int, chars: int) -> str:
+def read(data: bytes, suffix: str, first_page: int, chars: int) -> str:
+    pages, total = DOCUMENTS[suffix](data, first_page)
+    text = ""
+    for number, page in enumerate(pages, first_page):
+        shown = f"[Page {number}{f' of {total}' if total else ''}]\n{page}\n\n"
+        if text and len(text) + len(shown) > chars:
+            return f"{text}[There is more: read on from page {number}.]"
+        text += shown
+    if not text:
+        raise Fault("has no text in it." if first_page == 1 else f"has no page {first_page}.")
+    return text.rstrip()
+
+
+def search(data: bytes, suffix: str, pattern: str) -> list[str]:
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise Fault(f"was not searched, as that is not a valid regular expression: {error}.") from error
+    pages, _ = DOCUMENTS[suffix](data, 1)
+    matches = (
+        f"page {number}:{line[max(0, found.start() - MATCH_CHARS // 2) :][:MATCH_CHARS]}"
+        for number, page in enumerate(pages, 1)
+        for line in page.splitlines()
+        if (found := expression.search(line))
+    )
+    shown = list(islice(matches, MATCHES))
+    return [*shown, "[More lines match. Narrow the search.]"] if next(matches, None) else shown
+
+
+def _pdf(data: bytes, first_page: int) -> Pages:
     from pypdf import PdfReader
 
     reader = PdfReader(BytesIO(data))
@@ -35,15 +75,13 @@ def pdf(data: bytes, first_page: int, chars: int) -> str:
         raise Fault("is encrypted. Ask for a copy without the password.")
     if not reader.pages:
         raise Fault("has no pages.")
-    if first_page == 1 and not any(page.extract_text().strip() for page in reader.pages):
-        raise Fault(
-            "has no text in it: it is a scan, or blank. Ask for a copy with text, or for pictures of it."
-        )
-    pages = (page.extract_text().strip() or NO_TEXT for page in reader.pages[first_page - 1 :])
-    return _paged(pages, first_page, chars, f" of {len(reader.pages)}")
+    if not any(page.extract_text().strip() for page in reader.pages):
+        raise Fault(SCAN)
+    texts = (page.extract_text().strip() or NO_TEXT for page in reader.pages[first_page - 1 :])
+    return texts, len(reader.pages)
 
 
-def docx(data: bytes, first_page: int, chars: int) -> str:
+def _docx(data: bytes, first_page: int) -> Pages:
     from docx import Document
     from docx.table import Table
 
@@ -54,19 +92,27 @@ def docx(data: bytes, first_page: int, chars: int) -> str:
             else:
                 yield part.text
 
-    return _paged(islice(_pages(lines()), first_page - 1, None), first_page, chars)
+    return islice(_pages(lines()), first_page - 1, None), None
 
 
-def xlsx(data: bytes, first_page: int, chars: int) -> str:
+def _xlsx(data: bytes, first_page: int) -> Pages:
     from openpyxl import load_workbook
 
     def lines() -> Iterator[str]:
-        for sheet in load_workbook(_office(data), read_only=True, data_only=True).worksheets:
+        sheets = load_workbook(_office(data), read_only=True, data_only=True).worksheets
+        yield "Sheets: " + ", ".join(f"{sheet.title} ({sheet.max_row or '?'} rows)" for sheet in sheets)
+        for sheet in sheets:
             yield f"## Sheet: {sheet.title}"
+            # Some programs record a wrong size, which would hide the rows beyond it.
+            sheet.reset_dimensions()
             for row in sheet.iter_rows(values_only=True):
-                yield "\t".join("" if cell is None else str(cell) for cell in row).rstrip("\t")
+                cells = ("" if cell is None else str(cell).removesuffix(" 00:00:00") for cell in row)
+                yield "\t".join(cells).rstrip("\t")
 
-    return _paged(islice(_pages(lines()), first_page - 1, None), first_page, chars)
+    return islice(_pages(lines()), first_page - 1, None), None
+
+
+DOCUMENTS = {".pdf": _pdf, ".docx": _docx, ".xlsx": _xlsx}
 
 
 def html(data: bytes, url: str, charset: str | None) -> str:
@@ -81,19 +127,37 @@ def html(data: bytes, url: str, charset: str | None) -> str:
 
 
 def image(data: bytes) -> tuple[str, str]:
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     opened = Image.open(BytesIO(data), formats=IMAGE_FORMATS)
     opened.load()
     fits = max(opened.size) <= IMAGE_SIDE and len(data) <= IMAGE_BYTES
     if fits and opened.format in ("JPEG", "PNG") and not opened.getexif():
         return Image.MIME[opened.format], b64encode(data).decode()
-    opened.thumbnail((IMAGE_SIDE, IMAGE_SIDE))
-    upright = ImageOps.exif_transpose(opened).convert("RGBA")
+    return "image/jpeg", _jpeg(opened)
+
+
+def scan(data: bytes, first_page: int, count: int) -> tuple[dict[int, str], int]:
+    """The largest picture on each of these pages of a PDF, and how many pages it has."""
+    from pypdf import PdfReader
+
+    pages, found = PdfReader(BytesIO(data)).pages, {}
+    for number, page in enumerate(pages[first_page - 1 : first_page - 1 + count], first_page):
+        if pictures := [each.image for each in page.images if each.image]:
+            largest = max(pictures, key=lambda picture: picture.width * picture.height)
+            found[number] = _jpeg(largest.rotate(-page.rotation, expand=True))
+    return found, len(pages)
+
+
+def _jpeg(picture: "Picture") -> str:
+    from PIL import Image, ImageOps
+
+    picture.thumbnail((IMAGE_SIDE, IMAGE_SIDE))
+    upright = ImageOps.exif_transpose(picture).convert("RGBA")
     flat, out = Image.new("RGB", upright.size, "white"), BytesIO()
     flat.paste(upright, mask=upright)
     flat.save(out, "JPEG", quality=85)
-    return "image/jpeg", b64encode(out.getvalue()).decode()
+    return b64encode(out.getvalue()).decode()
 
 
 def _office(data: bytes) -> BytesIO:
@@ -115,25 +179,13 @@ def _pages(lines: Iterable[str]) -> Iterator[str]:
         yield page.rstrip()
 
 
-def _paged(pages: Iterable[str], first_page: int, chars: int, total: str = "") -> str:
-    text = ""
-    for number, page in enumerate(pages, first_page):
-        shown = f"[Page {number}{total}]\n{page}\n\n"
-        if text and len(text) + len(shown) > chars:
-            return f"{text}[There is more: read on from page {number}.]"
-        text += shown
-    if not text:
-        raise Fault("has no text in it." if first_page == 1 else f"has no page {first_page}.")
-    return text.rstrip()
-
-
 def main(kind: str, options: str) -> None:
     # macOS refuses a limit on memory; the one on time still holds there.
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_S, CPU_S))
     readers: dict[str, Callable[..., object]] = {
-        read.__name__: read for read in (pdf, docx, xlsx, html, image)
+        each.__name__: each for each in (read, search, scan, html, image)
     }
     try:
         answer = {"value": readers[kind](sys.stdin.buffer.read(), **json.loads(options))}

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from pipeline.research.addresses import links, mentioned, plain
+from pipeline.research.addresses import citations, links, mentioned, plain
 from storage.store import Reader, Tx, key
 
 # A chat's desk never closes, so its trail is forgotten a day after the last use.
 DESK_TRAIL_S = 86_400
 PRIVATE = "private"
+WRITINGS = (".md", ".markdown", ".txt")
+"""The files whose links count as citations."""
 
 
 def note_private(tx: Tx, docket: str) -> None:
@@ -26,10 +28,12 @@ def needs_approval(reader: Reader, docket: str, url: str, emperors_words: str) -
     return PRIVATE in trail and not known and address not in mentioned(emperors_words)
 
 
-def unfetched(reader: Reader, docket: str, text: str) -> list[str]:
-    """The pages that the text cites, and that nobody fetched."""
-    trail = _read(reader, docket)
-    return [link for link in links(text) if not any(f"fetched {form}" in trail for form in _forms(link))]
+def unfetched(reader: Reader, docket: str, text: str, before: str = "") -> list[str]:
+    """The pages that the text cites, that it did not link to `before`, and that nobody fetched."""
+    old = set(links(before))
+    new = [link for link in citations(text) if link not in old]
+    trail = _read(reader, docket) if new else set()
+    return [link for link in new if not any(f"fetched {form}" in trail for form in _forms(link))]
 
 
 def drop(tx: Tx, docket: str) -> None:

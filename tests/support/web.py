@@ -62,7 +62,7 @@ def pdf(*pages, password=None):
         stream.set_data(f"BT /F1 12 Tf 50 700 Td ({text}) Tj ET".encode())
         page[NameObject("/Resources")] = entries(Font=entries(F1=font))
         page.replace_contents(stream)
-    if password:
-        writer.encrypt(password)
+    if password is not None:
+        writer.encrypt(password, "owner", algorithm="AES-128")
     writer.write(out)
     return out.getvalue()

@@ -1,11 +1,15 @@
 """The tools that change a ministry's files. Each change is saved with the result that reports it."""
 
+from contextlib import suppress
+
 from pydantic import Field
 
 from config.prompting import material
 from pipeline.agents.office import AnyTool, Office
 from pipeline.agents.tools.reading import refusals
 from pipeline.model.tools import Result, Tool, ToolError
+from pipeline.research import trail
+from pipeline.research.addresses import citations
 from pipeline.rules.events import Checkpointed, GrantUsed, NeedsApproval
 from pipeline.rules.paths import allows
 from pipeline.workshop import toolbox
@@ -138,4 +142,20 @@ class Bench:
                 f"\nWarning: outside your paths: {', '.join(strays[:STRAYS_NAMED])}. Work that leaves "
                 "a change there is rejected, so undo it or use request_paths."
             )
+        if unread := [url for path in touched for url in self._unfetched(path)]:
+            said += (
+                f"\nWarning: cited but never fetched: {' '.join(unread[:STRAYS_NAMED])} . The result would "
+                "count as partial. Fetch each page or drop its link; a mere example goes in backticks."
+            )
         return Result(said, effects=lambda tx: self._run.report(Checkpointed(now), tx))
+
+    def _unfetched(self, path: str) -> list[str]:
+        """Told now, while it can be mended: the check on the merged work comes too late for that."""
+        run, workspace, start = self._run, self._office.workspace, self._subtask.start
+        text = before = ""
+        with suppress(WorkshopError):
+            if path.lower().endswith(trail.WRITINGS):
+                text = workspace.files.read_bytes(path).decode(errors="replace")
+            if start and citations(text):
+                before = workspace.git("cat-file", "blob", f"{start.commit}:{path}")
+        return trail.unfetched(run.store, run.docket.key, text, before)

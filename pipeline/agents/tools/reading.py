@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import PurePosixPath
 
 from pydantic import Field
 
@@ -12,10 +13,13 @@ from pipeline.research import documents
 from pipeline.workshop.errors import WorkshopError
 from storage.records.base import Record
 
+DOCUMENTS_SEARCHED = 5
+NO_MATCH = "No line matches."
+
 
 class ReadFile(Record):
     path: str
-    start: int = Field(default=1, description="The first line; in a document, the first page or part")
+    start: int = Field(default=1, description="The first line; in a document, the first page")
     lines: int | None = Field(default=None, description="How many lines, if not all")
 
 
@@ -43,8 +47,41 @@ def contents(office: Office, path: str, start: int = 1, lines: int | None = None
     if documents.is_image(path):
         return [material("The picture that follows.", path), documents.image(path, files.read_bytes(path))]
     if documents.is_document(path):
-        return [material(documents.document_text(path, files.read_bytes(path), start), path)]
+        return _document(office, path, start, lines)
     return [material(files.read(path, start, lines), path)]
+
+
+def _document(office: Office, path: str, start: int, lines: int | None) -> list[str | Image]:
+    data = office.workspace.files.read_bytes(path)
+    try:
+        rows = documents.document_text(path, data, start).splitlines()
+    except documents.Scanned:
+        if office.sees and (pages := documents.scanned_pages(path, data, start)):
+            return [material("It is a scan, so pictures of its pages follow.", path), *pages]
+        raise
+    # The first row is the page's heading.
+    shown = rows if lines is None else rows[: max(lines, 1) + 1]
+    return [material("\n".join(shown + ["[There is more.]"] * (len(shown) < len(rows))), path)]
+
+
+@refusals()
+def matching_lines(office: Office, call: SearchFiles) -> str:
+    """A search of everything takes in the documents that came through the chat, but not a project's."""
+    files = office.workspace.files
+    if documents.is_document(call.path):
+        return "\n".join(documents.matches(call.path, files.read_bytes(call.path), call.pattern)) or NO_MATCH
+    found = [files.search(call.pattern, call.path, call.glob)]
+    given = filter(documents.is_document, office.given_paths) if files.locate(call.path) == "." else ()
+    wanted = [
+        path for path in given if PurePosixPath(path).match((call.glob or "*").removeprefix("**/") or "*")
+    ]
+    for path in wanted[:DOCUMENTS_SEARCHED]:
+        try:
+            found += documents.matches(path, files.read_bytes(path), call.pattern)
+        except (ToolError, WorkshopError) as error:
+            found.append(f"[{error}]")
+    found += [f"[{path} was not searched. Give it as the path.]" for path in wanted[DOCUMENTS_SEARCHED:]]
+    return "\n".join(line for line in found if line != NO_MATCH) or NO_MATCH
 
 
 def tools(office: Office) -> list[AnyTool]:
@@ -55,9 +92,8 @@ def tools(office: Office) -> list[AnyTool]:
     def list_files(call: ListFiles) -> str:
         return material(office.workspace.files.listing(call.path, call.glob), "file list")
 
-    @refusals()
     def search_files(call: SearchFiles) -> str:
-        return material(office.workspace.files.search(call.pattern, call.path, call.glob), "matching lines")
+        return material(matching_lines(office, call), "matching lines")
 
     return [
         Tool(
@@ -67,5 +103,10 @@ def tools(office: Office) -> list[AnyTool]:
             read_file,
         ),
         Tool("list_files", "List the files under a folder, with their sizes.", ListFiles, list_files),
-        Tool("search_files", "Find lines in text files, as path:line:text.", SearchFiles, search_files),
+        Tool(
+            "search_files",
+            "Find lines in text files, as path:line:text; or by page, if path is a PDF, .docx or .xlsx.",
+            SearchFiles,
+            search_files,
+        ),
     ]

@@ -7,6 +7,7 @@ from storage import blobs, dockets, outbox
 from storage.records.chat import Chat, Person, Remark, Say
 from tests.fakes.anthropic import FakeAnthropic
 from tests.support.drain import drain
+from tests.support.household import unattended
 from tests.support.scripts import ScriptedCourt
 
 CHAT = Chat(channel="terminal", id="local")
@@ -72,5 +73,5 @@ class Palace:
 def palace(store, settings):
     with FakeAnthropic(ScriptedCourt()) as model:
         access = ModelSettings(api_key=model.key, base_url=model.url)
-        yield Palace(store, settings.model_copy(update={"model": access}), model)
+        yield Palace(store, unattended(settings).model_copy(update={"model": access}), model)
         assert model.refused == []

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 from config.settings import Project
 from pipeline.rules.events import Amend
 from storage import memory, roster
@@ -28,6 +30,15 @@ def test_every_agent_sees_the_order_whole_in_every_phase(palace):
     assert (audit.system, audit.tools) == (review.system, review.tools)
     assert "Review zhongshu's plan" in audit.text
     assert "it did not pass before the work" in audit.last_text
+    # A provider caches a prefix, so each request of a seat must begin with the whole of the one before.
+    for agent in ("menxia", "shangshu", "gongbu"):
+        for earlier, later in pairwise(palace.seen(agent=agent)):
+            assert later.messages[: len(earlier.messages)] == earlier.messages
+            assert (later.body["system"], later.body["tools"]) == (
+                earlier.body["system"],
+                earlier.body["tools"],
+            )
+    assert "describe the whole work again" in palace.seen(phase="work", turn=0)[1].last_text
     writers = {request.phase for request in palace.model.requests if {"write_file", "run"} & {*request.tools}}
     assert writers == {"work"}
 

@@ -16,7 +16,8 @@ def test_the_first_small_talk_request_is_under_5000_bytes(palace):
     palace.say("早上好，今天怎么样？")
     [request] = palace.model.requests
     assert request.size < 5000
-    assert set(request.tools) == {"submit_edict", "ask_emperor", "look_into", "amend_edict", "steer_edict"}
+    answers = {"submit_edict", "ask_emperor", "look_into", "amend_edict", "steer_edict"}
+    assert set(request.tools) == answers | {"remember"}
     assert "Good morning, Majesty." in palace.said
 
 
@@ -69,3 +70,28 @@ def test_a_later_question_can_read_a_file_from_the_recent_chat(palace):
     palace.say("And shipping?")
     [result] = palace.results(phase="answer")
     assert "Shipping is free." in result
+
+
+def test_taizi_remembers_what_an_emperor_asks_it_to(palace):
+    palace.script(triage=turns(call("remember", text="Prefers metric units"), say("Noted.")))
+    palace.say("remember that I use metric")
+    palace.script(triage=say("Hello."))
+    palace.say("hello")
+    palace.say("hello", sender=palace.guest)
+    *_, own, guests = palace.seen()
+    assert '<material source="memory">\n- Prefers metric units' in own.text
+    assert "metric" not in guests.text and "remember" not in guests.tools
+
+
+def test_taizi_knows_which_question_an_edict_waits_on(palace):
+    palace.script(triage=edict(needs=["search"]))
+    palace.say("Compare kettles")
+    palace.script(triage=say("It waits for you."))
+    palace.say("well?")
+    assert "(/decide 1): #1 needs web search" in palace.seen()[-1].text
+
+
+def test_a_title_that_stays_bad_does_not_cost_the_order(palace):
+    palace.script(triage=edict("ok"))
+    palace.say("Write a greeting for the ambassador", until="triage")
+    assert palace.edict().title == "Write a greeting for the ambassador"

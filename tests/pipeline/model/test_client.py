@@ -1,7 +1,10 @@
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
+from pathlib import Path
 from threading import Event, active_count
 
 import pytest
@@ -185,3 +188,11 @@ def test_the_fake_refuses_what_the_real_api_refuses(settings, model):
     ]:
         assert isinstance(send(settings, messages=messages)[0], Rejected)
         assert fault in model.refused.pop()
+
+
+def test_warming_loads_only_the_parts_of_the_sdk_that_are_used():
+    code = "import sys; from pipeline.model import client; client.warm(); print(*sys.modules)"
+    root = Path(__file__).parents[3]
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
+    assert "anthropic.resources.messages.messages" in loaded
+    assert not {"anthropic.resources.beta", "aiohttp"} & {*loaded}

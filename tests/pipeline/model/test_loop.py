@@ -383,3 +383,9 @@ def test_schemas_are_flat_and_keep_only_what_the_model_needs():
     assert not any(noise in text for noise in ("$ref", "$defs", "anyOf", "For programmers", '"title": "'))
     assert schema["required"] == ["title"] and schema["properties"]["title"] == {"type": "string"}
     assert "exits 0" in text
+
+
+def test_a_fault_says_whether_the_model_had_answered_in_this_attempt(steps, model):
+    model.script = in_order(ECHO, error(529))
+    assert converse(steps.run(), phase()).progressed
+    assert not converse(steps.run(), phase()).progressed

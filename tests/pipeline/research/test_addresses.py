@@ -60,3 +60,10 @@ def test_a_cited_page_must_have_been_fetched_and_not_just_found(store):
     assert trail.unfetched(store, "e1", text) == ["https://b.example", "https://c.example/另"]
     store.transact(lambda tx: trail.drop(tx, "e1"))
     assert len(trail.unfetched(store, "e1", text)) == 4
+
+
+def test_an_example_in_code_and_a_link_that_was_there_before_are_no_citations(store):
+    text = (
+        "`curl http://a.example`\n```sh\ncurl http://b.example\n```\nhttps://old.example https://new.example"
+    )
+    assert trail.unfetched(store, "e1", text, before="See https://old.example.") == ["https://new.example"]

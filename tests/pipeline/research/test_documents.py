@@ -5,7 +5,7 @@ from io import BytesIO
 import pytest
 
 from pipeline.model.tools import ToolError
-from pipeline.research.documents import document_text, image
+from pipeline.research.documents import document_text, image, matches
 from tests.support.web import pdf
 
 
@@ -48,7 +48,8 @@ def test_word_and_excel_files_give_their_text_in_order():
     for row in range(1000):
         book.active.append(["一月", None, row])
     text = document_text("a.xlsx", saved(book), chars=7000)
-    assert text.startswith("[Page 1]\n## Sheet: Sheet\n一月\t\t0\n") and text.endswith("from page 2.]")
+    assert text.startswith("[Page 1]\nSheets: Sheet (1000 rows)\n## Sheet: Sheet\n一月\t\t0\n")
+    assert text.endswith("from page 2.]")
 
 
 def test_a_small_image_is_kept_and_a_large_photo_is_scaled_and_turned_upright():
@@ -69,3 +70,10 @@ def test_a_tiny_file_that_claims_a_vast_image_is_refused():
     header = chunk(b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 8, 2, 0, 0, 0))
     with pytest.raises(ToolError, match="DecompressionBomb"):
         image("a.png", b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT"))
+
+
+def test_a_document_is_searched_by_page_even_if_it_is_locked_against_editing():
+    terms = pdf("Cover", "Refunds take a week", password="")
+    assert matches("a.pdf", terms, "(?i)refund") == ["a.pdf:page 2:Refunds take a week"]
+    with pytest.raises(ToolError, match="not a valid regular expression"):
+        matches("a.pdf", terms, "(")

@@ -1,0 +1,158 @@
+"""A spreadsheet becomes a chart with the real toolbox, and the chart is then changed."""
+
+import os
+import shutil
+import sysconfig
+import tempfile
+from contextlib import suppress
+from datetime import date
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+from openpyxl import Workbook
+from PIL import Image
+
+from pipeline.workshop import toolbox
+from pipeline.workshop.sandboxes import choose
+from tests.fakes.anthropic import call, calls, say
+from tests.support.household import household
+from tests.support.scripts import DONE, criterion, fast_track, plan, subtask, turns
+from tests.support.waiting import until
+
+# A glyph that no font has is a warning, and so an error here.
+CHART = """\
+import warnings
+import docx, pypdf, pandas, matplotlib.pyplot as plt
+
+warnings.filterwarnings("error", "Glyph")
+orders = pandas.read_excel("销售 2026.xlsx")
+totals = orders.groupby(orders["日期"].dt.month)["金额"].sum()
+totals.plot.bar(color="#ff0000", title="每月销售额")
+plt.savefig("sales.png")
+open("result.md", "w").write(f"Sales came to {totals.sum()}.")
+"""
+INSTALL = call("install_packages", packages=["pandas", "matplotlib"])
+
+
+@pytest.fixture
+def kept_toolbox(settings, monkeypatch):
+    """The product installs the toolbox on the first run. Later runs reuse that, until its recipe changes."""
+    monkeypatch.setenv("PIP_RETRIES", "0")
+    recipe = sha256(Path(toolbox.__file__).read_bytes() + toolbox.ADD_FONT.read_bytes()).hexdigest()[:12]
+    name = f"sansheng-toolbox-{os.getuid()}-{sysconfig.get_config_var('SOABI')}-{recipe}"
+    kept, layer = Path(tempfile.gettempdir(), name), toolbox.shelf(settings) / toolbox.TOOLBOX
+    if kept.exists() and kept.stat().st_uid == os.getuid():
+        layer.symlink_to(kept)
+    yield layer
+    if not layer.is_symlink():
+        with suppress(OSError):
+            layer.rename(kept)
+        shutil.rmtree(layer, ignore_errors=True)
+
+
+def spreadsheet():
+    book, data = Workbook(), BytesIO()
+    book.active.append(["日期", "金额"])
+    for number in range(60):
+        book.active.append([date(2026, 1 + number % 3, 1), 10])
+    book.save(data)
+    return data.getvalue()
+
+
+def colours(message):
+    return {colour for _, colour in Image.open(BytesIO(message.data)).convert("RGB").getcolors(2**16)}
+
+
+@pytest.mark.timeout(900)
+def test_a_spreadsheet_is_charted_and_the_chart_is_made_blue(store, settings, kept_toolbox):
+    sheet = spreadsheet()
+    checks = [
+        criterion("intact", f'python -c "{_has_digest("销售 2026.xlsx", sheet)}"'),
+        criterion("tools", "test -s sales.png && python -c 'import openpyxl'"),
+    ]
+    files = ("chart.py", "sales.png", "result.md")
+    tamper = f"touch {kept_toolbox.resolve()}/lib/planted"
+    draw = calls(
+        ("write_file", {"path": "chart.py", "content": CHART}),
+        ("run", {"command": "python chart.py"}),
+        ("run", {"command": "false" if choose(settings).name in ("ask", "none") else tamper}),
+    )
+    job = subtask("T1", *files, assigned_to="hubu", acceptance_criteria=checks)
+    with household(store, settings) as home:
+        owner = home.owner
+        home.script(
+            plan=turns(call("read_file", path="销售 2026.xlsx", lines=4), plan(job)),
+            work=turns(INSTALL, draw, DONE),
+        )
+        owner.send_file("..\\../etc/销售 2026.xlsx", sheet)
+        owner.wait_for("Got 销售 2026.xlsx")
+        assert home.seen() == []
+        owner.say("chart sales by month")
+        owner.press(owner.wait_for("asks to install the toolbox"), "Allow")
+        installed = until(lambda: home.results(phase="work"), timeout=800)[0]
+        if "No matching distribution found for pandas" in installed:
+            pytest.skip("No package index can be reached, so the toolbox cannot be installed.")
+        assert "Installed" in installed
+        assert (255, 0, 0) in colours(owner.wait_for(lambda message: message.photo, timeout=180))
+        assert until(lambda: owner.files.get("result.md")) == b"Sales came to 600."
+        assert "Sales came to 600." in owner.texts and home.edict().report.status == "delivered"
+        assert home.results(phase="plan")[0].endswith(
+            "日期\t金额\n2026-01-01\t10\n[There is more.]\n</material>"
+        )
+        assert not (kept_toolbox / "lib" / "planted").exists()
+
+        redraw = calls(
+            ("edit_file", {"path": "chart.py", "old": "#ff0000", "new": "#0000ff"}),
+            ("run", {"command": "python chart.py"}),
+        )
+        home.script(
+            triage=call("amend_edict", id=1, text="Make the bars blue"),
+            plan=plan(subtask("T1", "sales.png", "chart.py", assigned_to="hubu")),
+            work=turns(INSTALL, redraw, DONE),
+        )
+        owner.say("make the chart blue")
+        blue = colours(owner.wait_for(lambda message: message.photo, timeout=180))
+        assert (0, 0, 255) in blue and (255, 0, 0) not in blue
+        assert home.edict(2).follows == 1 and "chart.py (" in home.seen(phase="work", edict=2)[0].text
+        assert sum("asks to install" in text for text in owner.texts) == 1
+
+        home.script(
+            triage=call("look_into", question="Which colour?"),
+            answer=turns(call("read_file", path="edict-2/chart.py"), say("Pure blue.")),
+        )
+        owner.ask("which blue is that?", "Pure blue.")
+        assert "#0000ff" in home.results(phase="answer")[0]
+
+
+def _has_digest(path, data):
+    digest = sha256(data).hexdigest()
+    return f"import hashlib; assert hashlib.sha256(open('{path}', 'rb').read()).hexdigest() == '{digest}'"
+
+
+def test_a_further_package_takes_one_approval_and_is_kept(store, settings, tmp_path, monkeypatch):
+    index = tmp_path / "index"
+    index.mkdir()
+    with ZipFile(index / "greeter-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("greeter.py", "print('Hello from a package')")
+        wheel.writestr(
+            "greeter-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n"
+        )
+        wheel.writestr("greeter-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("greeter-1.0.dist-info/RECORD", "")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(index))
+    use = calls(
+        ("install_packages", {"packages": ["Greeter"]}), ("run", {"command": "python -m greeter > hello.txt"})
+    )
+    with household(store, settings) as home:
+        home.script(triage=fast_track(), work=turns(use, DONE))
+        home.owner.say("Write a greeting")
+        home.owner.press(home.owner.wait_for("asks to install:\ngreeter"), "Allow")
+        assert home.owner.wait_for("#1 delivered", timeout=120)
+        shutil.rmtree(index)
+        home.owner.say("And another")
+        home.owner.wait_for("#2 delivered")
+        assert home.owner.files["hello.txt"] == b"Hello from a package\n"
