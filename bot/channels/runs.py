@@ -20,6 +20,8 @@ class Run:
     language: str = ""
     link: str | None = None
     """An http or https address."""
+    faint: bool = False
+    """A hint beside the message. A platform may ignore it."""
     live: bool = False
     """The bot's own words. No other run may become a mention or a command."""
 

@@ -15,6 +15,10 @@ from config.words import Text
 
 MAX_NESTING = 40
 WEB_ADDRESS = re.compile(r"https?://[\w-]+(\.[\w-]+)+(:\d+)?([/?#]\S*)?")
+LANGUAGE = re.compile(r"[A-Za-z][A-Za-z0-9+#-]{0,15}")
+SELF_LINK = re.compile(r"\[(https?://[^\s\[\]]+)\]\(\1\)")
+MARKS = "*`~#>|-:![]()\\"
+"""All that may be read as markup, and so not be shown."""
 
 
 def styled(text: Text) -> list[Run]:
@@ -43,12 +47,13 @@ def _blocks_apart(runs: list[Run]) -> Iterator[Run]:
 def _markdown(source: str) -> list[Run]:
     runs = _blocks(SyntaxTreeNode(_parser().parse(source)).children, "\n\n", "")
     # The parser drops a few things, such as a table's surplus cells and very deep nesting.
-    return runs if _keeps_words(source, runs) else [Run(source)]
+    return runs if _keeps_text(source, runs) else [Run(source)]
 
 
-def _keeps_words(source: str, runs: list[Run]) -> bool:
+def _keeps_text(source: str, runs: list[Run]) -> bool:
     shown = iter("".join(run.language + run.text for run in runs))
-    return all(character in shown for character in source if character.isalnum())
+    wanted = "".join(SELF_LINK.sub(r"\1", source).split())
+    return all(character in shown for character in wanted if character not in MARKS)
 
 
 @cache
@@ -111,8 +116,7 @@ def _block(node: SyntaxTreeNode, indent: str) -> list[Run]:
         case "paragraph" | "heading":
             return list(_inline(node, Run("", bold=node.type == "heading"), indent))
         case "fence":
-            language = node.info.strip()
-            return [Run(node.content.removesuffix("\n"), block=True, language=language)]
+            return [_fence(node.info.strip(), node.content.removesuffix("\n"))]
         case "bullet_list" | "ordered_list":
             return _blocks(node.children, "\n", indent)
         case "list_item":
@@ -125,6 +129,13 @@ def _block(node: SyntaxTreeNode, indent: str) -> list[Run]:
             return [Run(_table(node), block=True)]
         case _:
             return [Run(node.markup)]
+
+
+def _fence(info: str, content: str) -> Run:
+    """Not every platform shows the language, so anything else on the opening line joins the text."""
+    if content.strip() and LANGUAGE.fullmatch(info):
+        return Run(content, block=True, language=info)
+    return Run("\n".join(filter(None, (info, content))), block=True)
 
 
 def _inline(node: SyntaxTreeNode, style: Run, indent: str) -> Iterator[Run]:

@@ -1,11 +1,29 @@
-"""What the channels that read a WebSocket have in common."""
+"""What the channels have in common in reading from, and reaching, their platforms."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from pydantic import SecretStr
+from pydantic import SecretStr, ValidationError
 
 from bot.channels.protocol import BadCredentials
+
+
+class Malformed(Exception):
+    """An update is of an unknown kind, or lacks something. The message quotes none of its content."""
+
+
+@contextmanager
+def strictly() -> Iterator[None]:
+    """Around the parsing of an update: whatever goes wrong with its shape is `Malformed`."""
+    try:
+        yield
+    except ValidationError as error:
+        field = ".".join(map(str, error.errors()[0]["loc"]))
+        raise Malformed(f"malformed update ({field or 'not an object'})") from error
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise Malformed(f"malformed update ({type(error).__name__})") from error
 
 
 def loads(raw: str | bytes) -> Any:

@@ -12,6 +12,7 @@ from bot.channels.feishu.errors import Withdrawn
 from bot.channels.feishu.rendering import Json
 from bot.channels.feishu.typing_sign import TypingSigns
 from bot.channels.protocol import Page, Port, Refused, TooLarge, Traits
+from bot.channels.wire import Malformed
 from config.settings import FeishuSettings
 from storage.inbox import Attachment
 from storage.records.chat import Chat
@@ -77,7 +78,7 @@ class Feishu:
     async def _receive(self, port: Port, payload: bytes) -> Json | None:
         try:
             arrival = parsing.parse(payload, self._bot["open_id"])
-        except ValueError as error:
+        except Malformed as error:
             await port.set_aside(payload.decode(errors="replace"), str(error))
             return None
         if arrival is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from bot.channels.wire import loads
+from bot.channels.wire import loads, strictly
 from storage.inbox import Arrival, Attachment
 from storage.records.chat import Chat
 
@@ -36,15 +36,13 @@ class _Message(BaseModel):
 
 
 def parse(payload: bytes, bot: str) -> Arrival | None:
-    """None for an event that is no person's word to the bot. Raises `ValueError` for a malformed one."""
-    try:
+    """None for an event that is no person's word to the bot. Raises `Malformed`."""
+    with strictly():
         envelope = loads(payload)
         kind = envelope["header"]["event_type"]
         if kind == MESSAGE_EVENT:
             return _message(envelope["event"], bot)
         return _press(envelope["header"]["event_id"], envelope["event"]) if kind == PRESS_EVENT else None
-    except (LookupError, TypeError, AttributeError) as error:
-        raise ValueError(f"The event has an unexpected shape: {error!r}") from error
 
 
 def resource(attachment: Attachment) -> tuple[str, str, str]:

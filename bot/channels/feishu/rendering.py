@@ -59,7 +59,9 @@ def card(page: Page) -> str:
 
 def _parts(runs: Sequence[Run]) -> Iterator[list[Run]]:
     """Blocks and the prose between them. Feishu starts each on a new line by itself."""
-    for block, group in groupby(merged(replace(run, live=False) for run in runs), lambda run: run.block):
+    for block, group in groupby(
+        merged(replace(run, live=False, faint=False) for run in runs), lambda run: run.block
+    ):
         part = list(group)
         if not block:
             part[0] = replace(part[0], text=part[0].text.removeprefix("\n"))

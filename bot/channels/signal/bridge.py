@@ -11,7 +11,7 @@ import aiohttp
 from signalbot import MIN_SIGNAL_CLI_REST_API_VERSION, ConnectionMode, SendMessage, SignalAPIError
 from signalbot._client import SignalAPI
 from signalbot._generated import TypingIndicatorRequest
-from websockets import WebSocketException
+from websockets import ConnectionClosedOK, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
 from bot.channels.protocol import BadCredentials, Refused, TooLarge, Unavailable
@@ -65,6 +65,8 @@ class Bridge:
                 address, proxy=self._proxy, ping_interval=None, close_timeout=1, max_queue=None, max_size=None
             ) as socket:
                 yield socket
+        except ConnectionClosedOK as error:
+            raise Unavailable("The Signal bridge closed the socket.") from error
         except (OSError, WebSocketException) as error:
             raise Unavailable(
                 f"The socket to the Signal bridge failed: {str(error) or 'no answer'}"

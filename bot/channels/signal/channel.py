@@ -12,6 +12,7 @@ from bot.channels.runs import utf8_length
 from bot.channels.signal import parsing, rendering
 from bot.channels.signal.bridge import Bridge
 from bot.channels.signal.errors import Unexplained
+from bot.channels.wire import Malformed
 from config.settings import SignalSettings
 from storage.inbox import Attachment
 from storage.records.chat import Chat
@@ -102,7 +103,7 @@ class Signal:
     async def _receive(self, port: Port, frame: str | bytes) -> None:
         try:
             heard = parsing.parse(frame, self._bridge.account, self._listed)
-        except ValueError as error:
+        except Malformed as error:
             await port.set_aside(frame if isinstance(frame, str) else repr(frame), str(error))
             return
         if heard and not (heard.note_to_self and await self._is_echo(heard.timestamp)):

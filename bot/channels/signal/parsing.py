@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 from pydantic.alias_generators import to_camel
 
 from bot.channels.runs import utf16_length
-from bot.channels.wire import loads
+from bot.channels.wire import Malformed, loads, strictly
 from storage.inbox import Arrival, Attachment
 from storage.records.chat import Chat
 
@@ -114,8 +114,9 @@ def canonical(id: str) -> str:
     return id.lower()
 
 
+@strictly()
 def parse(raw: str | bytes, account: str, listed: Sequence[str] = ()) -> Heard | None:
-    """None for a frame that is no word to the bot. Raises `ValueError` for a malformed one.
+    """None for a frame that is no word to the bot. Raises `Malformed`.
 
     `listed` are the people in the settings, as they are spelt there.
     """
@@ -127,7 +128,7 @@ def parse(raw: str | bytes, account: str, listed: Sequence[str] = ()) -> Heard |
     data, edited = content
     sender = envelope.source_uuid or envelope.source_number
     if not sender:
-        raise ValueError("The envelope names no sender.")
+        raise Malformed("malformed update (no sender)")
     aliases = [envelope.source_number] if envelope.source_number else []
     arrival = Arrival(
         id=f"{sender}:{envelope.timestamp}",

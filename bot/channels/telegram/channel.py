@@ -12,15 +12,8 @@ from telegram import InputFile
 from bot.channels.protocol import ChannelError, Page, Port, Refused, TooLarge, Traits
 from bot.channels.telegram import rendering
 from bot.channels.telegram.api import ANSWER_S, TRANSFER_S, Api
-from bot.channels.telegram.parsing import (
-    TEXT_UNITS,
-    UPDATE_KINDS,
-    Identity,
-    Json,
-    Malformed,
-    Migration,
-    parse,
-)
+from bot.channels.telegram.parsing import TEXT_UNITS, UPDATE_KINDS, Identity, Json, Migration, parse
+from bot.channels.wire import Malformed
 from bot.commands import menu
 from config.settings import TelegramSettings
 from config.words import Words

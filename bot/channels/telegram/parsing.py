@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.channels.runs import utf16_length
+from bot.channels.wire import Malformed, strictly
 from storage.inbox import Arrival, Attachment
 from storage.records.chat import Chat
 
@@ -18,10 +19,6 @@ SERVICE_FIELD = re.compile(
     r"pinned_|new_chat_|left_chat_|delete_chat_|chat_background|write_access|message_auto_delete"
     r"|(general_)?forum_topic_|video_chat_|\w+_chat_created"
 )
-
-
-class Malformed(Exception):
-    """The update is of an unknown kind, or lacks something."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Migration:
 
 def parse(update: Json, me: Identity) -> Arrival | Migration | None:
     """None for what needs no action, such as a service message or another bot's command."""
-    try:
+    with strictly():
         match update:
             case {"callback_query": query}:
                 return _press(query, me)
@@ -54,8 +51,6 @@ def parse(update: Json, me: Identity) -> Arrival | Migration | None:
                     return None
                 changes = {"id": f"{edited.id}:edit", "kind": "edit", "attachments": []}
                 return edited.model_copy(update=changes | {"album": None, "runs_on": None})
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise Malformed(f"malformed update ({type(error).__name__})") from error
     raise Malformed("unknown kind of update")
 
 
@@ -88,13 +83,15 @@ def _message(message: Json, me: Identity) -> Arrival | None:
     if "forum_topic_created" in replied or replied.get("from", {}).get("id") != me.id:
         replied = {}
     private, attachments = message["chat"].get("type") == "private", _attachments(message)
+    # Whoever posts anonymously, or as a channel, in any group, is `from` one and the same stand-in user.
+    sender = message.get("sender_chat") or message["from"]
     units = utf16_length(typed.encode(errors="replace").decode())
     return Arrival(
         id=f"{me.id}:{message['chat']['id']}:{message['message_id']}",
         kind="message" if attachments or "text" in message else "unsupported",
         chat=_chat(message),
-        sender=str(int(message["from"]["id"])),
-        name=_name(message["from"]),
+        sender=str(int(sender["id"])),
+        name=_name(sender),
         text=text,
         attachments=attachments,
         private=private,
@@ -112,7 +109,7 @@ def _chat(message: Json) -> Chat:
 
 
 def _name(user: Json) -> str:
-    return " ".join(filter(None, (user.get("first_name"), user.get("last_name"))))
+    return " ".join(filter(None, map(user.get, ("title", "first_name", "last_name"))))
 
 
 def _with_links(text: str, entities: list[Json]) -> str:

@@ -22,22 +22,22 @@ TRIGGER = re.compile(r"(?<![A-Za-z0-9_])@[A-Za-z0-9_]++|(?<![A-Za-z0-9_/<>])/[A-
 
 
 def measure(text: str) -> int:
-    """UTF-16 units, with room for the joiners of a plain page."""
+    """UTF-16 units, with room for the joiners that may be added."""
     return utf16_length(text) + text.count("@") + text.count("/")
 
 
 def render(page: Page) -> dict[str, Any]:
-    text, triggers = text_of(page.runs), _triggers(page.runs)
-    entities: list[dict[str, Any]] = []
-    if page.plain:
-        for start, _ in reversed(triggers):
-            text = text[: start + 1] + WORD_JOINER + text[start + 1 :]
-    else:
-        entities = list(_entities(_as_code(page.runs, triggers)))
-        if len(entities) > MAX_ENTITIES:
-            # Telegram would ignore the rest, and the triggers under them would go live.
-            entities = list(_entities(_as_code(page.runs, [(triggers[0][0], triggers[-1][1])])))
-    rendered = {"text": text, "link_preview_options": {"is_disabled": True}, "entities": entities or None}
+    triggers = _triggers(page.runs)
+    runs = _as_code(page.runs, triggers)
+    # Telegram ignores the entities past its limit, and the triggers under them would go live.
+    if page.plain or sum(run.styles for run in runs) > MAX_ENTITIES:
+        runs = list(_with_joiners(page.runs, {start for start, _ in triggers}))
+    entities = list(_entities(runs))
+    rendered = {
+        "text": text_of(runs),
+        "link_preview_options": {"is_disabled": True},
+        "entities": entities or None,
+    }
     rows = _keyboard(page.buttons)
     return rendered | {"reply_markup": {"inline_keyboard": rows} if rows else None}
 
@@ -59,6 +59,15 @@ def _as_code(runs: Sequence[Run], spans: list[tuple[int, int]]) -> list[Run]:
         pieces.append(replace(run, text=run.text[done:]))
         offset += len(run.text)
     return merged(pieces)
+
+
+def _with_joiners(runs: Sequence[Run], after: set[int]) -> Iterator[Run]:
+    """An invisible character after its first sign keeps a trigger from being one."""
+    offset = 0
+    for run in runs:
+        characters = (each + WORD_JOINER * (at in after) for at, each in enumerate(run.text, offset))
+        yield replace(run, text="".join(characters))
+        offset += len(run.text)
 
 
 def _entities(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:

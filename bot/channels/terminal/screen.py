@@ -48,4 +48,11 @@ class Screen:
 
 def _style(run: Run) -> Style:
     colour = "cyan" if run.code or run.block else "yellow" if run.bold and run.live else None
-    return Style(bold=run.bold, italic=run.italic, strike=run.strike, underline=bool(run.link), color=colour)
+    return Style(
+        dim=run.faint,
+        bold=run.bold,
+        italic=run.italic,
+        strike=run.strike,
+        underline=bool(run.link),
+        color=colour,
+    )
