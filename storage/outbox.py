@@ -68,14 +68,18 @@ def post(tx: Tx, chat: Chat, body: Body, edict: int | None = None) -> None:
             _ring(tx, chat)
             return
         case Say(decision=int(decision)):
-            asked = (tx.get(AUDIENCES, decision) or Audience()).chats
-            tx.put(AUDIENCES, decision, Audience(chats=list(dict.fromkeys([*asked, chat]))))
+            tx.put(AUDIENCES, decision, Audience(chats=list(dict.fromkeys([*audience(tx, decision), chat]))))
         case Settle(decision=decision):
-            for other in (tx.get(AUDIENCES, decision) or Audience()).chats:
+            for other in audience(tx, decision):
                 if other != chat:
                     _queue(tx, other, body, edict)
             tx.delete(AUDIENCES, decision)
     _queue(tx, chat, body, edict)
+
+
+def audience(reader: Reader, decision: int) -> list[Chat]:
+    """The chats in which an open decision has been asked. `Settle` reaches them all."""
+    return (reader.get(AUDIENCES, decision) or Audience()).chats
 
 
 def waiting(reader: Reader, chat: Chat) -> list[Letter]:
@@ -120,7 +124,7 @@ def chats(reader: Reader, channel: ChannelName) -> list[Chat]:
 
 def backlog(reader: Reader, channel: ChannelName) -> int:
     """How many letters wait on the channel."""
-    return sum(cast(int, reader.redis.llen(_letters(chat))) for chat in chats(reader, channel))
+    return sum(reader.redis.llen(_letters(chat)) for chat in chats(reader, channel))
 
 
 def set_aside(tx: Tx, entry: Aside) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bot.commands import Invocation, parse
 from config.settings import Limits, Settings
 from config.words import Text, Words
+from pipeline.engine import awaits
 from storage import people, sent
 from storage.inbox import Arrival
 from storage.records.base import Stored
@@ -95,8 +96,6 @@ def _numbered_button(replied: Sent | None, text: str) -> Invocation | None:
 
 
 def _is_awaited(reader: Reader, chat: Chat, person: Person | None) -> bool:
-    from pipeline.engine import awaits
-
     return person is not None and bool(awaits(reader, chat, person))
 
 

@@ -41,13 +41,16 @@ def safe_name(name: str) -> str:
 
 async def fetch(station: Station, attachments: list[Attachment], words: Words) -> Fetched:
     fetched, limit_mb = Fetched(), station.settings.limits.attachment_mb
+    limit = int(limit_mb * 2**20)
     for attachment in attachments:
         name = _unused(safe_name(attachment.name), {file.name for file in fetched.files})
         try:
             async with asyncio.timeout(DOWNLOAD_S):
-                data = await _download(station, attachment, int(limit_mb * 2**20))
+                data = await _download(station, attachment, limit)
         except TooLarge:
-            fetched.problems.append(words("gateway.file_too_large", name=name, limit=limit_mb))
+            platforms_limit = attachment.size is not None and attachment.size <= limit
+            key = "gateway.file_withheld" if platforms_limit else "gateway.file_too_large"
+            fetched.problems.append(words(key, name=name, limit=limit_mb))
         except Exception as error:
             log.warning("A file could not be fetched", exc_info=not isinstance(error, ChannelError))
             fetched.problems.append(words("gateway.file_failed", name=name, reason=station.describe(error)))

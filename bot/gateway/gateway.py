@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from contextlib import suppress
-from importlib import import_module
 
 from bot.channels.protocol import Activity, BadCredentials, ChannelError, Unavailable
 from bot.commands import parse
@@ -30,7 +29,6 @@ LAST_WORDS_S = 1
 TYPING_AFTER_S = 0.1
 RECEIVED_KEPT = 10_000
 CLOSED_WATCHED = 10
-WARM_UP_AFTER_S = 0.1
 
 
 class Gateway:
@@ -52,7 +50,6 @@ class Gateway:
             for arrival in await station.read(lambda store: inbox.waiting(store, station.name)):
                 self._intake.enqueue(arrival)
             self.mail(None)
-            station.spawn(_warm_up())
             await self._stay_connected()
         finally:
             # A send that is cut off would be repeated after the restart.
@@ -177,9 +174,3 @@ class Gateway:
             if channel.traits.typing_s in (None, math.inf):
                 return
             await asyncio.sleep(channel.traits.typing_s or 0)
-
-
-async def _warm_up() -> None:
-    """Load the engine after the channel has begun to connect, and before the first message needs it."""
-    await asyncio.sleep(WARM_UP_AFTER_S)
-    await asyncio.to_thread(import_module, "pipeline.engine")

@@ -13,7 +13,7 @@ from bot.gateway import access, attachments
 from bot.gateway.attachments import Fetched
 from bot.gateway.routing import Route
 from bot.gateway.station import Lanes, Station
-from storage import inbox, outbox, sent
+from storage import inbox, outbox, people, sent
 from storage.inbox import Arrival
 from storage.records.chat import Chat, Say
 from storage.store import Tx
@@ -106,7 +106,9 @@ class Intake:
     def _give_up(self, tx: Tx, pieces: list[Arrival], arrival: Arrival, reason: str) -> None:
         if _take(tx, pieces):
             self._station.set_aside(tx, reason, received=arrival.model_dump_json())
-            if arrival.addressed and not arrival.discreet:
+            settings, channel = self._station.settings, self._station.name
+            known = people.identify(tx, settings, channel, arrival.sender, aliases=arrival.aliases)
+            if arrival.addressed and (known or not arrival.discreet):
                 apology = self._station.words(tx)("gateway.failed")
                 outbox.post(tx, sent.origin(tx, arrival.chat), Say(text=apology))
 

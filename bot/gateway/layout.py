@@ -1,7 +1,7 @@
 """From a message's meaning to the pages and files that carry it. No I/O."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.channels.protocol import Page, Traits
 from bot.channels.runs import Run, split, text_of
@@ -37,7 +37,9 @@ def settled(say: Say, outcome: Text, traits: Traits, words: Words) -> list[Page]
     """What replaces a decision's last page, followed by any of the outcome that does not fit on it."""
     last = _body(say, traits, words)[1][-1]
     shares_page = len(_extended(last, _footer(say, traits, words), traits)) == 1
-    return [Page(runs, editable=True) for runs in _extended(last if shares_page else [], outcome, traits)]
+    return [
+        Page(runs, editable=True) for runs in _extended(last if shares_page else [], styled(outcome), traits)
+    ]
 
 
 def _body(say: Say, traits: Traits, words: Words) -> tuple[list[Document], list[list[Run]]]:
@@ -49,23 +51,27 @@ def _body(say: Say, traits: Traits, words: Words) -> tuple[list[Document], list[
     return [Document("message.md", flatten(say.text).encode())], paginate(styled(notice), traits)
 
 
-def _extended(page: list[Run], addition: Text, traits: Traits) -> list[list[Run]]:
-    """The page with the addition if both fit; otherwise the page, untouched, and then the addition."""
-    runs = styled(addition)
+def _extended(page: list[Run], runs: list[Run], traits: Traits) -> list[list[Run]]:
+    """The page with the runs if both fit; otherwise the page, untouched, and then the runs."""
     together = paginate([*page, Run("\n\n"), *runs] if page and runs else page + runs, traits)
     return together if len(together) <= 1 else [page] * bool(page) + paginate(runs, traits)
 
 
-def _footer(say: Say, traits: Traits, words: Words) -> Text:
+def _footer(say: Say, traits: Traits, words: Words) -> list[Run]:
     if say.decision is None:
         lines = (plain(button.label) + own(f": {_one_line(button.command)}") for button in say.buttons)
-        return [] if traits.buttons else join(lines)
+        return [] if traits.buttons else _hint(join(lines))
     if traits.buttons:
-        return words("gateway.typed_form", decision=say.decision)
+        return _hint(words("gateway.typed_form", decision=say.decision))
     options = [
-        own(f"{number}. ") + plain(_one_line(each.label)) for number, each in enumerate(say.buttons, 1)
+        own(f"{number}. ") + plain(_one_line(each.label)) + own("\n")
+        for number, each in enumerate(say.buttons, 1)
     ]
-    return join([*options, words("gateway.numbered_form", decision=say.decision)])
+    return styled(join(options, "")) + _hint(words("gateway.numbered_form", decision=say.decision))
+
+
+def _hint(text: Text) -> list[Run]:
+    return [replace(run, faint=True) for run in styled(text)]
 
 
 def _one_line(text: str) -> str:

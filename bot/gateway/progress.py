@@ -79,8 +79,8 @@ class Reporter:
             return None
         if traits.edits:
             text = progress(edict, ledger.edict_spend(store, id), time.time(), words)
-        else:
-            text = milestone(edict, words)
+        elif not (text := milestone(edict, words)):
+            return None
         runs = paginate(styled(text), traits)[0]
         if shown and shown.text == text_of(runs):
             return None

@@ -2,16 +2,26 @@
 
 from config.words import Text, Words, dollars, join, own, plain
 from storage.ledger import Spend
-from storage.records.edict import Edict, Subtask
+from storage.records.edict import Edict, State, Subtask
 
 SUBTASKS_SHOWN = 12
 ITEMS_SHOWN = 6
-LINE_CHARACTERS = 48
+LINE_CHARACTERS = 72
 MARKS = {"done": "✓", "auditing": "✓", "in_progress": "▸", "blocked": "!", "rejected": "↺"}
 
 
 def milestone(edict: Edict, words: Words) -> Text:
-    return words("progress.milestone", id=edict.id, state=_stage(edict, words))
+    """Empty in most states: an edict's receipt, vetoes, questions and holds have messages of their own."""
+    if edict.state is State.REVIEW:
+        return words("progress.checking", id=edict.id)
+    if edict.state is not State.DOING:
+        return []
+    subtasks = list(edict.subtasks.values())
+    lines = [
+        own("• ") + words(f"agent.{each.assigned_to}") + own(" · ") + plain(_clipped(each.spec.description))
+        for each in subtasks[:SUBTASKS_SHOWN]
+    ]
+    return join([words("progress.begun", id=edict.id), *lines, _more(len(subtasks) - SUBTASKS_SHOWN, words)])
 
 
 def progress(edict: Edict, spend: Spend, now: float, words: Words) -> Text:

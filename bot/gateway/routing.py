@@ -9,6 +9,7 @@ from bot.gateway.access import Reading
 from bot.gateway.attachments import Fetched
 from config.settings import Settings
 from config.words import Text, Words, join
+from pipeline.engine import Engine
 from storage import dockets, outbox
 from storage.inbox import Arrival
 from storage.records.chat import ChannelName, Chat, Person, Remark, Say
@@ -102,8 +103,6 @@ class Route:
         if invocation:
             execute(self.tx, self.settings, invocation, remark)
         else:
-            from pipeline.engine import Engine
-
             Engine(self.tx, self.settings).hear(remark)
 
     def _open_to_numbers(self, person: Person) -> list[int]:
