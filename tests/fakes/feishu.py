@@ -114,6 +114,9 @@ class FakeFeishu(ThreadedServer):
     def rate_limit(self, seconds=1, **where):
         self.fail(99991400, status=429, headers={"x-ogw-ratelimit-reset": str(seconds)}, **where)
 
+    def heal(self):
+        self._faults.clear()
+
     def expire_tokens(self):
         self._tokens.clear()
 

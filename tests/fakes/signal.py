@@ -83,6 +83,9 @@ class FakeSignal(ThreadedServer):
         """Refuse the next sends."""
         self._faults += [(status, {"error": error, **more})] * times
 
+    def heal(self):
+        self._faults.clear()
+
     def rate_limit(self, times=1):
         self.fail(429, "Failed to send message due to rate limiting", times, challenge_tokens=["c0ffee"])
 

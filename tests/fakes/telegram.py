@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 TOKEN = "123456:fake-token-for-tests"
 OWNER = 4242
@@ -442,7 +442,7 @@ class _Handler(BaseHTTPRequestHandler):
         length = int(self.headers.get("Content-Length", 0))
         body = self.rfile.read(length)
         if len(body) == length:
-            token, _, method = unquote(self.path).removeprefix("/bot").partition("/")
+            token, _, method = unquote(urlsplit(self.path).path).removeprefix("/bot").partition("/")
             params = _form(self.headers.get("Content-Type", ""), body)
             self._answer(*self.server.fake.handle(token, method, params))
 

@@ -50,9 +50,10 @@ sources = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
         "3. third\n7. seventh",
         "> " * 200 + "deep",
         "| a |\n|---|\n| b | surplus |",
+        "| a |\n|---|\n| b | ✅ |",
     ],
 )
-def test_prose_about_code_is_shown_as_typed(text):
+def test_case_23_prose_about_code_is_shown_as_typed(text):
     assert text_of(styled(markdown(text))) == text
 
 
@@ -77,6 +78,16 @@ def test_a_link_cannot_hide_its_address():
     assert [run.text for run in runs if run.link] == ["https://evil.example/x"]
 
 
+def test_a_link_labelled_with_its_own_address_is_shown_once():
+    runs = styled(markdown("**See** [https://a.example/b](https://a.example/b)"))
+    assert text_of(runs) == "See https://a.example/b" and runs[0].bold
+
+
+@pytest.mark.parametrize(("source", "shown"), [("```ls -l\nx\n```", "ls -l\nx"), ("```word", "word")])
+def test_a_fences_first_line_is_kept_unless_it_names_a_language(source, shown):
+    assert styled(markdown(source)) == [Run(shown, block=True)]
+
+
 def test_a_table_lines_up_with_chinese_in_it():
     (run,) = styled(markdown("| 名称 | n |\n|-|-|\n| abc | 10 |"))
     assert run.block and run.text == "名称 | n\n---- | --\nabc  | 10"
@@ -90,10 +101,10 @@ def test_code_is_verbatim_on_lines_of_its_own_and_only_own_words_are_live():
 
 @seeded
 @given(sources)
-def test_markdown_loses_no_letter_and_makes_nothing_live(source):
+def test_markdown_loses_nothing_but_its_marks_and_makes_nothing_live(source):
     runs = styled(markdown(source))
     shown = iter("".join(run.language + run.text for run in runs))
-    assert all(character in shown for character in source if character.isalnum())
+    assert all(character in shown for character in source if character not in " \n*`~#>|-[]()\\")
     assert not any(run.live for run in runs)
 
 

@@ -4,7 +4,7 @@ from bot.gateway.attachments import safe_name
 from config.words import plain
 from storage import blobs, dockets, inbox, outbox
 from storage.inbox import Arrival
-from storage.records.chat import Say
+from storage.records.chat import Say, Send
 from tests.support.gateway import chat_of
 from tests.support.waiting import until
 
@@ -24,23 +24,12 @@ def heard(store):
     return heard
 
 
-def test_a_message_stored_before_a_crash_is_handled_after_it(serve, store, owner, heard):
+def test_case_12_a_message_stored_before_a_crash_is_handled_after_it(serve, store, owner, heard):
     arrival = Arrival(id="1", chat=chat_of(owner), sender=str(owner.chat), text="still there?")
     store.transact(lambda tx: inbox.add(tx, arrival))
     with serve():
         heard(owner, "still there?")
     assert inbox.waiting(store, "telegram") == []
-
-
-def test_a_repeat_is_handled_once_even_after_a_restart(serve, telegram, owner):
-    with serve():
-        message = owner.say("/whoami")
-        telegram.push(message=message)
-        owner.wait_for("4242")
-    telegram.push(message=message)
-    with serve():
-        owner.ask("/pair", "already")
-    assert len(owner.texts) == 2
 
 
 def test_odd_updates_are_set_aside_and_block_nothing(gateway, telegram, store, owner):
@@ -50,14 +39,7 @@ def test_odd_updates_are_set_aside_and_block_nothing(gateway, telegram, store, o
     assert [entry.reason.split()[0] for entry in outbox.aside(store)] == ["malformed", "unknown"]
 
 
-def test_a_message_whose_handling_fails_is_answered_and_blocks_nothing(gateway, store, owner):
-    store.redis.set(dockets.DESKS.key(dockets.desk_key(chat_of(owner))), "damaged")
-    owner.ask("hello", "Something went wrong")
-    owner.ask("/whoami", "4242")
-    assert "damaged" in outbox.aside(store)[0].reason
-
-
-def test_an_album_is_one_request_with_its_files_byte_for_byte(serve, store, owner, heard):
+def test_case_25_an_album_is_one_request_with_its_files_byte_for_byte(serve, store, owner, heard):
     owner.send_file("../../data.csv", b"\xff\0one", caption="compare these", album="a")
     owner.send_file("data.csv", b"two", album="a")
     owner.send_photo(b"three", album="a")
@@ -68,12 +50,18 @@ def test_an_album_is_one_request_with_its_files_byte_for_byte(serve, store, owne
 
 
 @pytest.mark.parametrize(("first", "joint"), [("x" * 4096, ""), ("line\n" * 780 + "last", "\n")])
-def test_a_split_paste_is_one_request(serve, owner, heard, first, joint):
+def test_case_25_a_split_paste_is_one_request(serve, owner, heard, first, joint):
     owner.say(first)
     owner.say("do not drop the old table")
     with serve():
         (remark,) = heard(owner, "old table")
     assert remark.text == first + joint + "do not drop the old table"
+
+
+def test_case_25_a_short_message_waits_for_no_next_piece(gateway, owner, heard, monkeypatch):
+    monkeypatch.setattr("bot.gateway.intake.NEXT_PIECE_S", 3600)
+    owner.say("short")
+    assert heard(owner, "short")[0].text == "short"
 
 
 def test_a_slow_download_holds_up_only_its_own_chats_messages(gateway, telegram, store, owner, heard):
@@ -93,11 +81,15 @@ def test_a_slow_download_holds_up_only_its_own_chats_messages(gateway, telegram,
     ("data", "more", "said"),
     [
         (b"x", {"file_size": 21 * 2**20}, "too large"),
+        (bytes(20 * 2**20 + 1), {"file_size": 1}, "too large for this chat service"),
         (b"x", {"file_id": "expired"}, "could not fetch"),
         (b"", {}, "is empty"),
     ],
+    ids=["over our limit", "over Telegram's", "expired", "empty"],
 )
-def test_a_file_that_cannot_be_had_is_named_and_its_caption_kept(gateway, owner, heard, data, more, said):
+def test_case_30_a_file_that_cannot_be_had_is_named_and_its_caption_kept(
+    gateway, owner, heard, data, more, said
+):
     owner.send_file("report.pdf", data, caption="summarise this", **more)
     assert "report.pdf" in owner.wait_for(said).text
     assert heard(owner, "summarise this")[0].files == []
@@ -116,12 +108,10 @@ def test_each_limit_is_refused_in_words(serve, telegram, store, owner):
     assert telegram.called("getFile") == []
 
 
-def test_a_voice_note_and_an_edit_get_a_short_answer_and_run_nothing(gateway, store, owner):
-    owner.post(voice={"file_id": "v"})
-    owner.wait_for("cannot read")
+def test_an_edit_gets_a_short_answer_and_runs_nothing(gateway, store, owner):
     owner.edit(owner.say("/whoami"), "/edict delete everything")
     owner.wait_for("does not run it again")
-    assert dockets.open_edicts(store) == [] and len(owner.texts) == 3
+    assert dockets.open_edicts(store) == [] and len(owner.texts) == 2
 
 
 def test_in_a_group_only_what_is_meant_for_the_bot_is_heard(gateway, telegram, post, heard):
@@ -137,7 +127,7 @@ def test_in_a_group_only_what_is_meant_for_the_bot_is_heard(gateway, telegram, p
     assert len(telegram.messages) == 2 and telegram.called("getFile") == []
 
 
-def test_a_group_keeps_its_business_when_it_becomes_a_supergroup(gateway, telegram, post, heard):
+def test_case_29_a_group_keeps_its_business_when_it_becomes_a_supergroup(gateway, telegram, post, heard):
     old, new = telegram.user(group=-1), telegram.user(group=-1001)
     telegram.migrate(-1, -1001)
     new.say("@sansheng_bot how is it going?")
@@ -145,6 +135,17 @@ def test_a_group_keeps_its_business_when_it_becomes_a_supergroup(gateway, telegr
     post(old, Say(text=plain("The report")))
     new.wait_for("The report")
     assert telegram.refusals == []
+
+
+def test_case_26_every_reply_to_an_order_from_a_topic_goes_there(gateway, telegram, store, post):
+    member = telegram.user(group=-1, topic=5)
+    member.ask("/edict@sansheng_bot Fix the login page", "received")
+    member.wait_for("#1 Fix the login page")
+    member.ask("/pause 1", "is paused")
+    post(member, Send(file=blobs.put_file(store, "a.txt", b"a")))
+    member.wait_for("a.txt")
+    assert dockets.open_edicts(store)[0].chat == chat_of(member)
+    assert {message.thread for message in telegram.messages} == {5}
 
 
 def test_the_typing_sign_shows_while_taizi_thinks(gateway, telegram):

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -62,7 +63,9 @@ def test_changes_coalesce_into_one_message_that_is_edited_across_restarts(
     assert all(part in message.text for part in ("Write it", "✓ parse", "▸ print", "$0.25"))
 
 
-def test_the_report_lands_while_progress_waits_out_a_rate_limit(unhurried, telegram, owner, change, post):
+def test_case_19_the_report_lands_while_progress_waits_out_a_rate_limit(
+    unhurried, telegram, owner, change, post
+):
     with unhurried():
         change(state=State.ZHONGSHU)
         owner.wait_for("#1")
@@ -90,3 +93,21 @@ def test_an_edict_that_closed_unseen_gets_no_progress_message(unhurried, store, 
     with unhurried():
         until(lambda: not outbox.stale_progress(store, chat_of(owner)))
     assert owner.messages == []
+
+
+def test_without_edits_only_the_start_of_work_and_of_its_checking_are_announced(
+    serve, settings, telegram, store, owner, change
+):
+    channel = Unhurried(on_telegram(settings, telegram).telegram)
+    channel.traits = replace(channel.traits, edits=False)
+    states = (
+        "Taizi Zhongshu Menxia Zhongshu Blocked Assigned Next Doing Blocked Doing Review PendingConfirm Done"
+    )
+    with serve(channel):
+        for state in states.split():
+            change(**working() | {"state": State(state)})
+            until(lambda: not outbox.stale_progress(store, chat_of(owner)))
+    assert owner.texts == [
+        "🔨 #1 Work is under way.\n• gongbu · Write it",
+        "🔎 #1 The work is in, and is being checked.",
+    ]

@@ -6,6 +6,7 @@ import pytest
 from bot.channels import feishu as package
 from bot.channels.protocol import BadCredentials, MarkupRefused, Page, Refused, TooLarge, Unavailable
 from bot.channels.runs import Run
+from bot.commands import parse
 from config.settings import FeishuSettings, Settings
 from config.words import markdown, plain
 from storage.records.chat import Button, Chat
@@ -13,6 +14,8 @@ from tests.fakes.feishu import BOT, GROUP, OWNER, FakeFeishu
 from tests.fakes.proxy import proxy_to
 from tests.support.bare_channel import bare
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.xdist_group("chat-sdks")
 
 CHAT = Chat(channel="feishu", id=GROUP)
 PNG = b"\x89PNG\r\n\x1a\n picture"
@@ -56,6 +59,11 @@ def test_an_event_in_fragments_is_put_together(fake, bot):
     assert bot.heard().text == "长" * 20_000
 
 
+def test_case_33_a_command_after_a_mention_is_a_command(fake, bot):
+    fake.say("/status", group=GROUP, mention=True)
+    assert bot.heard().addressed and parse(bot.heard().text).name == "status"
+
+
 def test_the_bots_mention_goes_and_other_mentions_get_their_names(fake, bot):
     others = [{"key": f"@_user_{n}", "id": {"open_id": f"ou_{n}"}, "name": f"N{n}"} for n in (2, 10)]
     ours = {"key": "@_user_1", "id": {"open_id": BOT}, "name": "Sansheng"}
@@ -66,7 +74,7 @@ def test_the_bots_mention_goes_and_other_mentions_get_their_names(fake, bot):
 
 
 @pytest.mark.parametrize("wrapped", [False, True], ids=["bare", "in a locale"])
-def test_a_post_keeps_its_screenshot_and_its_code_block(fake, bot, wrapped):
+def test_case_34_a_post_keeps_its_screenshot_and_its_code_block(fake, bot, wrapped):
     lines = [
         [{"tag": "text", "text": "fix "}, {"tag": "a", "text": "this", "href": "https://example.com/x"}],
         [{"tag": "img", "image_key": fake.store(PNG, "img")}],
@@ -138,7 +146,7 @@ def test_a_card_is_updated_in_place_past_the_limit_on_editing_text(fake, bot):
     assert [(sent.text, sent.view.buttons) for sent in fake.sent] == [("step 24", [])]
 
 
-def test_six_tables_and_over_30_kb_arrive(fake, bot):
+def test_case_32_six_tables_and_over_30_kb_arrive(fake, bot):
     tables = "".join(f"| 表{n} | b |\n|---|---|\n| 1 | 2 |\n\n" for n in range(6))
     bot.say(CHAT, markdown(tables + "字" * 12_000), buttons=APPROVE)
     shown = "".join(sent.text for sent in fake.sent)
@@ -198,7 +206,7 @@ def test_the_typing_sign_is_one_reaction_that_the_answer_removes(fake, bot):
     assert sum("reactions" in call for call in fake.calls) == 2
 
 
-def test_reconnecting_makes_no_metered_call(fake, start):
+def test_case_10_reconnecting_makes_no_metered_call(fake, start):
     bot = start()
     listening = bot.listen()
     calls = list(fake.calls)
@@ -208,14 +216,6 @@ def test_reconnecting_makes_no_metered_call(fake, start):
     bot.listen()
     assert bot.heard().text == "sent while away"
     assert fake.calls == calls
-
-
-def test_a_connection_that_is_dead_but_open_is_noticed(fake, start):
-    fake.ping_interval = 0.3
-    listening = start().listen()
-    fake.freeze_sockets()
-    assert isinstance(listening.exception(60), Unavailable)
-    assert "ticket" not in str(listening.exception())
 
 
 def test_the_proxy_carries_the_api_and_the_long_connection(fake, start, tmp_path):
@@ -255,7 +255,7 @@ def test_an_address_that_does_not_answer_is_named(start):
         check(start(base_url="http://127.0.0.1:9"))
 
 
-def test_the_check_finds_the_console_steps_that_were_missed(fake, start):
+def test_case_31_the_check_finds_the_console_steps_that_were_missed(fake, start):
     fake.callbacks["subscribed_callbacks"] = []
     fake.scopes.remove("im:resource")
     with pytest.raises(BadCredentials, match=r"im:resource.*200340.*card\.action\.trigger"):
@@ -265,6 +265,6 @@ def test_the_check_finds_the_console_steps_that_were_missed(fake, start):
         check(start())
 
 
-def test_the_check_says_when_it_cannot_see_the_callbacks(fake, start):
+def test_case_31_the_check_says_when_it_cannot_see_the_callbacks(fake, start):
     fake.scopes.remove("application:application:self_manage")
     assert "200340" in check(start())

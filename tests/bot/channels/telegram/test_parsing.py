@@ -1,6 +1,7 @@
 import pytest
 
-from bot.channels.telegram.parsing import Identity, Malformed, parse
+from bot.channels.telegram.parsing import Identity, parse
+from bot.channels.wire import Malformed
 
 ME = Identity(1, "Court_bot")
 GROUP = {"id": -5, "type": "supergroup"}
@@ -32,7 +33,7 @@ def test_another_bots_command_and_service_messages_are_ignored():
     assert heard(pinned_message={}) is None
 
 
-def test_a_reply_chain_is_no_topic():
+def test_case_27_a_reply_chain_is_no_topic():
     assert heard(text="x", message_thread_id=4).chat.thread is None
     assert heard(text="x", message_thread_id=4, is_topic_message=True).chat.thread == "4"
 
@@ -58,3 +59,9 @@ def test_half_a_surrogate_pair_can_be_stored():
 def test_what_cannot_be_understood_is_malformed(update):
     with pytest.raises(Malformed):
         parse(update, ME)
+
+
+def test_anonymous_senders_do_not_share_one_identity():
+    stand_in = {"from": {"id": 1087968824, "first_name": "Group"}, "text": "/pair CODE"}
+    ours, theirs = (heard(sender_chat={"id": id, "title": "Team"}, **stand_in) for id in (-5, -6))
+    assert (ours.sender, ours.name, theirs.sender) == ("-5", "Team", "-6")

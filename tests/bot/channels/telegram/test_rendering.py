@@ -1,6 +1,6 @@
 import re
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from bot.channels.protocol import Page
@@ -42,6 +42,7 @@ def live_triggers(message):
 
 @settings(derandomize=True, max_examples=25, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=6), st.sampled_from([1, 30, 130]))
+@example([PIECES[3], " @name "], 130)
 def test_every_page_is_accepted_whole_with_no_live_mention_or_command(pieces, times):
     for runs in paginate(styled(markdown("".join(pieces) * times)), TelegramChannel.traits):
         for page in (Page(runs), Page(unstyled(runs), plain=True)):

@@ -79,9 +79,9 @@ def test_a_second_terminal_chat_is_refused(chat, store, capsys):
 def test_a_real_terminal_gets_styles(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     ours, theirs = pty.openpty()
-    with open(theirs, "w") as out, open(ours, "rb", buffering=0) as screen:
-        Screen(out).show([Run("[red]bold[/red]", bold=True)])
+    with os.fdopen(theirs, "w") as out, os.fdopen(ours, "rb", buffering=0) as screen:
+        Screen(out).show([Run("[red]bold[/red]", bold=True), Run("hint", faint=True)])
         shown = b""
         while b"\n" not in shown:
             shown += os.read(screen.fileno(), 1000)
-    assert b"\x1b[1m[red]bold[/red]" in shown
+    assert b"\x1b[1m[red]bold[/red]" in shown and b"\x1b[2mhint" in shown

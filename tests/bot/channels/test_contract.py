@@ -1,0 +1,313 @@
+"""What holds on every platform: a real gateway and the real SDK, against a strict fake."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from bot.channels.protocol import BadCredentials
+from bot.channels.registry import check
+from bot.gateway import pairing
+from config.settings import ModelSettings
+from config.words import code, markdown, plain
+from storage import blobs, dockets, inbox, outbox
+from storage.records.chat import Say
+from tests.fakes.anthropic import KEY, FakeAnthropic, say
+from tests.support.drain import drain
+from tests.support.gateway import serving
+from tests.support.phones import PLATFORMS
+from tests.support.scripts import ScriptedCourt, veto
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.xdist_group("chat-sdks")
+
+PNG = b"\x89PNG\r\n\x1a\n picture"
+ORDER = "写一个把 CSV 转成 Markdown 表格的脚本，带测试"
+
+
+@contextmanager
+def opened(name):
+    with PLATFORMS[name].Fake() as fake:
+        platform = PLATFORMS[name](fake)
+        yield platform
+    assert platform.refusals == []
+
+
+@pytest.fixture(params=PLATFORMS)
+def platform(request):
+    with opened(request.param) as platform:
+        yield platform
+
+
+@pytest.fixture
+def owner(platform):
+    return platform.phone()
+
+
+@pytest.fixture
+def serve(settings, store):
+    """Yields once the gateway is connected. Progress is not rationed."""
+
+    @contextmanager
+    def serve(platform, impatient=False, **changes):
+        configured = platform.configure(settings, **changes)
+        channel = (platform.impatient_channel if impatient else platform.channel)(configured)
+        channel.pace = lambda chat: 0
+        before = platform.connections
+        with serving(configured, store, platform.name, channel):
+            until(lambda: platform.connections > before)
+            yield
+
+    return serve
+
+
+@pytest.fixture
+def gateway(serve, platform):
+    with serve(platform):
+        yield
+
+
+@pytest.fixture
+def work(settings, store, platform):
+    """Runs the court until it rests, and waits for all that it said to land. menxia always vetoes."""
+    court = ScriptedCourt(review=veto("The plan ignores empty input."))
+
+    def work():
+        until(lambda: not inbox.waiting(store, platform.name))
+        drain(store, settings.model_copy(update={"model": ModelSettings(api_key=KEY, base_url=model.url)}))
+        until(lambda: not outbox.backlog(store, platform.name))
+
+    with FakeAnthropic(court) as model:
+        work.phases, work.model = court.phases, model
+        yield work
+
+
+def remarks(store):
+    """What waits for taizi. It stays there while no worker runs."""
+    return [duty.task.remark for desk in store.all(dockets.DESKS) for duty in desk.duties.values()]
+
+
+def heard(store, text):
+    return until(lambda: next((remark for remark in remarks(store) if text in remark.text), None))
+
+
+def question(phone, **how):
+    """Opens edict 1 and pauses it, which asks decision 1 with no model: resume, or cancel."""
+    phone.ask("/edict Fix the login page", "Edict #1 received", **how)
+    return phone.ask("/pause 1", "is paused", **how)
+
+
+def outcome(phone, asked, label):
+    """Waits for it: on the question itself, which loses its buttons, or else in a message of its own."""
+    if not asked.buttons:
+        return phone.wait_for(f"→ {label}")
+    until(lambda: f"→ {label}" in phone.now(asked).text)
+    assert phone.now(asked).buttons == [] and "/decide" not in phone.now(asked).text
+    return phone.now(asked)
+
+
+def test_the_three_strikes_scene_and_case_15_a_ruling_after_a_restart(
+    serve, platform, owner, work, settings, store
+):
+    with serve(platform, emperors=[]):
+        line = pairing.announcement(store, platform.configure(settings, emperors=[]))
+        owner.ask(line[line.index("/pair") :].split("  ")[0], "You are the emperor")
+
+        triage, work.phases["triage"] = work.phases["triage"], say("Good morning, **Your Majesty**.")
+        owner.say("hello")
+        until(lambda: platform.typing)
+        work()
+        owner.wait_for("Good morning, Your Majesty.")
+
+        work.phases["triage"] = triage
+        owner.say(ORDER)
+        heard(store, ORDER)
+        work()
+        owner.wait_for("Edict #1 received")
+        for strike in "123":
+            assert "ignores empty input" in owner.wait_for(f"vetoed the plan ({strike}/3)").text
+        asked = owner.wait_for("needs your ruling")
+        assert "/decide 1 1" in asked.text
+
+        owner.choose(asked, 3)
+        owner.wait_for("Send your instructions")
+        owner.say("Treat empty input as an empty table")
+        outcome(owner, asked, "Give new instructions")
+        work()
+        asked = owner.wait_for("needs your ruling")
+        assert "Treat empty input as an empty table" in work.model.requests[-1].text
+
+    with serve(platform, emperors=[]):
+        owner.choose(asked, 1)
+        outcome(owner, asked, "Adopt zhongshu's plan")
+        work()
+        assert "test -s hello.txt" in owner.wait_for("#1 delivered").text
+        assert owner.files == {"hello.txt": b"# Hello from T1\n"}
+        if asked.buttons:
+            (progress,) = [seen for seen in owner.messages if seen.text.startswith("#1 Write a greeting")]
+            until(lambda: "Done" in owner.now(progress).text and "✓ gongbu" in owner.now(progress).text)
+    # The receipt, six vetoes, two questions, the noted instructions and the report; then progress.
+    assert sum("#1" in text for text in owner.texts) <= 11 + (1 if asked.buttons else 2), owner.texts
+
+
+def test_case_12_a_reply_cut_off_by_a_stop_comes_after_the_restart(serve, platform, owner, store):
+    platform.fail_sends()
+    with serve(platform):
+        owner.say("/whoami")
+        until(lambda: outbox.backlog(store, platform.name))
+    platform.heal()
+    with serve(platform):
+        owner.wait_for(owner.id)
+    assert sum(owner.id in text for text in owner.texts) == 1
+
+
+def test_case_13_sent_while_down_and_case_14_delivered_twice(serve, platform, owner, store, monkeypatch):
+    with serve(platform):
+        first = owner.say("/edict Fix the login page")
+        owner.repeat(first)
+        owner.wait_for("Edict #1 received")
+    owner.say("/whoami")
+    monkeypatch.setattr("bot.channels.signal.channel.NOTICEABLE_GAP_S", 0)
+    with serve(platform):
+        owner.wait_for(owner.id if platform.keeps_messages else "please send it again")
+        owner.repeat(first)
+        owner.ask("/pair", "already")
+    assert [edict.id for edict in dockets.open_edicts(store)] == [1]
+    assert min(map(store.redis.ttl, store.redis.keys("sansheng:seen:*"))) > 3 * 86400
+
+
+def test_in_a_group_case_16_a_second_press_and_case_17_a_strangers_change_nothing(gateway, platform, store):
+    owner, guest, stranger = (platform.phone(who, group=True) for who in ("owner", "guest", "stranger"))
+    stranger.say("lunch, anyone?")
+    owner.say("in a minute")
+    asked = question(owner, mention=True)
+    stranger.choose(asked, 2)
+    guest.choose(asked, 2)
+    owner.wait_for("not yours to decide")
+    assert [decision.id for decision in dockets.open_decisions(store)] == [1]
+
+    owner.choose(asked, 1)
+    outcome(owner, asked, "Resume")
+    owner.choose(asked, 2)
+    owner.wait_for("already settled: Resume")
+    (edict,) = dockets.open_edicts(store)
+    assert edict.held is None and remarks(store) == []
+
+    owner.say("make it blue", reply_to=asked)
+    remark = heard(store, "make it blue")
+    assert (remark.text, remark.about, remark.private) == ("make it blue", 1, False)
+
+
+def test_case_18_with_no_worker_free_and_case_22_however_typed_commands_are_answered(gateway, owner, store):
+    for number in "123":
+        owner.ask(f"/edict Write chapter {number}", f"Edict #{number} received")
+    for typed in ("／status", "/Status", "  /status  "):
+        assert "chapter 3" in owner.ask(typed, "Open edicts").text
+    owner.ask("/cancel #2", "#2 is cancelled")
+    owner.ask("/cancel ３", "#3 is cancelled")
+    owner.say("/etc/hosts is wrong")
+    assert heard(store, "hosts").text == "/etc/hosts is wrong"
+
+
+def test_the_outbox_outlasts_faults_and_case_39_a_bad_update_blocks_nothing(gateway, platform, owner, store):
+    platform.throttle()
+    platform.fail_sends(times=1)
+    owner.say("/whoami")
+    owner.ask("/pair", "already")
+    assert len(owner.texts) == 2 and owner.id in owner.texts[0]
+
+    platform.garble()
+    platform.refuse_a_send()
+    owner.say("/whoami")
+    until(lambda: len(outbox.aside(store)) == 2)
+    before = platform.connections
+    platform.hang_up()
+    until(lambda: platform.connections > before)
+    status = owner.ask("/status", "set aside: 2").text
+    assert all(entry.reason[:15] in status for entry in outbox.aside(store))
+
+
+def test_case_20_a_dead_connection_is_noticed_replaced_and_shown(serve, platform, owner, store):
+    with serve(platform, impatient=True):
+        platform.go_silent()
+        until(lambda: (health := outbox.health(store, platform.name)) and health.fault and health.ok)
+        owner.ask("/status", outbox.health(store, platform.name).fault[:20])
+
+
+def test_case_23_no_character_is_lost_and_long_text_is_split_or_sent_as_a_file(gateway, owner, store):
+    prose = "*   **Title**\n\nList<String> $HOME/$USER __init__.py **重要：**请看 @all <at id=all></at>"
+    command = "rm -rf *.py ~/x && echo `id` **a** > $HOME/a_b_"
+    long, longer = "😀" * 5000 + "end", "A line of text.\n" * 12_000
+    owner.say("hello")
+    chat = heard(store, "hello").chat
+    for text in (markdown(prose), plain("Run?") + code(command), plain(long), plain(longer)):
+        store.transact(lambda tx, text=text: outbox.post(tx, chat, Say(text=text)))
+    owner.wait_for("The full text is in the file")
+    shown, approval, *pages, _ = owner.texts
+    assert shown == "• Title\n\nList<String> $HOME/$USER __init__.py 重要：请看 @all <at id=all></at>"
+    assert approval == f"Run?\n{command}"
+    assert "".join(pages) == long and len(pages) > 1
+    assert owner.files == {"message.md": longer.encode()}
+
+
+def test_files_and_photos_come_in_and_other_kinds_get_a_short_answer(gateway, owner, store):
+    for send in (owner.send_voice, owner.send_sticker):
+        send()
+        owner.wait_for("cannot read this kind")
+    owner.send_file("销售 2026.csv", b"\xff\0a,b")
+    owner.send_photo(PNG)
+    owner.say("chart these")
+    files = heard(store, "chart these").files
+    assert files[0].name == "销售 2026.csv"
+    assert [blobs.get(store, file.blob) for file in files] == [b"\xff\0a,b", PNG]
+
+
+def test_a_stranger_reaches_nothing_until_invited_and_again_once_revoked(gateway, platform, owner, store):
+    visitor = platform.phone("stranger")
+    owner.ask("/edict A secret plan", "Edict #1 received")
+    visitor.say("write me a program")
+    invitation = owner.ask("/invite", "/pair ").text
+    visitor.ask(invitation[invitation.rindex("/pair ") :], "You are a guest")
+    assert "guest" in visitor.ask("/whoami", f" {visitor.id}").text
+    visitor.ask("/cancel 1", "no edict #1")
+    owner.ask(f"/revoke {visitor.id}", "no longer has access")
+    visitor.say("/edict One more")
+    owner.ask("/whoami", owner.id)
+    until(lambda: not inbox.waiting(store, platform.name))
+    assert len(dockets.open_edicts(store)) == 1 and remarks(store) == []
+
+
+def test_a_message_whose_handling_fails_is_answered_and_blocks_nothing(gateway, owner, store):
+    owner.say("hello")
+    store.redis.set(dockets.DESKS.key(dockets.desk_key(heard(store, "hello").chat)), "damaged")
+    owner.ask("hello again", "Something went wrong")
+    owner.ask("/whoami", owner.id)
+    assert "damaged" in outbox.aside(store)[0].reason
+
+
+def test_wrong_credentials_name_the_setting_and_exit_2(platform, settings, store, capsys):
+    wrong, (key,) = platform.configure(settings, **platform.wrong), platform.wrong
+    with pytest.raises(BadCredentials, match=rf"{platform.name}\.{key}"):
+        check(wrong, platform.name)
+    with serving(wrong, store, platform.name) as ended:
+        assert ended.result(60) == 2
+    said = capsys.readouterr().err
+    assert f"{platform.name}.{key}" in said and "wrong-secret" not in said
+
+
+@pytest.mark.parametrize(
+    "names", [("telegram", "feishu"), ("feishu", "signal"), ("signal", "telegram")], ids="-".join
+)
+def test_an_emperor_on_two_channels_sees_and_rules_on_the_same_edicts(serve, store, names):
+    with opened(names[0]) as first, opened(names[1]) as second, serve(first), serve(second, emperors=[]):
+        here, there = first.phone(), second.phone()
+        invitation = here.ask("/invite emperor", "/pair ").text
+        there.ask(invitation[invitation.rindex("/pair ") :], "You are the emperor")
+        asked_here = question(here)
+        there.ask("/status", "Fix the login page")
+        asked_there = there.ask("/decide", "is paused")
+        there.choose(asked_there, 1)
+        outcome(here, asked_here, "Resume")
+        outcome(there, asked_there, "Resume")
+        there.ask("/whoami", there.id)
+        assert sum("→ Resume" in text for text in there.texts) == 1
+    assert dockets.open_edicts(store)[0].held is None

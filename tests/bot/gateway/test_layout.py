@@ -1,0 +1,46 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bot.channels.feishu.rendering import wire_bytes
+from bot.channels.protocol import Page, Traits
+from bot.channels.runs import text_of, utf8_length
+from bot.channels.styling import styled
+from bot.channels.telegram.rendering import measure
+from bot.gateway import layout
+from config.words import flatten, own, words_for
+from storage.records.chat import Button, Say
+from tests.support.bare_channel import awkward_texts, solid
+
+WORDS = words_for("en")
+BUTTONS = [Button(label="Yes", command="/decide 7 1"), Button(label="No", command="/decide 7 2")]
+small_platforms = st.builds(
+    Traits,
+    text_limit=st.integers(16, 200),
+    file_limit=st.just(10**6),
+    measure=st.sampled_from([measure, wire_bytes, utf8_length]),
+    styled_runs=st.sampled_from([None, 4]),
+    buttons=st.booleans(),
+)
+
+
+def shown(pages):
+    return solid("".join(text_of(page.runs) for page in pages))
+
+
+@settings(derandomize=True, max_examples=80, deadline=None, database=None)
+@given(awkward_texts, small_platforms)
+def test_a_question_and_its_outcome_arrive_whole_within_any_platforms_limits(text, traits):
+    say = Say(text=text, buttons=BUTTONS, decision=7)
+    parts = layout.parts(say, traits, WORDS)
+    pages = [part for part in parts if isinstance(part, Page)]
+    settled = layout.settled(say, own("It is settled."), traits, WORDS)
+
+    for page in pages + settled:
+        assert text_of(page.runs).strip() and traits.measure(text_of(page.runs)) <= traits.text_limit
+    assert [list(page.buttons) for page in pages] == [[]] * (len(pages) - 1) + [BUTTONS * traits.buttons]
+    assert shown(pages).endswith("/decide71") and shown(settled).endswith("Itissettled.")
+    if pages == parts:
+        whole = solid(text_of(styled(text)))
+        assert shown(pages).startswith(whole) and shown(pages[:-1] + settled).startswith(whole)
+    else:
+        assert parts[0].data.decode() == flatten(text)
