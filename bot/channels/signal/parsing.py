@@ -137,8 +137,8 @@ def parse(raw: str | bytes, account: str, listed: Sequence[str] = ()) -> Heard |
         name=envelope.source_name or "",
         aliases=aliases + [id for id in listed if canonical(id) in (sender, *aliases)],
         private=not data.group_info,
-        # The account may be the owner's own, and the strangers their friends.
-        discreet=True,
+        # The account may be the owner's own, and the strangers their friends. Note to Self is nobody else's.
+        discreet=envelope.sync_message is None,
         addressed=not data.group_info or any(_is_us(mention, account) for mention in data.mentions or ()),
     )
     if not (_press(arrival, data.reaction, account) if data.reaction else _say(arrival, data, account)):

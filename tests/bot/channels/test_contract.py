@@ -267,6 +267,8 @@ def test_a_stranger_reaches_nothing_until_invited_and_again_once_revoked(gateway
     visitor.say("write me a program")
     invitation = owner.ask("/invite", "/pair ").text
     visitor.ask(invitation[invitation.rindex("/pair ") :], "You are a guest")
+    # On Signal the account may be the owner's own, and the stranger a friend.
+    assert len(visitor.texts) == (1 if platform.name == "signal" else 2)
     assert "guest" in visitor.ask("/whoami", f" {visitor.id}").text
     visitor.ask("/cancel 1", "no edict #1")
     owner.ask(f"/revoke {visitor.id}", "no longer has access")

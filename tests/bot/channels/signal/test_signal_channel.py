@@ -87,6 +87,12 @@ def test_case_38_of_what_the_account_writes_only_a_note_to_self_is_for_the_bot(f
     assert fake.sent[0].to == ACCOUNT.uuid
 
 
+def test_an_unpaired_sender_may_be_answered_only_in_note_to_self(fake, bot):
+    fake.say_from_phone("/pair TYPO")
+    fake.say("/pair TYPO", STRANGER)
+    assert [each.discreet for each in everything_heard(fake, bot)] == [False, True]
+
+
 def test_only_a_numeral_is_a_press(fake, bot):
     [id] = bot.say(CHAT, plain("Go on?"))
     fake.react(fake.sent[0], "👍")
