@@ -25,6 +25,7 @@ from storage.records.step import Step
 from storage.store import Reader, Tx, key
 
 T = TypeVar("T")
+D = TypeVar("D", bound=Docket)
 
 AWAIT_TEXT_S = 24 * 3600
 
@@ -41,6 +42,11 @@ def awaits(reader: Reader, chat: Chat, person: Person) -> tuple[int, int] | None
 
 def _awaiting(chat: Chat, person: Person) -> str:
     return key("awaiting", chat.key, person.key)
+
+
+def _copy(docket: D) -> D:
+    """Several times quicker than `deepcopy`, and every attempt at a transaction makes one."""
+    return docket.model_validate_json(docket.model_dump_json())
 
 
 def held_for(reader: Reader, reason: HoldReason) -> list[str]:
@@ -153,7 +159,7 @@ class Engine:
     ) -> T | None:
         """Returns None, and changes nothing, if the rule attempts an illegal move."""
         court = dockets.court(self.tx)
-        turn = self._turn(docket.model_copy(deep=True), court)
+        turn = self._turn(_copy(docket), court)
         try:
             result = rule(turn)
         except IllegalMove as move:
@@ -173,7 +179,7 @@ class Engine:
         return result
 
     def _turn(self, docket: Docket, court: Court) -> Turn[Docket]:
-        court = docket if isinstance(docket, Court) else court.model_copy(deep=True)
+        court = docket if isinstance(docket, Court) else _copy(court)
         if not isinstance(docket, Edict):
             return Turn(docket, court, self.settings, self.words, self.now)
         spend = ledger.edict_spend(self.tx, docket.id)
