@@ -57,7 +57,11 @@ class Dialogue:
 
     def after_fault(self, fault: str, *, skippable: bool) -> str:
         """Show the fault, and return "retry", "keep" or "skip"."""
-        self.tell("setup.failed", fault=fault)
+        # The advice to edit the file and restart is for a bot that is running.
+        sentences = re.split(r"(?<=\. )|(?<=。)", fault)
+        self.tell(
+            "setup.failed", fault="".join(each for each in sentences if "config.toml" not in each) or fault
+        )
         names = ["retry", "keep", *(["skip"] if skippable else [])]
         return self.choose(
             "setup.what_now", {name: self.words.line(f"setup.{name}") for name in names}, "retry"

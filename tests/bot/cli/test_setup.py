@@ -51,7 +51,7 @@ def test_wrong_answers_are_explained_and_asked_again(config, model, telegram, an
     assert (settings.model.api_key.get_secret_value(), settings.budget.monthly_usd) == (model.key, 50)
     assert settings.telegram.token.get_secret_value() == "1:wrong-token-123"
     assert all(part in output for part in ("1 to 2", "key is needed", "refused the model key", "above zero"))
-    assert "wrong-" not in output
+    assert "wrong-" not in output and "in config.toml" not in output
 
 
 def test_what_is_in_the_file_stays_comments_and_all(config, model, telegram, answer):
