@@ -97,7 +97,7 @@ class Log:
     def read(self, reader: Reader, skip: int = 0) -> list[Entry]:
         lines = cast(list[bytes], reader.redis.lrange(self.key, skip, -1))
         try:
-            return [_entries().validate_json(line) for line in lines]
+            return [entry_reader().validate_json(line) for line in lines]
         except ValidationError as error:
             raise StoreError(f"The record {self.key} is damaged. Restore a backup.") from error
 
@@ -172,5 +172,5 @@ def drop(tx: Tx, docket: str) -> None:
 
 
 @cache
-def _entries() -> TypeAdapter[Entry]:
+def entry_reader() -> TypeAdapter[Entry]:
     return TypeAdapter(Annotated[Entry, Field(discriminator="kind")])

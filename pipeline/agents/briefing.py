@@ -13,7 +13,7 @@ from pipeline.model.tools import AnswerTool, Phase, PhaseName
 from pipeline.projects.host import Host
 from pipeline.workshop.briefing import describe_tools
 from pipeline.workshop.output import cut
-from storage import dockets, memory
+from storage import dockets, memory, roster
 from storage.records.chat import File
 from storage.records.edict import Edict, Version
 
@@ -109,8 +109,17 @@ def _order(office: Office) -> str:
         given=local_time(run.settings, edict.created_at),
         attachments=file_list(attachments),
         earlier=run.store.get(dockets.EDICTS, edict.follows) if edict.follows else None,
+        reforms=_reforms(office, edict),
         memo=notes(office, memory.memo_of(edict.id)),
     )
+
+
+def _reforms(office: Office, edict: Edict) -> str:
+    """They leave no file, so this is the audit's only evidence of them."""
+    if all(subtask.assigned_to != "libu_hr" for subtask in edict.subtasks.values()):
+        return ""
+    made = [each for each in roster.revisions(office.run.store) if each.edict == edict.id and not each.undone]
+    return "\n".join(each.change.model_dump_json(exclude_defaults=True) for each in made)
 
 
 def _background(office: Office) -> str:

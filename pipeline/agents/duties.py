@@ -1,18 +1,32 @@
 """From a duty to the phase that carries it out."""
 
 from contextlib import ExitStack
+from inspect import getmembers, isclass
 
 from config.prompting import PromptError
 from pipeline.agents import confirmer, menxia, ministry, shangshu, taizi, xingbu, zhongshu
 from pipeline.agents.office import Office
+from pipeline.agents.tools import bench, personnel, petitions, reading, remembering, web
 from pipeline.model.loop import converse
 from pipeline.model.probe import probe_step
+from pipeline.model.schema import schema_of
 from pipeline.model.tools import Phase
 from pipeline.projects import ProjectError
 from pipeline.rules.events import Ending, Failed
 from pipeline.run import Run
 from pipeline.workshop.errors import SandboxError
-from storage.records import tasks
+from storage import conversations
+from storage.records import forms, tasks
+from storage.records.base import Record
+
+
+def warm() -> None:
+    """Build the tools' schemas before workers are forked, so that none builds its own."""
+    for module in (bench, personnel, petitions, reading, remembering, web, forms):
+        for _, kind in getmembers(module, isclass):
+            if issubclass(kind, Record) and kind.__module__ == module.__name__:
+                schema_of(kind)
+    conversations.entry_reader()
 
 
 def perform(run: Run) -> Ending:

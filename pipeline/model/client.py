@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import ssl
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -81,6 +82,14 @@ def _client(endpoint: Endpoint, loop: asyncio.AbstractEventLoop) -> "AsyncAnthro
     return _new_client(endpoint)
 
 
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Reading them is slow, so workers inherit them."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
 def _new_client(endpoint: Endpoint) -> "AsyncAnthropic":
     for name in INHERITED:
         os.environ.pop(name, None)
@@ -100,7 +109,7 @@ def _new_client(endpoint: Endpoint) -> "AsyncAnthropic":
         timeout=httpx2.Timeout(SILENCE_S, connect=CONNECT_S),
         open_telemetry=False,
         # This client follows no redirect, which could carry the key to another host.
-        http_client=httpx2.AsyncClient(trust_env=not local),
+        http_client=httpx2.AsyncClient(trust_env=not local, verify=_certificates()),
     )
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from uuid import uuid4
 
 from config.roles import AgentId
 from config.timezone import local_time
@@ -12,7 +13,9 @@ from pipeline.run import Run
 from storage import ledger
 from storage.records.edict import Edict
 from storage.steps import Fenced
-from storage.store import Tx
+from storage.store import Tx, key
+
+RECEIPT_S = 3600
 
 
 def agent_of(run: Run) -> AgentId:
@@ -53,7 +56,13 @@ def ask(
         seconds=time.monotonic() - began,
     )
 
+    receipt = key("charged", uuid4().hex)
+
     def charge(tx: Tx) -> None:
+        # A commit whose answer was lost with the connection is made again.
+        if tx.read(receipt):
+            return
+        tx.set(receipt, b"1", RECEIPT_S)
         step = run.step.id if run.duty.task.kind == "answer" else None
         ledger.record(tx, spend, request.agent, local_time(run.settings, time.time()), request.edict, step)
 

@@ -10,11 +10,11 @@ from pipeline.model.tools import AnswerTool, Tool
 
 def describe(tool: Tool[Any] | AnswerTool) -> dict[str, Any]:
     arguments: type[BaseModel] = tool.form if isinstance(tool, AnswerTool) else tool.arguments
-    return {"name": tool.name, "description": tool.description, "input_schema": _schema(arguments)}
+    return {"name": tool.name, "description": tool.description, "input_schema": schema_of(arguments)}
 
 
 @cache
-def _schema(model: type[BaseModel]) -> dict[str, Any]:
+def schema_of(model: type[BaseModel]) -> dict[str, Any]:
     full = model.model_json_schema()
     definitions = full.pop("$defs", {})
     # A class's docstring is written for programmers. Only the descriptions of fields are for the model.

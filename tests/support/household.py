@@ -63,4 +63,4 @@ def _work(store, settings, stop):
         survey = queues.survey(store)
         if survey.backlog or survey.next_due_s is not None:
             drain(store, settings, horizon_s=0, until=iter([False, True]).__next__)
-        stop.wait(0.02)
+        stop.wait(0.001 if survey.backlog else 0.05)

@@ -158,3 +158,4 @@ def test_libu_hr_reads_the_record_and_its_change_needs_menxia_and_the_emperor(pa
     assert roster.revisions(palace.store) == []
     palace.decide(1, until="work")
     assert roster.in_force(palace.store, "libu").additions == ["Write British English."]
+    assert '<material source="the roster">\n{"agent":"libu"' in palace.seen(phase="work")[-1].text
