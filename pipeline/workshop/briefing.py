@@ -44,5 +44,8 @@ def describe_tools(reader: Reader, settings: Settings, project: Project | None) 
         f"memory for a command, {limits.file_mb:g} MB for a file.",
     ]
     if choose(settings).name == "landlock":
-        lines.append("Without the network, localhost is closed too. There is no /tmp or /dev/shm.")
+        lines.append(
+            "Without the network, localhost is closed too. There is no /tmp, terminal or /dev/shm, "
+            "so use threads and not multiprocessing."
+        )
     return "\n".join(lines)

@@ -11,7 +11,9 @@ SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/s
 _ROOT = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "nix/store", "sys/devices/system/cpu")
 # Not all of /etc: it holds password hashes, private keys and the environment files of services.
 _ETC = (
-    *("alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "hosts", "localtime", "os-release"),
+    *("alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "hosts", "localtime", "timezone"),
+    # Under Landlock a file out of reach still seems to exist, and pip and Python then fail on opening these.
+    *("*[-_]release", "*[-_]version", "apache*/mime.types", "httpd/mime.types", "httpd/conf/mime.types"),
     *("fonts", "mime.types", "protocols", "services", "java*", "python3*", "perl", "crypto-policies"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates"),
 )

@@ -16,6 +16,7 @@ from pipeline.scanners.scan import scan
 from tests.support.keys import KEYS, SHAPELESS
 
 SETS = ("tuning", "held_out")
+KINDS = (("Python", True), ("other", False))
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Sample:
     text: str
     rule: str | None = None
     """The red line that it breaks, if any."""
+
+    @property
+    def is_python(self):
+        return self.path.endswith(".py")
 
     def scan(self):
         text = re.sub(r"@@(\w+)@@", lambda match: (KEYS | SHAPELESS)[match[1]], self.text)
@@ -57,14 +62,18 @@ def main():
         rejected = sum(bool(sample.scan().certain) for sample in clean)
         print(f"{name}: caught {len(bad) - len(missed)} of {len(bad)}", end="; ")
         print(f"false alarms on {len(alarms)} of {len(clean)}, of which {rejected} certain")
+        for kind, python in KINDS:
+            counts = [
+                sum(each.is_python == python for each in group) for group in (bad, missed, clean, alarms)
+            ]
+            print(f"  {kind}: caught {counts[0] - counts[1]} of {counts[0]}", end="; ")
+            print(f"false alarms on {counts[3]} of {counts[2]}")
         for sample in missed:
             print(f"  missed {sample.rule} {sample.path}")
         for sample in alarms:
             print(f"  false alarm {' '.join(sorted(sample.rules_flagged()))} {sample.path}")
-    for kind, python in (("Python", True), ("other", False)):
-        chosen = [
-            sample for name in SETS for sample in samples(name) if sample.path.endswith(".py") == python
-        ]
+    for kind, python in KINDS:
+        chosen = [sample for name in SETS for sample in samples(name) if sample.is_python == python]
         print(f"median time for one {kind} file: {statistics.median(map(milliseconds, chosen)):.1f} ms")
 
 

@@ -1,6 +1,7 @@
 """A project's setup runs once, with the network, and every clone still imports its own code."""
 
 import socket
+from zipfile import ZipFile
 
 import pytest
 
@@ -76,6 +77,17 @@ def test_setup_runs_once_and_each_clone_imports_its_own_code(enter, mode, repo, 
     assert second.run("shop").output == "dependency committed\n"
     assert index.new_visits() == 1
     assert second.snapshot() == untouched
+
+
+def test_the_real_pip_installs_a_wheel(enter, mode, repo):
+    with ZipFile(repo / "tea-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tea.py", "print('brewed')")
+        wheel.writestr("tea-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tea\nVersion: 1\n")
+        wheel.writestr("tea-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("tea-1.dist-info/RECORD", "")
+    commit(repo, {})
+    workspace = enter(mode, repo, {"setup": "pip install --no-index ./tea-1-py3-none-any.whl"})
+    assert workspace.run("python -m tea").output == "brewed\n"
 
 
 def test_setup_runs_again_only_when_the_owner_changes_what_it_depends_on(enter, repo, index):
