@@ -17,6 +17,9 @@ services:
     <<: *sansheng
     volumes:
       - data:/data
+    # For the web board, uncomment these and put SANSHENG_BOARD__HOST=0.0.0.0 in .env.
+    # ports:
+    #   - 127.0.0.1:7891:7891
 
   worker:
     <<: *sansheng

@@ -1,8 +1,9 @@
 """The `sansheng` command. Each command imports what it needs when it runs, so that all of them start fast."""
 
 import sys
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -23,6 +24,8 @@ def main() -> None:
     from config.loading import SettingsError
     from storage.store import StoreError
 
+    # A service or an SSH login may come with a locale that cannot write Chinese.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     try:
         app(prog_name="sansheng")
     except (SettingsError, StoreError) as error:

@@ -37,7 +37,7 @@ def doctor() -> int:
 
     def findings() -> Iterator[tuple[str, Finding]]:
         yield from (("settings", each) for each in checks.settings_findings(settings, words))
-        yield from (("store", each) for each in stored)
+        yield from stored
         for part, check in CHECKS.items():
             yield from ((part, each) for each in check(settings, words))
 
@@ -49,23 +49,22 @@ def doctor() -> int:
     return 1 if faults else 0
 
 
-def _open_store(configured: Settings) -> tuple[Settings, list[Finding]]:
+def _open_store(configured: Settings) -> tuple[Settings, list[tuple[str, Finding]]]:
     """The settings with the chat's choices in force, where the store can say what those are."""
     try:
         with opened(configured) as store:
             settings = preferences.in_force(store, configured)
             words = words_for(settings.language)
             unruled = [name for name in settings.channels() if not people.has_emperor(store, settings, name)]
+            which = "doctor.external" if settings.redis.url else "doctor.embedded"
+            unpaired = [words.line("doctor.unpaired", channel=name.capitalize()) for name in unruled]
             return settings, [
-                Finding("ok", words.line("doctor.external" if settings.redis.url else "doctor.embedded")),
-                *(Finding("note", risk) for risk in risks(store)),
-                *(
-                    Finding("note", words.line("doctor.unpaired", channel=name.capitalize()))
-                    for name in unruled
-                ),
+                ("store", Finding("ok", words.line(which))),
+                *(("store", Finding("note", risk)) for risk in risks(store)),
+                *(("channels", Finding("note", text)) for text in unpaired),
             ]
     except StoreError as error:
-        return configured, [Finding("fault", str(error))]
+        cure = str(error)
     except RedisError as error:
         cure = words_for(configured.language).line("doctor.store_failed", cause=str(error))
-        return configured, [Finding("fault", cure)]
+    return configured, [("store", Finding("fault", cure))]

@@ -13,6 +13,7 @@ from config.providers import providers
 from config.roles import AGENTS, AgentId
 from config.words import Text, join, plain
 from pipeline.model import prices
+from pipeline.model.endpoint import is_claude
 from storage import preferences
 from storage import roster as rosters
 from storage.records.chat import Button
@@ -90,7 +91,8 @@ def _checked_model(call: Call, agent: AgentId) -> str:
         return Button(label=name, command=f"/model {agent} {name}")
 
     in_use = [each.model_of(agent) for each in (call.settings, call.configured) for agent in AGENTS]
-    configured = list(dict.fromkeys([*in_use, *call.settings.prices]))
+    kin = prices.SHIPPED if is_claude(call.configured.model_of(agent)) else {}
+    configured = list(dict.fromkeys([*in_use, *kin, *call.settings.prices]))
     typed = call.arguments.word().strip("\"'“”`")
     if not typed:
         back = Button(label=call.words.line("commands.default"), command=f"/model {agent} default")

@@ -189,7 +189,7 @@ def _login(call: Call) -> Text:
         return call.words("overview.login_in_private")
     from bot.board.login import login_link
 
-    return call.words("overview.login", link=own(login_link(call.tx, call.settings)))
+    return call.words("overview.login", link=own(login_link(call.tx, call.settings, call.remark.sender)))
 
 
 def _subtask(call: Call, spec: SubtaskSpec) -> Text:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
@@ -133,3 +134,11 @@ def test_a_wrong_setting_ends_the_real_process_with_one_line(tmp_path):
     done = Bot(tmp_path, budget={"daly_usd": 3}).cli("run")
     [line] = done.stderr.splitlines()
     assert done.returncode == 2 and "budget.daily_usd" in line
+
+
+def test_chinese_is_printed_whatever_the_locale(tmp_path):
+    assert "三省" in Bot(tmp_path, env={"PYTHONIOENCODING": "ascii"}).cli("--help").stdout
+
+
+def test_the_version_is_printed(sansheng):
+    assert sansheng("--version").out == f"sansheng {version('sansheng')}\n"

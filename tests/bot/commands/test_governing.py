@@ -22,6 +22,7 @@ def test_a_new_model_is_used_at_the_next_step_and_can_be_taken_back(palace, stor
 
 def test_a_doubtful_model_name_changes_nothing_until_it_is_confirmed(palace, owner):
     assert len(owner.ask("/model", "claude-haiku-5-5").buttons) == 10
+    assert "claude-opus-5-6" in dict(owner.ask("/model menxia", "default").buttons)
     for slip in ("claude-opsu-5-6", "claude-opus-5-66"):
         owner.ask(f"/model menxia {slip}", "Did you mean claude-opus-5-6")
     owner.ask("/model menxia 模型", "one word")

@@ -1,7 +1,5 @@
 import time
 
-import pytest
-
 from storage import dockets, outbox
 from storage.records.docket import Health
 from tests.fakes.anthropic import in_order
@@ -80,14 +78,12 @@ def test_court_asks_open_questions_again(owner):
 
 
 def test_the_boards_link_is_given_only_in_private(palace):
-    pytest.importorskip("bot.board.login")
     owner = palace.open(board={"url": "http://127.0.0.1:7891"})
     assert "http://" not in palace.telegram.user(group=-100).ask("/board", "private chat").text
     owner.ask("/board", "http://127.0.0.1:7891/")
 
 
 def test_page_sends_the_edict_as_one_file(owner):
-    pytest.importorskip("bot.board.export")
     owner.say("/edict Write a greeting")
     owner.say("/page 1")
     assert b"Write a greeting" in owner.wait_for("edict-1.html").data

@@ -132,6 +132,18 @@ def test_kill_hands_the_step_to_a_successor(palace, store, owner, typed):
     assert [duty.agent for duty in edict(store).duties.values()] == ["zhongshu"]
 
 
+def test_an_approved_plan_can_wait_for_the_emperors_tap(palace, store):
+    owner = palace.open(court={"confirm_plan": True})
+    owner.ask("/edict Write a greeting", "#1")
+    palace.work()
+    question = owner.wait_for_decision()
+    assert "Write hello.txt" in question.text and not palace.model.seen(phase="work")
+    owner.press(question, 1)
+    until(lambda: not dockets.open_decisions(store))
+    palace.work(until=lambda: palace.model.seen(phase="work"))
+    assert palace.model.seen(phase="work")
+
+
 def test_retry_runs_a_delayed_step_now(palace, store):
     owner = palace.open(limits={"retry_delays_s": [600]})
     palace.script.phases["plan"] = error(529)
