@@ -20,9 +20,8 @@ Signature = tuple[int, ...]
 
 GIT_BOUNDS = Bounds(seconds=600, keep=256 * MB)
 GITLINK = "160000"
-# Other spellings of .git on Windows and macOS, which git accepts from no other repository.
-LIKE_GIT = re.compile(r"(?:^|[/\\])(?:\.git|git~1)[. ]*(?:$|[/\\:])", re.IGNORECASE)
-IGNORED_BY_MACOS = re.compile(r"[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+# Git is particular about its own files, and about their other spellings on Windows and macOS.
+LIKE_GITS_OWN = re.compile(r"\.git(?!hub/|ignore$)|~\d|[\u200c-\u206f\ufeff]", re.IGNORECASE)
 CONFIG = """\
 [core]
     bare = false
@@ -47,6 +46,11 @@ COMMIT = """\
 tree=$(git write-tree)
 if [ -n "$1" ] && [ "$tree" = "$(git rev-parse "$1^{tree}")" ]; then echo "$1"
 else git commit-tree "$tree" ${1:+-p "$1"}; fi
+"""
+# The check that the host will make. A commit that fails it there would spoil every later one.
+VET = """\
+{ echo "$1"; [ -z "$2" ] || echo "^$2"; } | git pack-objects -q --revs --stdout >"$GIT_DIR/vetted"
+git index-pack --stdin --strict <"$GIT_DIR/vetted"
 """
 MERGE = """\
 if ! git merge --quiet --allow-unrelated-histories -m "$2" "$1" >&2; then
@@ -130,13 +134,15 @@ class Clone:
             self._admit({path: files[path] for path in added})
             (self._git / "added").write_bytes(_joined(added))
             (self._git / "removed").write_bytes(_joined(removed))
-            self._commit_on(self.head or "", message)
+            commit = self._commit_on(self.head or "", message)
             self._tracked = (self._tracked - removed) | added
+            self._vet(commit, added)
+            self._move(commit)
         self._seen = now
 
     def squash(self, onto: str | None, message: str) -> None:
         """Replace the commits after `onto` with one."""
-        self._commit_on(onto or "", message)
+        self._move(self._commit_on(onto or "", message))
 
     def merge(self, commit: str, message: str) -> list[str]:
         conflicts = self._git / "conflicts"
@@ -177,9 +183,19 @@ class Clone:
         if self._source and (shallow := self._source[0] / "shallow").exists():
             shutil.copyfile(shallow, git / "shallow")
 
-    def _commit_on(self, parent: str, message: str) -> None:
+    def _commit_on(self, parent: str, message: str) -> str:
         text = message.replace("\0", "").encode(errors="replace") + b"\n"
-        self._move(self.script(COMMIT, parent, stdin=text).decode().strip())
+        return self.script(COMMIT, parent, stdin=text).decode().strip()
+
+    def _vet(self, commit: str, added: set[str]) -> None:
+        if suspects := sorted(map(printable, filter(LIKE_GITS_OWN.search, added))):
+            try:
+                self.script(VET, commit, self.head or "")
+            except WorkshopError as error:
+                raise WorkshopError(
+                    f"The work cannot be saved: git refuses {' or '.join(suspects[:10])}. "
+                    f"Rename, mend or delete it.\n{error}"
+                ) from error
 
     def _move(self, commit: str) -> None:
         self.head = commit
@@ -222,9 +238,6 @@ class Clone:
                 f"{', '.join(large[:10])}. Shrink them, delete them, or list them in .gitignore."
             )
         for path, entry in files.items():
-            plain = IGNORED_BY_MACOS.sub("", path).lower()
-            if LIKE_GIT.search(plain) or (plain.endswith(".gitmodules") and stat.S_ISLNK(entry.st_mode)):
-                raise WorkshopError(f"The work cannot be saved: git refuses {printable(path)}. Rename it.")
             if stat.S_ISREG(entry.st_mode) and not entry.st_mode & stat.S_IRUSR:
                 (self._room.work / path).chmod(entry.st_mode | stat.S_IRUSR)
 

@@ -90,6 +90,20 @@ def test_the_real_pip_installs_a_wheel(enter, mode, repo):
     assert workspace.run("python -m tea").output == "brewed\n"
 
 
+def test_node_packages_built_files_and_the_home_reach_each_clone(enter, mode, repo):
+    setup = (
+        "mkdir -p node_modules/.bin node_modules/tool ~/.toolchain; echo kept > ~/.toolchain/data; "
+        "echo 'echo tool' > node_modules/tool/cli; chmod +x node_modules/tool/cli; "
+        "ln -s ../tool/cli node_modules/.bin/tool; ln -s ../src node_modules/shop; echo built > built.txt"
+    )
+    workspace = enter(mode, repo, {"setup": setup})
+    workspace.files.write("src/shop.py", "mine\n")
+    done = workspace.run("tool; cat ~/.toolchain/data built.txt node_modules/shop/shop.py")
+    assert done.output.split() == ["tool", "kept", "built", "mine"]
+    snapshot = workspace.snapshot()
+    assert workspace.git("diff", "--name-only", snapshot.base, snapshot.commit) == "src/shop.py\n"
+
+
 def test_setup_runs_again_only_when_the_owner_changes_what_it_depends_on(enter, repo, index):
     def visits():
         workspace = enter("auto", repo, {"setup": f"python install.py {index.port} editable"})

@@ -73,7 +73,7 @@ def test_a_link_out_of_the_work_is_shown_to_the_inspector_and_never_read(store, 
         ("for n in 1 2 3; do head -c 150000 /dev/urandom > bad$n; done", "over the limit of 0.3 MB.*bad"),
         ("mkdir bad; touch bad/GIT~1", "git refuses bad/GIT~1"),
         ("mkdir -p 'bad/.git '; touch 'bad/.git /config'", "git refuses bad/.git /config"),
-        ("mkdir bad; ln -s x bad/.gitmodules", "git refuses bad/.gitmodules"),
+        ("mkdir bad; git config -f bad/.gitmodules submodule.a.url -x", "git refuses bad/.gitmodules"),
     ],
 )
 def test_work_that_cannot_be_saved_names_the_files_and_can_be_mended(enter, command, cause):
