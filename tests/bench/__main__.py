@@ -26,7 +26,7 @@ BENCHMARKS = {
 
 
 def main():
-    names, scale = chosen()
+    names, scale = chosen(sys.argv[1:])
     prepare_process()
     print(machine.describe(scale), end="\n\n", flush=True)
     results, failed = [], []
@@ -44,13 +44,13 @@ def main():
         sys.exit(f"These could not be measured: {', '.join(failed)}.")
 
 
-def chosen():
+def chosen(arguments):
     known = ", ".join(BENCHMARKS)
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {known}; all by default")
     parser.add_argument("--skip", action="append", default=[], metavar="NAME", help="leave this one out")
     parser.add_argument("--scale", type=float, default=1, help="multiply every count of samples and edicts")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if unknown := [name for name in options.names + options.skip if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]}; choose from {known}")
     if not 0 < options.scale <= 1:

@@ -1,7 +1,9 @@
 """Many edicts sent at once. Each is a direct order, the cheapest kind that does real work."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import astuple, dataclass
 from functools import cache
+from statistics import median
 
 from storage import dockets
 from tests.bench import orders
@@ -16,8 +18,9 @@ ALONE = 3
 class Each:
     """Seconds for each edict."""
 
-    time: float
-    cpu: float
+    elapsed: float
+    bot_cpu: float
+    fakes_cpu: float
 
 
 def hundred(size):
@@ -34,8 +37,10 @@ def thousand(size):
 def _figures(count, each, baseline, against, times=None):
     name = f"{count:,} edicts sent at once, all delivered"
     return [
-        Figure(f"{name}: time for each", each.time, "ms", baseline.time, against, times=times),
-        Figure(f"{name}: CPU time for each", each.cpu, "ms", baseline.cpu, against),
+        Figure(f"{name}: time for each", each.elapsed, "ms", baseline.elapsed, against, times=times),
+        Figure(
+            f"{name}: CPU for each, outside the sandbox", each.bot_cpu, "ms", each.fakes_cpu, "the fakes' own"
+        ),
     ]
 
 
@@ -48,7 +53,7 @@ def _measure(count):
         _, *alone = [_send(rig, 1) for _ in range(1 + ALONE)]
         together = _send(rig, count)
         _check(rig, 1 + ALONE + count)
-    return Each(sum(each.time for each in alone) / ALONE, sum(each.cpu for each in alone) / ALONE), together
+    return Each(*map(median, zip(*map(astuple, alone), strict=True))), together
 
 
 def _send(rig, count):
@@ -56,9 +61,9 @@ def _send(rig, count):
         for number in range(count):
             rig.owner.say(f"/direct {orders.MINISTRIES[number % 4]} {orders.text()}")
 
-    cpu = rig.cpu_s()
+    bot, fakes = rig.cpu_s(), time.process_time()
     seconds, _ = rig.timed(send, lambda message: message.file_name, count)
-    return Each(seconds / count, (rig.cpu_s() - cpu) / count)
+    return Each(seconds / count, (rig.cpu_s() - bot) / count, (time.process_time() - fakes) / count)
 
 
 def _check(rig, count):

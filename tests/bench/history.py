@@ -15,38 +15,42 @@ from tests.bench.figures import Figure
 from tests.bench.rig import Rig
 
 ORIGINALS = 3
-PAGES = {"the board": "/", "the officials": "/officials", "a search that finds nothing": "/memorials?q=zebra"}
+PAGES = {
+    "the board": "/",
+    "the officials": "/officials",
+    "the memorials": "/memorials",
+    "a search that finds nothing": "/memorials?q=zebra",
+}
 
 
 def measure(size):
     total = max(ORIGINALS, size(10_000))
     with _rig() as old, _rig() as new:
         _age(old, total)
-        start = old.start()
-        old.bot.ready()
-        new_start = new.start()
-        new.bot.ready()
+        starts = [_start(old), _start(new)]
         # First what leaves the new bot without a finished edict.
         board = _in_turn(size(50), *(lambda rig=rig: [rig.ask("/board")] for rig in (old, new)))
         with _browser(old) as old_pages, _browser(new) as new_pages:
+            first = _open(old_pages, "/") + _open(new_pages, "/")
             pages = {
                 name: _in_turn(size(15), partial(_open, old_pages, path), partial(_open, new_pages, path))
                 for name, path in PAGES.items()
             }
         handoffs = _in_turn(size(7), partial(handoff.sample, old), partial(handoff.sample, new))
 
-    def figure(what, medians, **target):
+    def figure(what, pair, unit="ms", **target):
         name = f"With {total:,} finished edicts: {what}"
-        return Figure(name, medians[0], "ms", medians[1], "with none", **target)
+        return Figure(name, pair[0], unit, pair[1], "with none", **target)
 
     return [
         figure("a hand-off, median", handoffs, times=1.2),
         figure("`/board`, median", board, times=1.2),
+        figure("web page, the board, first opening", first, at_most=0.2),
         *(
             figure(f"web page, {name}, median", medians, at_most=0.2 if PAGES[name] == "/" else None)
             for name, medians in pages.items()
         ),
-        figure("start to first poll", (start, new_start)),
+        figure("start to first poll", starts, "s"),
     ]
 
 
@@ -62,6 +66,12 @@ def _age(rig, total):
     rig.bot.stop()
     with rig.bot.store() as store:
         archive.fill(store, Settings(home=rig.bot.home), total)
+
+
+def _start(rig):
+    seconds = rig.start()
+    rig.bot.ready()
+    return seconds
 
 
 def _in_turn(rounds, *samplers):
@@ -81,8 +91,8 @@ def _browser(rig):
     rig.bot.until(lambda: "The board is at" in rig.bot.log)
     _, reply = rig.timed(lambda: rig.owner.say("/board"))
     link = re.search(r"(http://127\.0\.0\.1:\d+)/login/\w+", reply.text)
-    with httpx.Client(base_url=link[1], follow_redirects=True, trust_env=False) as client:
-        client.post(link[0]).raise_for_status()
+    with httpx.Client(base_url=link[1], trust_env=False) as client:
+        assert client.post(link[0]).is_redirect
         yield client
 
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import psutil
@@ -47,15 +48,17 @@ class Stage:
         messages, found = self.telegram.messages, []
         read = len(messages)
 
-        def look():
+        def more_than(known):
             nonlocal read
             found.extend(filter(wanted, messages[read:]))
             read = len(messages)
-            return len(found) >= count
+            return len(found) > known
 
         began = time.perf_counter()
         act()
-        self.telegram.wait(look, f"{count} of the wanted messages", PATIENCE_S + 2 * count)
+        while len(found) < count:
+            what = f"message {len(found) + 1} of {count}"
+            self.telegram.wait(partial(more_than, len(found)), what, PATIENCE_S + count / 2)
         return found[count - 1].at - began, found[count - 1]
 
     def ask(self, text):
@@ -105,7 +108,7 @@ class Rig(Stage):
         return seconds, edict
 
     def cpu_s(self):
-        """Used so far by the bot's processes, and by those that they have waited for."""
+        """Used so far by the bot and its children. The kernel hands none up from inside bubblewrap."""
         total = 0
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
