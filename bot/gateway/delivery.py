@@ -69,7 +69,8 @@ class Courier:
             await self._station.transact(give_up)
 
     async def _say(self, say: Say) -> None:
-        await self._post(layout.parts(say, self._traits, self._words), say)
+        # Long Markdown can take seconds, in which other chats' updates must still be acknowledged.
+        await self._post(await asyncio.to_thread(layout.parts, say, self._traits, self._words), say)
 
     async def _tell(self, text: Text) -> None:
         await self._say(Say(text=text))

@@ -7,7 +7,7 @@ from bot.channels.protocol import Page, Traits
 from bot.channels.runs import Run, split, text_of
 from bot.channels.styling import styled
 from config.words import Text, Words, flatten, join, own, plain
-from storage.records.chat import Say
+from storage.records.chat import Button, Say
 
 MOST_PAGES = 8
 PREVIEW_CHARACTERS = 500
@@ -59,8 +59,7 @@ def _extended(page: list[Run], runs: list[Run], traits: Traits) -> list[list[Run
 
 def _footer(say: Say, traits: Traits, words: Words) -> list[Run]:
     if say.decision is None:
-        lines = (plain(button.label) + own(f": {_one_line(button.command)}") for button in say.buttons)
-        return [] if traits.buttons else _hint(join(lines))
+        return [] if traits.buttons else _hint(join(map(_typed_form, say.buttons)))
     if traits.buttons:
         return _hint(words("gateway.typed_form", decision=say.decision))
     options = [
@@ -68,6 +67,11 @@ def _footer(say: Say, traits: Traits, words: Words) -> list[Run]:
         for number, each in enumerate(say.buttons, 1)
     ]
     return styled(join(options, "")) + _hint(words("gateway.numbered_form", decision=say.decision))
+
+
+def _typed_form(button: Button) -> Text:
+    label = [] if button.label == button.command else plain(button.label)
+    return join([label, own(_one_line(button.command))], ": ")
 
 
 def _hint(text: Text) -> list[Run]:

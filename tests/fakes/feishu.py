@@ -5,6 +5,7 @@ import base64
 import itertools
 import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -189,7 +190,8 @@ class FakeFeishu(ThreadedServer):
             if keep:
                 self.unacknowledged[id] = payload
             if self.sockets:
-                await self._deliver(self.sockets[-1], id, payload)
+                with suppress(ConnectionError):  # The client is just leaving.
+                    await self._deliver(self.sockets[-1], id, payload)
 
         self.call(push())
         return id

@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -171,7 +172,8 @@ class FakeSignal(ThreadedServer):
         if not self.sockets:
             self.lost.append(frame)
         for socket in list(self.sockets):
-            await socket.send_str(frame)
+            with suppress(ConnectionError):  # The client is just leaving.
+                await socket.send_str(frame)
 
     # The bridge's side
 

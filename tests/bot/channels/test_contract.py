@@ -230,7 +230,10 @@ def test_case_20_a_dead_connection_is_noticed_replaced_and_shown(serve, platform
     with serve(platform, impatient=True):
         platform.go_silent()
         until(lambda: (health := outbox.health(store, platform.name)) and health.fault and health.ok)
-        owner.ask("/status", outbox.health(store, platform.name).fault[:20])
+    with serve(platform):
+        until(lambda: outbox.health(store, platform.name).ok)
+        fault = store.get(outbox.HEALTH, platform.name).fault
+        assert fault[:20] in owner.ask("/status", "reconnected after a fault").text
 
 
 def test_case_23_no_character_is_lost_and_long_text_is_split_or_sent_as_a_file(gateway, owner, store):

@@ -44,3 +44,9 @@ def test_a_question_and_its_outcome_arrive_whole_within_any_platforms_limits(tex
         assert shown(pages).startswith(whole) and shown(pages[:-1] + settled).startswith(whole)
     else:
         assert parts[0].data.decode() == flatten(text)
+
+
+def test_without_buttons_each_is_a_line_to_type_that_says_nothing_twice():
+    buttons = [Button(label="Details", command="/page 1"), Button(label="/status", command="/status")]
+    (page,) = layout.parts(Say(text=own("Hm."), buttons=buttons), Traits(100, 0, buttons=False), WORDS)
+    assert text_of(page.runs) == "Hm.\n\nDetails: /page 1\n/status"

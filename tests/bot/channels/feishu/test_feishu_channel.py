@@ -241,18 +241,18 @@ def test_the_check_names_the_bot(start):
     [
         ({"app_secret": "wrong"}, "feishu.app_secret"),
         ({"app_id": "cli_of_lark"}, "open.larksuite.com"),
-        ({"base_url": "http://127.0.0.1:9/open-apis"}, "feishu.base_url"),
-        ({"proxy": "socks5://127.0.0.1:9"}, "feishu.proxy"),
+        ({"base_url": "http://{}/open-apis"}, "feishu.base_url"),
+        ({"proxy": "socks5://{}"}, "feishu.proxy"),
     ],
 )
-def test_a_wrong_setting_is_named(start, change, named):
+def test_a_wrong_setting_is_named(start, closed_port, change, named):
     with pytest.raises(BadCredentials, match=named):
-        check(start(**change))
+        check(start(**{key: value.format(closed_port) for key, value in change.items()}))
 
 
-def test_an_address_that_does_not_answer_is_named(start):
+def test_an_address_that_does_not_answer_is_named(start, closed_port):
     with pytest.raises(Unavailable, match=r"feishu\.base_url"):
-        check(start(base_url="http://127.0.0.1:9"))
+        check(start(base_url=f"http://{closed_port}"))
 
 
 def test_case_31_the_check_finds_the_console_steps_that_were_missed(fake, start):

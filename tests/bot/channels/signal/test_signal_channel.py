@@ -197,12 +197,12 @@ def test_a_failure_inside_a_success_is_a_failure(fake, bot):
         bot.say(CHAT, plain("Done"))
 
 
-def test_the_proxy_carries_sends_and_the_socket(fake, start):
+def test_the_proxy_carries_sends_and_the_socket(fake, start, closed_port):
     with proxy_to(fake.port) as (address, requests):
-        bot = start(base_url="http://127.0.0.1:9", proxy=address)
+        bot = start(base_url=f"http://{closed_port}", proxy=address)
         bot.listen()
         bot.say(CHAT, plain("Done"))
-    assert "CONNECT 127.0.0.1:9 HTTP/1.1" in requests
+    assert f"CONNECT {closed_port} HTTP/1.1" in requests
     assert [sent.text for sent in fake.sent] == ["Done"]
 
 
@@ -233,8 +233,8 @@ def test_case_40_the_wrong_bridge_is_named(fake, start, attribute, value, named)
         bot.listen()
 
 
-def test_case_40_an_address_that_is_no_bridge_is_named(fake, start):
+def test_case_40_an_address_that_is_no_bridge_is_named(fake, start, closed_port):
     with pytest.raises(BadCredentials, match="not signal-cli-rest-api"):
         check(start(base_url=fake.url + "/elsewhere"))
     with pytest.raises(Unavailable, match=r"signal\.base_url"):
-        check(start(base_url="http://127.0.0.1:9"))
+        check(start(base_url=f"http://{closed_port}"))
