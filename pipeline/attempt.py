@@ -1,10 +1,12 @@
 """One attempt at a step, from its claim to its ending."""
 
 import logging
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from config import logs
 from config.settings import Settings
@@ -22,6 +24,7 @@ from storage.steps import Claim, Fenced
 from storage.store import Store, StoreError, Tx
 
 MOST_DEATHS = 20
+FULL_BELOW_BYTES = 5_000_000
 
 log = logging.getLogger(__name__)
 
@@ -57,13 +60,14 @@ class Attempts:
         began = time.monotonic()
         with logs.about(steps.edict_of(step), step.actor), keeper:
             ending = self._ending(claim, keeper)
+            if isinstance(ending, Failed):
+                ending = self._explained(ending)
             if keeper.stop.is_set():
                 # Whatever an interrupted attempt returns may be an effect of the interruption.
                 ending = self._timeout(step) if keeper.timed_out else None
             if ending is not None:
                 self._finish(step, ending)
-            outcome = ending if isinstance(ending, Failed) else type(ending).__name__ if ending else "revoked"
-            log.info("Step %s: %s, after %.2f s", step.id, outcome, time.monotonic() - began)
+            log.info("Step %s, after %.2f s: %s", step.id, time.monotonic() - began, _outcome(ending))
         return None
 
     def _ending(self, claim: Claim, keeper: LeaseKeeper) -> Ending | None:
@@ -89,6 +93,13 @@ class Attempts:
             log.exception("Step %s broke", step.id)
             return Failed("broken", describe(error))
 
+    def _explained(self, fault: Failed) -> Failed:
+        # The detail is often in another program's words, and goes to the audit log and the chat.
+        detail, home = logs.redact(fault.detail), self.settings.home
+        if fault.kind == "broken" and _is_full(home):
+            return Failed("transient", self._words().line("worker.disk_full", home=str(home), detail=detail))
+        return replace(fault, detail=detail)
+
     def _finish(self, step: Step, ending: Ending) -> None:
         try:
             with suppress(Fenced):
@@ -108,3 +119,15 @@ class Attempts:
 
     def _words(self) -> Words:
         return words_for(preferences.in_force(self.store, self.settings).language)
+
+
+def _is_full(folder: Path) -> bool:
+    with suppress(OSError):
+        return shutil.disk_usage(folder).free < FULL_BELOW_BYTES
+    return False
+
+
+def _outcome(ending: Ending | None) -> str:
+    if isinstance(ending, Failed):
+        return f"failed ({ending.kind}): {ending.detail}"
+    return type(ending).__name__ if ending else "revoked"

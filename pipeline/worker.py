@@ -16,13 +16,14 @@ from rq.serializers import JSONSerializer
 from config import prompting
 from config.settings import Settings
 from config.words import words_for
+from pipeline import agents
 from pipeline.attempt import Attempts
 from pipeline.chores import dispatch
 from pipeline.model import client
 from pipeline.perform import perform
 from storage.connection import SOCKET_TIMEOUT_S, connect
 from storage.lanes import Lane
-from storage.records.base import Stored
+from storage.records.base import Record
 
 IDLE_S = 20
 HEARTBEAT_S = 30
@@ -89,10 +90,11 @@ class Worker(SimpleWorker):
 def warm(settings: Settings) -> None:
     """Do once, before any fork, what every worker would otherwise do for itself."""
     client.warm()
+    agents.warm()
     dispatch.warm(settings)
     prompting.warm(settings.home)
     words_for(settings.language)
-    records: list[type[Stored]] = [Stored]
+    records: list[type[Record]] = [Record]
     for record in records:
         record.model_rebuild()
         records += record.__subclasses__()

@@ -26,6 +26,7 @@ START_S = 30
 STOP_S = 10
 EMPTY_SNAPSHOT_BYTES = 200
 COMPLAINT = re.compile(r"(?:\d # |^(?=[A-Z]))(.+)")
+NO_ROOM = re.compile("Short write|No space left|quota exceeded")
 DAMAGE = re.compile(r"(?i)\bAOF\b|\bRDB\b|append.only file|append log file|manifest")
 
 
@@ -97,7 +98,10 @@ class Server:
     def last_complaint(self) -> str:
         """The last error in the server's log, if there is one."""
         with suppress(OSError):
-            for line in reversed(self._log.read_text(errors="replace").splitlines()):
+            text = self._log.read_text(errors="replace")
+            if NO_ROOM.search(text):
+                return "the disk is full. Free some space"
+            for line in reversed(text.splitlines()):
                 if (found := COMPLAINT.search(line)) and not re.search("WARNING|Exiting", found[1]):
                     return found[1]
         return ""
@@ -173,7 +177,7 @@ class Server:
         cause = self.last_complaint()
         if DAMAGE.search(cause):
             return self._damaged(cause.split(": make a backup")[0].rstrip(". "))
-        return f"The store did not start: {cause or 'is the disk full?'} See {self._log}."
+        return f"The store did not start: {cause.rstrip('.') or 'the disk may be full'}. See {self._log}."
 
     def _damaged(self, cause: str) -> str:
         return (

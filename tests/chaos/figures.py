@@ -1,7 +1,6 @@
 """A run's figures, as a Markdown table."""
 
 from collections import Counter
-from itertools import pairwise
 from statistics import median
 
 from tests.chaos.killer import SHARES
@@ -11,7 +10,7 @@ def table(outcome):
     killer, telegram = outcome.killer, outcome.telegram
     tries = list(outcome.model.tries.values())
     calls = sum(map(len, tries))
-    repeated_calls = sum(not first.failed for each in tries for first, _ in pairwise(each))
+    repeated_calls = sum(not failed for each in tries for failed in each[:-1])
     sent = Counter((each.order, _identity(m)) for each in outcome.exchanges for m in each.messages)
     unacknowledged = sum(telegram.faults["unacknowledged", name] for name in ("sendMessage", "sendDocument"))
     rows = [
@@ -22,13 +21,13 @@ def table(outcome):
         ),
         ("Faults found: lost, stuck, committed twice, left behind, crashed", len(outcome.faults), "0"),
         ("Kills", f"{killer.kills.total()}: " + ", ".join(f"{what} {killer.kills[what]}" for what in SHARES)),
-        ("Model calls made to fail", _share(sum(one.failed for each in tries for one in each), calls)),
+        ("Model calls made to fail", _share(sum(map(sum, tries)), calls)),
         ("Chat calls made to fail", telegram.faults.total()),
         ("Model calls repeated because of a kill", _share(repeated_calls, calls)),
         ("Messages repeated", _share(sent.total() - len(sent), sent.total())),
         ("Messages that the chat server took and did not acknowledge", unacknowledged),
-        ("Worker killed, to its step running again", _times([d.resumed_s for d in killer.deaths]), "1 s"),
-        ("Worker killed in a model call, to that call made again", _times(_recalls(killer, tries)), "1 s"),
+        ("Worker killed, to its step running again", _times(killer.takeovers_s), "1 s"),
+        ("Worker killed in a model call, to that call made again", _times(killer.recalls_s), "1 s"),
         ("Everything killed, to the next model call", _times(killer.restarts_s), "10 s"),
         ("Length of the run", f"{outcome.seconds:.0f} s"),
     ]
@@ -38,19 +37,7 @@ def table(outcome):
 
 def _identity(message):
     """A progress message changes, and so does a decision's. Their first line stays."""
-    lines = message.text.splitlines()
-    return message.file_name or lines[0]
-
-
-def _recalls(killer, tries):
-    again = [(first, second) for each in tries for first, second in pairwise(each) if not first.failed]
-    return [
-        second.at - death.at
-        for death in killer.deaths
-        for first, second in again
-        if death.edict and (first.edict, first.agent) == (death.edict, death.agent)
-        if first.at < death.at < second.at
-    ]
+    return message.file_name or message.text.splitlines()[0]
 
 
 def _share(part, whole):

@@ -3,7 +3,6 @@
 import json
 import random
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from hashlib import sha256
 
 from tests.chaos import orders
@@ -13,7 +12,7 @@ from tests.fakes.telegram import FakeTelegram, Rejection
 MODEL_FAULT_RATE = 0.08
 MODEL_FAULTS_IN_A_ROW = 2
 """Flaky, never down: an agent that is down is stood in for, and the edict then takes another course."""
-SLOWEST_ANSWER_S = 0.2
+SLOWEST_ANSWER_S = 0.5
 CHAT_FAULT_RATE = 0.05
 MODEL_FAULTS = (
     lambda reply: error(500),
@@ -25,21 +24,13 @@ MODEL_FAULTS = (
 )
 
 
-@dataclass(frozen=True)
-class Try:
-    at: float
-    edict: int | None
-    agent: str
-    failed: bool
-
-
 class FlakyModel(FakeAnthropic):
     def __init__(self, seed):
         super().__init__(self._answer, key=None)
         self.seed = seed
         self.rough = False
         self.tries = defaultdict(list)
-        """By request: each time that it was made in rough weather."""
+        """By request: for each time that it was made, whether it was made to fail."""
 
     def _answer(self, request):
         reply = orders.answer(request)
@@ -49,8 +40,8 @@ class FlakyModel(FakeAnthropic):
         tries = self.tries[order, sha256(json.dumps(request.body).encode()).digest()]
         place = (self.seed, order, request.phase, request.subtask, len(request.messages), len(tries))
         dice = random.Random(repr(place))
-        fails = dice.random() < MODEL_FAULT_RATE and sum(t.failed for t in tries) < MODEL_FAULTS_IN_A_ROW
-        tries.append(Try(request.at, request.edict, request.agent, fails))
+        fails = dice.random() < MODEL_FAULT_RATE and sum(tries) < MODEL_FAULTS_IN_A_ROW
+        tries.append(fails)
         return (dice.choice(MODEL_FAULTS)(reply) if fails else reply).after(dice.random() * SLOWEST_ANSWER_S)
 
 

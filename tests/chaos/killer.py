@@ -4,7 +4,6 @@ import signal
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 
 import psutil
 from redis import RedisError
@@ -17,23 +16,14 @@ SHARES = {"worker": 68, "channel": 12, "store": 14, "supervisor": 3, "everything
 LOOK_FOR_WORK_S = 1
 
 
-@dataclass(frozen=True)
-class Death:
-    """Of a worker that held a step."""
-
-    at: float
-    edict: int | None
-    agent: str
-    resumed_s: float
-
-
 class Killer:
     """With `watch`, a kill returns once the bot has recovered. Without, the next fault may overlap it."""
 
     def __init__(self, bot, store, model, dice):
         self._bot, self._store, self._model, self._dice = bot, store, model, dice
         self.kills = Counter()
-        self.deaths = []
+        self.takeovers_s = []
+        self.recalls_s = []
         self.restarts_s = []
 
     def kill(self, what, watch):
@@ -43,11 +33,25 @@ class Killer:
     def _kill_worker(self, watch):
         settle_at = time.monotonic() + LOOK_FOR_WORK_S
         worker, lease, step = self._bot.until(lambda: self._catch_worker(time.monotonic() > settle_at))
+        earlier, calls = len(self._model.requests), self._open_calls(step) if step else []
         at = time.monotonic()
         _end(worker)
-        if step and watch:
-            self._bot.until(lambda: self._taken_over(lease))
-            self.deaths.append(Death(at, steps.edict_of(step), step.actor, time.monotonic() - at))
+        if not (step and watch):
+            return
+        self._bot.until(lambda: self._taken_over(lease))
+        self.takeovers_s.append(time.monotonic() - at)
+
+        def repeats():
+            return [request for request in self._model.requests[earlier:] if request.body in calls]
+
+        self._bot.until(lambda: not calls or repeats() or self._has_ended(lease))
+        self.recalls_s += [request.at - at for request in repeats()[:1]]
+
+    def _open_calls(self, step):
+        """Only an edict's calls can be traced to their step."""
+        edict = steps.edict_of(step)
+        calls = self._model.seen(edict=edict, agent=step.actor, answered_at=None) if edict else []
+        return [request.body for request in calls if not request.abandoned.is_set()]
 
     def _catch_worker(self, idle_will_do):
         """A worker and its step. It is left stopped, so that the step cannot end before the kill."""
@@ -72,7 +76,12 @@ class Killer:
         with suppress(RedisError):
             leases = queues.survey(self._store).leases
             taken = any(lease.step == lost.step and lease.epoch > lost.epoch for lease in leases)
-            return taken or self._store.get(steps.STEPS, lost.step) is None
+            return taken or self._has_ended(lost)
+        return False
+
+    def _has_ended(self, lease):
+        with suppress(RedisError):
+            return self._store.get(steps.STEPS, lease.step) is None
         return False
 
     def _kill_channel(self, watch):

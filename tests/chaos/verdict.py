@@ -59,7 +59,11 @@ def leftovers(store):
 def of_the_stopped_bot(bot, model, telegram):
     if left := bot.processes():
         yield f"Processes outlived the bot: {left}"
-    for refusal in [*model.refused, *telegram.refusals]:
+    if clones := list(bot.home.glob("workshop/clones/*")):
+        yield f"Clones were left behind: {clones}"
+    # Telegram refuses an edit that is repeated, as one must be when its acknowledgement was lost.
+    refused = [call for call in telegram.refusals if "not modified" not in call.reply["description"]]
+    for refusal in [*model.refused, *refused]:
         yield f"A request was malformed: {refusal}"
     crashes = re.findall(r"^Traceback.*\n(?:[ \t].*\n)+(.*)", bot.output, re.MULTILINE)
     for crash, count in Counter(crashes).items():

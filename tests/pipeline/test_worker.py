@@ -1,3 +1,5 @@
+import errno
+import math
 import time
 from threading import Event
 
@@ -94,6 +96,20 @@ def test_an_unexpected_error_is_a_failure_without_its_secrets(store, settings, s
 
     attempt(store, settings, step, perform)
     assert "ValueError: refused [redacted]" in recorded(store)
+
+
+def test_a_step_that_breaks_on_a_full_disk_is_tried_again_and_its_agent_is_not_blamed(
+    store, settings, step, monkeypatch
+):
+    def perform(run):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("pipeline.attempt.FULL_BELOW_BYTES", math.inf)
+    attempt(store, settings, step, perform)
+    assert f"The disk that holds {settings.home} is full" in recorded(store)
+    assert dockets.court(store).health == {}
+    drain(store, settings, perform=greet)
+    assert said(store) == ["Good morning"]
 
 
 def test_an_outage_of_the_store_is_not_the_steps_failure(store, settings, step):

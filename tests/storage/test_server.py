@@ -129,6 +129,14 @@ def test_a_full_disk_loses_nothing_that_was_acknowledged(embedded):
         assert store.redis.llen("orders") == int(store.read("count")) == acknowledged > 10
 
 
+def test_a_full_disk_is_named_and_never_taken_for_damage(embedded):
+    server = Server(embedded.home)
+    server.folder.mkdir(parents=True)
+    line = "7:M 21:30:30.842 # Short write while writing to the AOF file: (nwritten=55, expected=5443)"
+    (server.folder / "server.log").write_text(line)
+    assert server.last_complaint() == "the disk is full. Free some space"
+
+
 def test_a_home_that_is_a_file_is_named(embedded):
     embedded.home.touch()
     with pytest.raises(StoreError, match="cannot be used"), opened(embedded):

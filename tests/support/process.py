@@ -135,7 +135,8 @@ class Bot:
             with suppress(psutil.NoSuchProcess):
                 supervisor = psutil.Process(self.process.pid)
                 self._seen.update([supervisor, *supervisor.children(recursive=True)])
-        return sorted(filter(is_alive, self._seen), key=lambda process: process.pid)
+        self._seen = set(filter(is_alive, self._seen))
+        return sorted(self._seen, key=lambda process: process.pid)
 
     def named(self, prefix):
         """On Linux, the living processes of one kind: "worker", "valkey", "board" or a channel's name."""

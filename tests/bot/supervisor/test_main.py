@@ -12,7 +12,7 @@ import pytest
 from bot.supervisor import is_running
 from config.settings import ModelSettings, SandboxSettings, Settings
 from pipeline.sweeper import Sweeper
-from storage import dockets, queues
+from storage import dockets, migrations, queues
 from storage.backup import restore
 from tests.fakes.anthropic import FakeAnthropic, call, error, in_order, say
 from tests.fakes.telegram import OWNER, FakeTelegram
@@ -43,6 +43,13 @@ def new_bot(tmp_path, model, telegram):
         return Bot(tmp_path / name, **{"model": {"base_url": model.url}, "telegram": channel} | config)
 
     return new_bot
+
+
+@pytest.fixture
+def evicting(store):
+    store.redis.config_set("maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+    yield
+    store.redis.config_set("maxmemory", "0", "maxmemory-policy", "noeviction")
 
 
 def worker_of(store):
@@ -114,6 +121,11 @@ def test_a_running_bot_keeps_its_home_and_its_secrets_and_outlasts_a_full_disk(n
     for secret in (key, telegram.token):
         assert secret not in bot.output + bot.log + stored + "".join(owner.texts)
 
+    with bot.store() as store:
+        store.redis.incr(migrations.FORMAT)
+    refused = bot.cli("run")
+    assert (refused.returncode, "newer Sansheng" in refused.stderr) == (1, True)
+
 
 @linux_only
 def test_sigterm_in_mid_work_leaves_no_process_and_a_backup_finishes_the_edict_elsewhere(
@@ -150,6 +162,7 @@ def test_sigterm_in_mid_work_leaves_no_process_and_a_backup_finishes_the_edict_e
     assert len(model.seen(phase="plan")) == 1
 
 
+@pytest.mark.usefixtures("evicting")
 def test_two_hosts_share_an_edict_and_finish_it_when_one_is_killed(new_bot, model, telegram, settings, store):
     owner, gate = telegram.user(), Event()
     subtasks = [scripts.subtask(f"T{n}", f"file{n}.txt") for n in (1, 2)]
@@ -174,8 +187,11 @@ def test_two_hosts_share_an_edict_and_finish_it_when_one_is_killed(new_bot, mode
         # As if their time had passed.
         store.redis.zadd(queues.PREFIX + "leases", {lease.step: 0 for lease in queues.survey(store).leases})
         gate.set()
-        gateway.until(lambda: dockets.closed_ids(store, 1))
+        gateway.until(lambda: len(owner.files) == 2)
     assert store.get(dockets.EDICTS, 1).report.status == "delivered"
+    assert owner.files == {f"file{n}.txt": b"# Hello from T%d\n" % n for n in (1, 2)}
+    assert "Redis may evict keys" in gateway.output
+    assert "Redis may evict keys" in helper.output
 
 
 def test_with_no_channel_left_the_bot_exits_2_and_says_why(new_bot, telegram):
