@@ -40,6 +40,14 @@ def waiting_decisions(call: Call) -> list[Decision]:
     return [each for each in dockets.open_decisions(call.tx) if call.remark.sender.may_govern(each.owner)]
 
 
+def all_waiting_section(call: Call) -> Text:
+    """Offers to merge may stay open for ever, so for an emperor only those that are listed are read."""
+    if not call.by_emperor:
+        return waiting_section(call, waiting_decisions(call))
+    ids = sorted(map(int, call.tx.members(dockets.OPEN_DECISIONS)))
+    return waiting_section(call, call.tx.many(dockets.DECISIONS, ids[:LISTED]), len(ids))
+
+
 def open_section(call: Call) -> Text:
     count = dockets.open_count(call.tx, None if call.by_emperor else call.remark.sender.key)
     if not count:
@@ -48,12 +56,13 @@ def open_section(call: Call) -> Text:
     return section(call, call.words("overview.open", count=count), lines, count)
 
 
-def waiting_section(call: Call, waiting: list[Decision]) -> Text:
+def waiting_section(call: Call, waiting: list[Decision], total: int = 0) -> Text:
+    total = total or len(waiting)
     lines = [
         call.words("overview.decision", id=each.id, text=clip(flatten(each.text), 70))
         for each in waiting[:LISTED]
     ]
-    return section(call, call.words("overview.waiting", count=len(waiting)), lines, len(waiting))
+    return section(call, call.words("overview.waiting", count=total), lines, total)
 
 
 def edict_line(call: Call, glance: Glance) -> Text:

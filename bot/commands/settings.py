@@ -34,11 +34,18 @@ def language(call: Call) -> None:
 
 @command()
 def project(call: Call) -> None:
-    verb = call.arguments.keyword("list", "add", "use", "set", "default", "clear", "none", "remove")
+    verb = call.arguments.keyword(
+        "list", "add", "use", "set", "default", "clear", "none", "remove", "offline"
+    )
     if verb == "add":
         _add(call)
     elif verb == "remove":
         _remove(call)
+    elif verb == "offline":
+        name = project_named(call, call.arguments.word(), "/project offline")
+        _end_network_grant(call, name)
+        call.log()
+        call.say(call.words("project_command.offline", name=name))
     elif verb in ("clear", "none"):
         _use(call, None)
     elif verb != "list" and call.arguments:
@@ -59,6 +66,11 @@ def _list(call: Call) -> None:
             repo=without_credentials(each.repo),
         )
         for name, each in projects.items()
+    ]
+    lines += [
+        words("project_command.online", name=name)
+        for name in projects
+        if name in dockets.court(call.tx).online_projects
     ]
     buttons = [Button(label=name, command=f"/project use {name}") for name in projects if name != default]
     if default:
@@ -113,4 +125,11 @@ def _remove(call: Call) -> None:
     del chosen.projects[name]
     chosen.default_projects = {chat: each for chat, each in chosen.default_projects.items() if each != name}
     call.prefer(chosen)
+    _end_network_grant(call, name)
     call.say(call.words("project_command.removed", name=name))
+
+
+def _end_network_grant(call: Call, name: str) -> None:
+    court = dockets.court(call.tx)
+    court.online_projects = [each for each in court.online_projects if each != name]
+    dockets.save(call.tx, court)

@@ -7,6 +7,7 @@ from bot.commands.money import spent
 from bot.commands.overview import (
     LISTED,
     Glance,
+    all_waiting_section,
     clip,
     moment,
     open_glances,
@@ -14,7 +15,6 @@ from bot.commands.overview import (
     paragraphs,
     section,
     state_of,
-    waiting_decisions,
     waiting_section,
 )
 from bot.commands.registry import command
@@ -38,7 +38,7 @@ def status(call: Call) -> None:
     if call.arguments or call.remark.about is not None:
         _one(call, edict_named(call))
         return
-    parts = [open_section(call), waiting_section(call, waiting_decisions(call))]
+    parts = [open_section(call), all_waiting_section(call)]
     if call.by_emperor:
         parts += [_aside(call), join(_channel(call, name) for name in call.settings.channels())]
     call.say(paragraphs(*parts), buttons=edict_buttons("/status", open_glances(call, LISTED)))
@@ -53,7 +53,7 @@ def board(call: Call) -> None:
         if counts[state.value]
     ]
     by_state = section(call, call.words("overview.board"), lines)
-    waiting = waiting_section(call, waiting_decisions(call)) or call.words("commands.no_decisions")
+    waiting = all_waiting_section(call) or call.words("commands.no_decisions")
     call.say(paragraphs(by_state, waiting, open_section(call), _login(call)))
 
 

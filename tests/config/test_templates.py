@@ -4,7 +4,14 @@ from config.templates.library import load_library
 from config.words import flatten
 from pipeline.rules.intake import NEEDS
 
-NOTES = 'title = "发布说明"\norder = """\nNotes for {version},\nfor {读者}: {"a": 1} {{id}}\n"""\n[defaults]\n"读者" = 7\n'
+NOTES = '''title = "发布说明"
+order = """
+Notes for {version},
+for {读者}: {"a": 1} {{id}}
+"""
+[defaults]
+"读者" = 7
+'''
 
 
 def library_with(home, name, data):

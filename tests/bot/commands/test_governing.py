@@ -76,6 +76,17 @@ def test_a_project_is_added_chosen_and_removed(palace, store, owner):
     assert in_force(palace).projects == {}
 
 
+def test_a_standing_network_grant_is_shown_and_ends_on_request_or_with_its_project(store, owner):
+    for name in ("shop", "blog", "wiki"):
+        owner.ask(f"/project add file:///srv/git/{name}.git", "Added")
+    court = dockets.court(store).model_copy(update={"online_projects": ["shop", "blog", "wiki"]})
+    store.transact(lambda tx: dockets.save(tx, court))
+    owner.ask("/project", "/project offline shop")
+    owner.ask("/project offline Shop", "must ask")
+    owner.ask("/project remove blog", "Removed")
+    assert dockets.court(store).online_projects == ["wiki"]
+
+
 def test_a_project_that_is_no_plain_url_or_is_configured_is_left_alone(palace):
     owner = palace.open(projects={"shop": {"repo": "~/shop"}})
     for address in ("/home/me/shop", "ext::sh", "https://me:hunter2@127.0.0.1/a.git"):
