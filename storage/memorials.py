@@ -23,14 +23,16 @@ def search(
 
     A word matches anywhere, so Chinese needs no spaces. `owner` is a person's key, and keeps to theirs.
     """
-    terms = [_spellings(word) for word in re.split(r"[\s,，、]+", query) if word]
+    terms = terms_of(query)
     if not terms and owner is None:
         return reader.many(MEMORIALS, dockets.closed_ids(reader, count, skip))
     return list(islice(_matches(reader, terms, owner), skip, skip + count))
 
 
-def _spellings(word: str) -> set[str]:
-    return {word.lower(), unicodedata.normalize("NFKC", word).lower()}
+def terms_of(query: str) -> list[set[str]]:
+    """Each word of the query, in lower case: as typed, and with full-width letters made plain."""
+    words = filter(None, re.split(r"[\s,，、]+", query))
+    return [{word.lower(), unicodedata.normalize("NFKC", word).lower()} for word in words]
 
 
 def _matches(reader: Reader, terms: list[set[str]], owner: str | None) -> Iterator[Memorial]:

@@ -9,6 +9,8 @@ from typing import Any
 
 from bot.demo.script import Call, Script
 
+TOKEN_BYTES = 4
+
 
 class ScriptedModel(ThreadingHTTPServer):
     def __init__(self, script: Script) -> None:
@@ -18,11 +20,13 @@ class ScriptedModel(ThreadingHTTPServer):
         self._turns: Counter[str] = Counter()
         self._ids = count(1)
 
-    def events(self, phase: str) -> Iterator[dict[str, Any]]:
-        replies = self._script[phase]
-        reply = replies[min(self._turns[phase], len(replies) - 1)]
-        self._turns[phase] += 1
-        id, usage = next(self._ids), {"input_tokens": 0, "output_tokens": 0}
+    def events(self, part: str, request: bytes) -> Iterator[dict[str, Any]]:
+        replies = self._script[part]
+        reply = replies[min(self._turns[part], len(replies) - 1)]
+        self._turns[part] += 1
+        id = next(self._ids)
+        usage = {"input_tokens": len(request) // TOKEN_BYTES, "output_tokens": len(str(reply)) // TOKEN_BYTES}
+        block: dict[str, Any]
         if isinstance(reply, Call):
             block = {"type": "tool_use", "id": f"toolu_{id}", "name": reply.tool, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
@@ -42,11 +46,13 @@ class _Handler(BaseHTTPRequestHandler):
     server: ScriptedModel
 
     def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["Content-Length"]))
+        request = self.rfile.read(int(self.headers["Content-Length"]))
+        phase = self.headers["X-Sansheng-Phase"]
+        part = self.headers["X-Sansheng-Subtask"] if phase == "work" else phase
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        for event in self.server.events(self.headers["X-Sansheng-Phase"]):
+        for event in self.server.events(part, request):
             self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
 
     def log_message(self, format: str, *args: Any) -> None:

@@ -1,5 +1,6 @@
 """What the demo's model says in each phase. The last reply of a phase repeats."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,8 +45,28 @@ def test_an_empty_file_gives_nothing():
     assert table([]) == ""
 """
 
-RUN_TESTS = "python -m pytest -q test_csv2md.py"
-RUN_SCRIPT = "printf 'a,b\\n1,2\\n' > $TMPDIR/t.csv && python csv2md.py $TMPDIR/t.csv | grep -F '| 1 | 2 |'"
+SAMPLE = 'item,note\ntea,"green, hot"\nink,red|black\n'
+
+MANUAL = """\
+# csv2md
+
+{about}
+
+    python csv2md.py sample.csv
+
+| item | note |
+| --- | --- |
+| tea | green, hot |
+| ink | red\\|black |
+"""
+
+CHECKS = {
+    "tests_pass": "python -m pytest -q test_csv2md.py",
+    "sample_awkward": "grep -q ',.*,' sample.csv && grep -qF '|' sample.csv",
+    "manual_true": 'out=$(python csv2md.py sample.csv) && test "$out" = "$(tail -n 4 README.md)"',
+    "pipes_escaped": "echo 'x|y' | python csv2md.py /dev/stdin | grep -F 'x\\|y'",
+    "empty_file": 'out=$(python csv2md.py /dev/null) && test -z "$out"',
+}
 
 
 @dataclass(frozen=True)
@@ -55,51 +76,67 @@ class Call:
 
 
 Script = dict[str, list[Call | str]]
+"""By phase, or for a ministry's work by subtask."""
 
 
 def script(words: Words) -> Script:
     def line(key: str) -> str:
         return words.line(f"demo.{key}")
 
-    criteria = [
-        {"id": "C1", "text": line("tests_pass"), "check": RUN_TESTS},
-        {"id": "C2", "text": line("script_runs"), "check": RUN_SCRIPT},
-    ]
-    subtask = {
-        "id": "T1",
-        "assigned_to": "gongbu",
-        "description": line("subtask"),
-        "paths": ["csv2md.py", "test_csv2md.py"],
-        "acceptance_criteria": criteria,
-    }
-    plan = {
-        "objective": line("title"),
-        "approaches": ["csv", "pandas"],
-        "subtasks": [subtask],
-        "rollback": line("rollback"),
-    }
+    def work(files: dict[str, str], check: str, summary: str) -> list[Call | str]:
+        return [
+            *(Call("write_file", {"path": path, "content": content}) for path, content in files.items()),
+            Call("run", {"command": CHECKS[check]}),
+            Call("submit_work", {"summary": line(summary)}),
+        ]
+
     vetoes = [
         {"approve": False, "reasons": [line(f"veto{n}")], "suggestions": [line(f"advice{n}")]} for n in "123"
     ]
-    results = [{"criterion": each["id"], "met": True, "evidence": each["check"]} for each in criteria]
+    results = [{"criterion": _id(name), "met": True, "evidence": line("audited")} for name in CHECKS]
     return {
         "triage": [
             line("greeting"),
             Call("submit_edict", {"title": line("title"), "summary": line("order")}),
         ],
-        "plan": [
-            Call("submit_plan", plan | {"responses": said})
-            for said in ([], [line("answer1")], [line("answer2")])
-        ],
+        "plan": [Call("submit_plan", _plan(line, vetoed)) for vetoed in range(3)],
         "review": [Call("submit_review", review) for review in [*vetoes, {"approve": True}]],
-        "work": [
-            Call("write_file", {"path": "csv2md.py", "content": CONVERTER}),
-            Call("write_file", {"path": "test_csv2md.py", "content": TESTS}),
-            Call("run", {"command": RUN_TESTS}),
-            Call("submit_work", {"summary": line("summary")}),
-        ],
+        "T1": work({"csv2md.py": CONVERTER, "test_csv2md.py": TESTS}, "tests_pass", "summary"),
+        "T2": work({"sample.csv": SAMPLE}, "sample_awkward", "sample_summary"),
+        "T3": work({"README.md": MANUAL.format(about=line("manual_text"))}, "manual_true", "manual_summary"),
         "inspect": [Call("submit_inspection", {"approve": True})],
         "remedy": [Call("submit_remedy", {"action": "escalate", "subtask": "T1", "note": line("no_remedy")})],
-        "report": [Call("submit_report", {"summary": line("summary")})],
+        "report": [Call("submit_report", {"summary": line("report")})],
         "audit": [Call("submit_audit", {"approve": True, "results": results})],
     }
+
+
+def _plan(line: Callable[[str], str], vetoed: int) -> dict[str, Any]:
+    """Each of the first two vetoes is answered with one more criterion."""
+    code_checks = ["tests_pass", "pipes_escaped", "empty_file"][: 1 + vetoed]
+    subtasks: list[tuple[str, str, str, list[str], list[str], list[str]]] = [
+        ("T1", "gongbu", "subtask", [], ["csv2md.py", "test_csv2md.py"], code_checks),
+        ("T2", "hubu", "sample", [], ["sample.csv"], ["sample_awkward"]),
+        ("T3", "libu", "manual", ["T1", "T2"], ["README.md"], ["manual_true"]),
+    ]
+    return {
+        "objective": line("title"),
+        "approaches": [line("approach1"), line("approach2")],
+        "subtasks": [
+            {
+                "id": id,
+                "assigned_to": ministry,
+                "description": line(description),
+                "depends_on": needs,
+                "paths": paths,
+                "acceptance_criteria": [{"id": _id(c), "text": line(c), "check": CHECKS[c]} for c in checks],
+            }
+            for id, ministry, description, needs, paths, checks in subtasks
+        ],
+        "rollback": line("rollback"),
+        "responses": [line(f"answer{vetoed}")] if vetoed else [],
+    }
+
+
+def _id(check: str) -> str:
+    return f"C{list(CHECKS).index(check) + 1}"

@@ -1,0 +1,239 @@
+"""The board's HTTP side: who gets in, which address shows what, and the headers on every reply."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from hashlib import sha256
+from http import HTTPStatus
+from pathlib import PurePosixPath
+from typing import get_args
+from urllib.parse import quote
+
+from aiohttp import web
+from redis import RedisError
+
+from bot.board import archive, dossier, login, overview, spending
+from bot.board.rendering import FOLDER, POLICY, render
+from config.settings import Language, Settings
+from storage import blobs, dockets, preferences
+from storage.records.edict import Edict
+from storage.records.report import Memorial
+from storage.store import Store, StoreError
+
+NUMBER = "[0-9]{1,9}"
+LANGUAGE_COOKIE = "sansheng-language"
+HEADERS = {
+    "Content-Security-Policy": f"{POLICY}; style-src 'self'; script-src 'self'; connect-src 'self'; "
+    "img-src 'self'; form-action 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Robots-Tag": "noindex",
+}
+
+
+class Missing(Exception):
+    """The address names nothing that is stored."""
+
+
+@dataclass
+class Visit:
+    request: web.Request
+    store: Store
+    settings: Settings
+    admitted: bool = False
+
+    @property
+    def cookie(self) -> str:
+        """Browsers share cookies between ports, so each home's board names its own."""
+        return "sansheng-" + sha256(bytes(self.settings.home)).hexdigest()[:8]
+
+    @property
+    def session(self) -> str:
+        return self.request.cookies.get(self.cookie, "")
+
+    @property
+    def root(self) -> str:
+        """Links are relative, so that a proxy may serve the board under any path."""
+        return "../" * (self.request.rel_url.raw_path.count("/") - 1) or "./"
+
+    @property
+    def language(self) -> str:
+        wishes = [self.request.query.get("lang"), self.request.cookies.get(LANGUAGE_COOKIE)]
+        return next((wish for wish in wishes if wish in get_args(Language)), self.settings.language)
+
+    def page(self, template: str, status: int = HTTPStatus.OK, **values: object) -> web.Response:
+        other = next(each for each in get_args(Language) if each != self.language)
+        html = render(
+            template,
+            self.settings,
+            self.language,
+            root=self.root,
+            admitted=self.admitted,
+            switch="?" + self.request.rel_url.update_query(lang=other).raw_query_string,
+            **values,
+        )
+        tag = f'"{sha256(html).hexdigest()[:32]}"'
+        if status == HTTPStatus.OK and tag in self.request.headers.get("If-None-Match", ""):
+            return web.Response(status=HTTPStatus.NOT_MODIFIED, headers={"ETag": tag})
+        reply = web.Response(
+            body=html, status=status, content_type="text/html", charset="utf-8", headers={"ETag": tag}
+        )
+        if "lang" in self.request.query:
+            reply.set_cookie(LANGUAGE_COOKIE, self.language, max_age=12 * login.SESSION_S, samesite="Lax")
+        return reply
+
+    def notice(self, status: int, name: str, detail: str = "") -> web.Response:
+        return self.page("notice", status, name=name, detail=detail, minutes=login.LINK_S // 60)
+
+    def go_home(self) -> web.Response:
+        return web.Response(status=HTTPStatus.SEE_OTHER, headers={"Location": self.root})
+
+    def edict(self) -> Edict:
+        if edict := self.store.get(dockets.EDICTS, int(self.request.match_info["id"])):
+            return edict
+        raise Missing
+
+    def memorial(self) -> Memorial:
+        if memorial := self.store.get(dockets.MEMORIALS, int(self.request.match_info["id"])):
+            return memorial
+        raise Missing
+
+
+View = Callable[[Visit], web.Response]
+
+
+def application(store: Store, settings: Settings) -> web.Application:
+    def handler(view: View, public: bool = False) -> Callable[[web.Request], Awaitable[web.Response]]:
+        async def handle(request: web.Request) -> web.Response:
+            return await asyncio.to_thread(_answer, view, Visit(request, store, settings), public)
+
+        return handle
+
+    edict, memorial = f"/edicts/{{id:{NUMBER}}}", f"/memorials/{{id:{NUMBER}}}"
+    app = web.Application()
+    app.on_response_prepare.append(_add_headers)
+    app.add_routes(
+        [
+            web.static("/static", FOLDER / "static"),
+            web.get("/login/{token}", handler(_offer_login, public=True)),
+            web.post("/login/{token}", handler(_log_in, public=True)),
+            web.post("/logout", handler(_log_out)),
+            web.get("/", handler(_board)),
+            web.get(edict, handler(_edict)),
+            web.get(edict + ".html", handler(_edict_file)),
+            web.get(f"{edict}/{{kind:files|attachments}}/{{index:{NUMBER}}}", handler(_file)),
+            web.get("/officials", handler(_officials)),
+            web.get("/memorials", handler(_memorials)),
+            web.get(memorial, handler(_memorial)),
+            web.get(memorial + ".md", handler(_memorial_file)),
+            web.get("/{rest:.*}", handler(_nothing)),
+        ]
+    )
+    return app
+
+
+def _answer(view: View, visit: Visit, public: bool) -> web.Response:
+    try:
+        visit.settings = preferences.in_force(visit.store, visit.settings)
+        visit.admitted = login.is_session(visit.store, visit.settings, visit.session)
+        if not (visit.admitted or public):
+            return visit.notice(HTTPStatus.UNAUTHORIZED, "locked")
+        return view(visit)
+    except Missing:
+        return visit.notice(HTTPStatus.NOT_FOUND, "missing")
+    except StoreError as error:
+        return visit.notice(HTTPStatus.INTERNAL_SERVER_ERROR, "damaged", str(error) if visit.admitted else "")
+    except RedisError:
+        return visit.notice(HTTPStatus.SERVICE_UNAVAILABLE, "away")
+
+
+async def _add_headers(request: web.Request, reply: web.StreamResponse) -> None:
+    reply.headers.update(HEADERS)
+    reply.headers["Cache-Control"] = "no-cache" if request.path.startswith("/static/") else "no-store"
+
+
+def _offer_login(visit: Visit) -> web.Response:
+    if login.is_link(visit.store, visit.settings, visit.request.match_info["token"]):
+        return visit.notice(HTTPStatus.OK, "enter")
+    return _spent_link(visit)
+
+
+def _log_in(visit: Visit) -> web.Response:
+    token, board = visit.request.match_info["token"], visit.settings.board
+    session = visit.store.transact(lambda tx: login.redeem(tx, visit.settings, token))
+    if session is None:
+        return _spent_link(visit)
+    reply = visit.go_home()
+    secure = bool(board and board.url and board.url.startswith("https:"))
+    reply.set_cookie(
+        visit.cookie, session, max_age=login.SESSION_S, httponly=True, samesite="Lax", secure=secure
+    )
+    return reply
+
+
+def _spent_link(visit: Visit) -> web.Response:
+    """People open the link in their chat again to get back to the board."""
+    return visit.go_home() if visit.admitted else visit.notice(HTTPStatus.FORBIDDEN, "spent")
+
+
+def _log_out(visit: Visit) -> web.Response:
+    visit.store.transact(lambda tx: login.log_out(tx, visit.session))
+    reply = visit.go_home()
+    reply.del_cookie(visit.cookie)
+    return reply
+
+
+def _board(visit: Visit) -> web.Response:
+    return visit.page("board", board=overview.read(visit.store, visit.settings, "all" in visit.request.query))
+
+
+def _edict(visit: Visit) -> web.Response:
+    return visit.page("edict", dossier=dossier.read(visit.store, visit.edict()))
+
+
+def _edict_file(visit: Visit) -> web.Response:
+    edict = visit.edict()
+    html = render("edict", visit.settings, visit.language, dossier=dossier.read(visit.store, edict))
+    return _download(f"edict-{edict.id}.html", html)
+
+
+def _file(visit: Visit) -> web.Response:
+    edict, named = visit.edict(), visit.request.match_info
+    files = dossier.deliverables(edict) if named["kind"] == "files" else edict.attachments
+    if (index := int(named["index"])) >= len(files):
+        raise Missing
+    return _download(PurePosixPath(files[index].name).name, blobs.get(visit.store, files[index].blob))
+
+
+def _officials(visit: Visit) -> web.Response:
+    return visit.page("officials", accounts=spending.read(visit.store, visit.settings))
+
+
+def _memorials(visit: Visit) -> web.Response:
+    query, page = visit.request.query.get("q", ""), visit.request.query.get("page", "1")
+    if not (page.isdecimal() and len(page) <= 6 and int(page) > 0):
+        raise Missing
+    return visit.page("memorials", shelf=archive.read(visit.store, query, int(page)))
+
+
+def _memorial(visit: Visit) -> web.Response:
+    memorial = visit.memorial()
+    return visit.page("memorial", memorial=memorial, parts=archive.parts(memorial))
+
+
+def _memorial_file(visit: Visit) -> web.Response:
+    memorial = visit.memorial()
+    return _download(f"memorial-{memorial.id}.md", memorial.text.encode())
+
+
+def _nothing(visit: Visit) -> web.Response:
+    raise Missing
+
+
+def _download(name: str, data: bytes) -> web.Response:
+    """Whatever the file is, the browser saves it and does not render it."""
+    disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
+    return web.Response(
+        body=data, content_type="application/octet-stream", headers={"Content-Disposition": disposition}
+    )

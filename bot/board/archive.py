@@ -1,0 +1,49 @@
+"""The memorials' pages."""
+
+import re
+from dataclasses import dataclass
+
+from storage import memorials
+from storage.records.report import Memorial
+from storage.store import Reader
+
+PAGE = 25
+BEFORE_CHARS = 40
+AFTER_CHARS = 140
+HEADING = re.compile(r"\n\n## ([^\n]+)\n\n")
+
+
+@dataclass(frozen=True)
+class Found:
+    memorial: Memorial
+    excerpt: tuple[str, str, str]
+    """What comes before the first word that matched, that word, and what follows."""
+
+
+@dataclass(frozen=True)
+class Shelf:
+    query: str
+    page: int
+    found: list[Found]
+    more: bool
+
+
+def read(reader: Reader, query: str, page: int) -> Shelf:
+    found = memorials.search(reader, query, count=PAGE + 1, skip=(page - 1) * PAGE)
+    spellings = [re.escape(spelling) for term in memorials.terms_of(query) for spelling in term]
+    pattern = re.compile("|".join(spellings), re.IGNORECASE)
+    shown = [Found(each, _excerpt(each, pattern)) for each in found[:PAGE]]
+    return Shelf(query, page, shown, len(found) > PAGE)
+
+
+def parts(memorial: Memorial) -> list[tuple[str, str]]:
+    """Its sections, by heading. They hold people's words and commands, so they are not read as Markdown."""
+    opening, *rest = HEADING.split(memorial.text.rstrip())
+    return [("", opening.rpartition("\n\n")[2]), *zip(rest[::2], rest[1::2], strict=True)]
+
+
+def _excerpt(memorial: Memorial, pattern: re.Pattern[str]) -> tuple[str, str, str]:
+    text = " ".join(" ".join(body for _, body in parts(memorial)[1:]).split())
+    start, end = match.span() if (match := pattern.search(text)) else (0, 0)
+    before = "…" * (start > BEFORE_CHARS) + text[max(0, start - BEFORE_CHARS) : start]
+    return before, text[start:end], text[end : end + AFTER_CHARS] + "…" * (len(text) > end + AFTER_CHARS)

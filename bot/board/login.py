@@ -1,0 +1,71 @@
+"""One-time links, and the sessions that they open. The store keeps only a hash of each."""
+
+import secrets
+from hashlib import sha256
+
+from bot.board import address
+from config.settings import Settings
+from storage import people
+from storage.records.base import Stored
+from storage.records.chat import Person
+from storage.store import Reader, Table, Tx
+
+LINK_S = 15 * 60
+SESSION_S = 30 * 24 * 3600
+
+
+class Pass(Stored):
+    holder: Person | None = None
+    """The emperor who asked for it in a chat. It is good only while they are one."""
+
+
+LINKS = Table("board-link", Pass)
+SESSIONS = Table("board-session", Pass)
+
+
+def login_link(tx: Tx, settings: Settings, asker: Person | None = None) -> str:
+    # Someone whom the settings name only by an alias cannot be looked up again without their message.
+    holder = asker if asker and _is_emperor(tx, settings, asker) else None
+    return f"{address.current(settings)}/login/{_issue(tx, LINKS, Pass(holder=holder), LINK_S)}"
+
+
+def is_link(reader: Reader, settings: Settings, token: str) -> bool:
+    """Looking does not use the link up, so a chat's preview of it is harmless."""
+    return _valid(reader, settings, LINKS, token) is not None
+
+
+def redeem(tx: Tx, settings: Settings, token: str) -> str | None:
+    """Trade a link's token for a session's, once."""
+    if (link := _valid(tx, settings, LINKS, token)) is None:
+        return None
+    tx.unset(LINKS.key(_hashed(token)))
+    return _issue(tx, SESSIONS, link, SESSION_S)
+
+
+def is_session(reader: Reader, settings: Settings, token: str) -> bool:
+    return _valid(reader, settings, SESSIONS, token) is not None
+
+
+def log_out(tx: Tx, token: str) -> None:
+    tx.unset(SESSIONS.key(_hashed(token)))
+
+
+def _issue(tx: Tx, table: Table[Pass], issued: Pass, life_s: float) -> str:
+    # Hex, as chats mangle a link that holds underscores or ends in a hyphen.
+    token = secrets.token_hex(20)
+    tx.set(table.key(_hashed(token)), issued.model_dump_json().encode(), life_s)
+    return token
+
+
+def _valid(reader: Reader, settings: Settings, table: Table[Pass], token: str) -> Pass | None:
+    found = reader.get(table, _hashed(token))
+    return found if found and (not found.holder or _is_emperor(reader, settings, found.holder)) else None
+
+
+def _is_emperor(reader: Reader, settings: Settings, person: Person) -> bool:
+    now = people.identify(reader, settings, person.channel, person.id)
+    return now is not None and now.role == "emperor"
+
+
+def _hashed(token: str) -> str:
+    return sha256(token.encode(errors="replace")).hexdigest()

@@ -1,0 +1,101 @@
+"""The first page: what waits for the emperor, the open edicts by stage, and the latest to close."""
+
+from dataclasses import dataclass
+from heapq import nlargest
+
+from bot.board.spending import Budgeted, budgets
+from config.roles import Actor
+from config.settings import Settings
+from storage import dockets
+from storage.records.base import Record, Stored
+from storage.records.chat import Decision
+from storage.records.docket import HoldReason
+from storage.records.edict import State, SubtaskState
+from storage.records.report import Memorial
+from storage.store import Reader, Table
+
+SHOWN = 20
+RECENT = 8
+
+STAGES: dict[str, tuple[State, ...]] = {
+    "plan": (State.PENDING, State.TAIZI, State.ZHONGSHU),
+    "review": (State.MENXIA,),
+    "work": (State.ASSIGNED, State.NEXT, State.DOING),
+    "audit": (State.REVIEW, State.PENDING_CONFIRM),
+    "ruling": (State.BLOCKED,),
+}
+
+
+class _Duty(Record):
+    agent: Actor
+
+
+class _Question(Record):
+    decision: int | None = None
+
+
+class _Subtask(Record):
+    state: SubtaskState
+
+
+class Card(Stored):
+    """The few fields of an edict that the board shows, which are much quicker to read than the whole."""
+
+    id: int
+    title: str
+    state: State
+    priority: str
+    project: str | None
+    created_at: float
+    strikes: int
+    holds: dict[HoldReason, float | None]
+    duties: dict[str, _Duty]
+    questions: dict[str, _Question]
+    subtasks: dict[str, _Subtask]
+
+    @property
+    def agents(self) -> list[Actor]:
+        return list(dict.fromkeys(duty.agent for duty in self.duties.values()))
+
+
+CARDS = Table(dockets.EDICTS.name, Card)
+
+
+@dataclass(frozen=True)
+class Column:
+    stage: str
+    cards: list[Card]
+    count: int
+
+
+@dataclass(frozen=True)
+class Board:
+    waiting: list[Decision]
+    waiting_count: int
+    columns: list[Column]
+    open_count: int
+    done_count: int
+    recent: list[Memorial]
+    budgets: list[Budgeted]
+
+
+def read(reader: Reader, settings: Settings, everything: bool = False) -> Board:
+    """Reads each open edict, but only the last few that closed."""
+    cards = sorted(reader.many(CARDS, reader.members(dockets.OPEN_EDICTS)), key=lambda c: (c.priority, c.id))
+    columns = []
+    for stage, states in STAGES.items():
+        here = [card for card in cards if card.state in states]
+        columns.append(Column(stage, here if everything else here[:SHOWN], len(here)))
+    # Questions that hold work up go before offers to merge, which finished edicts may leave open for ever.
+    holding = {question.decision for card in cards for question in card.questions.values()}
+    asked = [int(id) for id in reader.members(dockets.OPEN_DECISIONS)]
+    first = nlargest(len(asked) if everything else SHOWN, asked, key=lambda id: (id in holding, id))
+    return Board(
+        waiting=reader.many(dockets.DECISIONS, first),
+        waiting_count=len(asked),
+        columns=columns,
+        open_count=len(cards),
+        done_count=dockets.endings(reader)[State.DONE.value],
+        recent=reader.many(dockets.MEMORIALS, dockets.closed_ids(reader, RECENT)),
+        budgets=budgets(reader, settings),
+    )

@@ -1,0 +1,82 @@
+"""Running the board as a process."""
+
+import asyncio
+import logging
+import signal
+import sys
+from typing import BinaryIO
+
+from aiohttp import web
+
+from bot.board import address
+from bot.board.app import application
+from bot.board.login import LINK_S, login_link
+from bot.supervisor.services import MISCONFIGURED
+from config.settings import BoardSettings, Settings
+from config.words import Words, words_for
+from storage import preferences
+from storage.connection import connect
+from storage.locks import open_lock, try_lock
+from storage.store import Store
+
+# A page that says the store is away is better than one that hangs.
+PATIENCE_S = 1
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, announce: bool = False) -> int:
+    """Serve until a signal to stop, and return the exit code. The store must be running.
+
+    With `announce`, print a login link. If this home's board is already up, that is all there is to do.
+    """
+    store = connect(settings, PATIENCE_S)
+    with store.redis, open_lock(address.note(settings)) as note:
+        if try_lock(note, patience_s=0.2):
+            note.truncate()
+            return asyncio.run(_serve(store, settings, note, announce))
+        if not announce:
+            log.warning("The board is already served by `sansheng board`, at %s", address.current(settings))
+            return MISCONFIGURED
+        _announce(store, settings, "board.already_up")
+        return 0
+
+
+async def _serve(store: Store, settings: Settings, note: BinaryIO, announce: bool) -> int:
+    board = settings.board or BoardSettings()
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    # No access log: it would hold the login links.
+    runner = web.AppRunner(application(store, settings), access_log=None, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, board.host, board.port).start()
+        except OSError as error:
+            why = error.strerror or str(error)
+            fault = _words(store, settings).line("board.no_port", host=board.host, port=board.port, why=why)
+            if announce:
+                print(fault, file=sys.stderr)
+            else:
+                log.error(fault)
+            return MISCONFIGURED
+        url = address.of(board, runner.addresses[0][1])
+        note.write(url.encode())
+        log.info("The board is at %s", url)
+        if announce:
+            _announce(store, settings, "board.up")
+        await stopping.wait()
+        return 0
+    finally:
+        await runner.cleanup()
+
+
+def _announce(store: Store, settings: Settings, key: str) -> None:
+    link = store.transact(lambda tx: login_link(tx, settings))
+    print(_words(store, settings).line(key, link=link, minutes=LINK_S // 60), flush=True)
+
+
+def _words(store: Store, settings: Settings) -> Words:
+    return words_for(preferences.in_force(store, settings).language)

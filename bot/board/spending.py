@@ -1,0 +1,87 @@
+"""The officials' page: each agent's record, and spending against the budgets and by day."""
+
+import time
+from dataclasses import dataclass
+from datetime import date, timedelta
+from math import floor, log10
+
+from bot.officials import Official, ranking
+from config.settings import Settings
+from config.timezone import local_time
+from config.words import dollars
+from storage import dockets, ledger
+from storage.ledger import Spend
+from storage.store import Reader
+
+DAYS = 30
+
+
+@dataclass(frozen=True)
+class Budgeted:
+    period: str
+    spend: Spend
+    limit: float
+
+
+@dataclass(frozen=True)
+class Bar:
+    day: date
+    spend: Spend
+    share: float
+    """Of the chart's height."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    unit: str
+    ticks: list[str]
+    """The top of the scale, and its middle."""
+    bars: list[Bar]
+
+
+@dataclass(frozen=True)
+class Accounts:
+    officials: list[Official]
+    budgets: list[Budgeted]
+    total: Spend
+    chart: Chart | None
+
+
+def read(reader: Reader, settings: Settings) -> Accounts:
+    today = local_time(settings, time.time()).date()
+    days = [today - timedelta(days=ago) for ago in reversed(range(DAYS))]
+    return Accounts(
+        officials=ranking(reader, settings),
+        budgets=budgets(reader, settings),
+        total=ledger.total(reader),
+        chart=chart(days, ledger.totals(reader, map(ledger.day, days))),
+    )
+
+
+def budgets(reader: Reader, settings: Settings) -> list[Budgeted]:
+    now, allowances = local_time(settings, time.time()), dockets.court(reader).allowances
+    periods = [
+        ("today", ledger.day(now), settings.budget.daily_usd),
+        ("month", ledger.month(now), settings.budget.monthly_usd),
+    ]
+    return [
+        Budgeted(period, ledger.total(reader, account), limit * allowances.get(account, 1))
+        for period, account, limit in periods
+    ]
+
+
+def chart(days: list[date], spends: list[Spend]) -> Chart | None:
+    """In dollars; in tokens if the models were free or have no price. None if no model was called."""
+    priced = any(spend.usd for spend in spends)
+    amounts = [spend.usd if priced else spend.tokens for spend in spends]
+    if not (most := max(amounts)):
+        return None
+    power = 10 ** floor(log10(most))
+    top = next(step * power for step in (1, 2, 4, 6, 8, 10) if step * power >= most)
+    return Chart(
+        unit="usd" if priced else "tokens",
+        ticks=[dollars(tick) if priced else f"{tick:,.0f}" for tick in (top, top / 2)],
+        bars=[
+            Bar(day, spend, amount / top) for day, spend, amount in zip(days, spends, amounts, strict=True)
+        ],
+    )
