@@ -31,7 +31,7 @@ chaos: .venv/installed-dev
 
 $(BIN)/python:
 ifdef UV
-	$(UV) venv --quiet --python '>=3.11' .venv
+	@$(UV) venv --quiet --python '>=3.11' .venv
 else
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Sansheng needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	@$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
