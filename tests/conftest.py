@@ -5,6 +5,7 @@ import pytest
 from config.settings import Limits, ModelSettings, RedisSettings, Settings
 from storage.connection import connect
 from storage.server import Server
+from tests.support.ports import closed_address
 
 
 def is_inherited(name):
@@ -48,7 +49,7 @@ def settings(tmp_path, redis_url):
     home.mkdir()
     settings = Settings(
         home=home,
-        model=ModelSettings(api_key="dummy-test-key", base_url="http://127.0.0.1:9"),
+        model=ModelSettings(api_key="dummy-test-key", base_url=f"http://{closed_address()}"),
         limits=Limits(retry_delays_s=[0.01, 0.02, 0.03]),
         redis=RedisSettings(url=redis_url),
     )

@@ -140,7 +140,7 @@ class Supervisor:
             rounds.go()
         except (RedisError, OSError) as error:
             rounds.interrupt()
-            if not self._trouble:
+            if not self._trouble and not self._stopping:
                 self._complain(f"Work waits for the store: {error}")
             self._restart_store()
             time.sleep(OUTAGE_PAUSE_S)

@@ -14,12 +14,13 @@ import tomlkit
 
 from config.settings import Settings
 from storage.connection import opened
+from tests.support.ports import closed_address
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
 SANSHENG = [sys.executable, "-m", "bot"]
 DEFAULTS = {
-    "model": {"api_key": "dummy-test-key", "base_url": "http://127.0.0.1:9"},
+    "model": {"api_key": "dummy-test-key", "base_url": f"http://{closed_address()}"},
     "limits": {"retry_delays_s": [0.05, 0.1, 0.15]},
 }
 
