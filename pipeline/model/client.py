@@ -47,6 +47,8 @@ class Request:
     max_tokens: int | None = None
     continues: bool = False
     """Later requests will extend this one, so caching its messages pays."""
+    tokens: int = 0
+    """An estimate of its size."""
 
 
 def warm() -> None:
@@ -64,7 +66,7 @@ def send(
     The usage is what is known to have been billed, whatever the outcome.
     """
     words, endpoint = words_for(settings.language), endpoint_of(settings, request.agent)
-    assembly = Assembly()
+    assembly = Assembly(request.tokens)
     if endpoint.key is None and endpoint.url.rstrip("/") == ANTHROPIC_URL:
         cure = words.line("model_call.no_key", setting=endpoint.key_setting)
         return Failed("credentials", cure), assembly.usage

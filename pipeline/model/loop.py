@@ -160,6 +160,7 @@ class _Loop:
             meter.edict_of(self.run),
             self.phase.subtask,
             continues=phase not in ("triage", "summarise"),
+            tokens=self.transcript.tokens,
         )
 
     def is_running_out(self) -> bool:

@@ -34,6 +34,8 @@ class Reply:
 
 @dataclass
 class Assembly:
+    sent: int = 0
+    """An estimate of the request's tokens, for a provider that reports none."""
     stop: str | None = None
     refusal: str = ""
     _blocks: dict[int, Block] = field(default_factory=dict)
@@ -56,14 +58,15 @@ class Assembly:
 
     @property
     def usage(self) -> Usage:
-        """So far. Output is counted only at the end, so that of a broken stream is an estimate."""
+        """So far. What a broken stream or a silent provider leaves uncounted is an estimate."""
         output = self._counts.get("output_tokens", 0)
-        if self.stop is None:
+        silent = self.stop is not None and not any(name.endswith("input_tokens") for name in self._counts)
+        if self.stop is None or silent:
             written = [parts for (_, name), parts in self._fragments.items() if name != "signature"]
             chars = sum(len(part) for parts in written for part in parts)
             output = max(output, chars // CHARS_PER_TOKEN)
         return Usage(
-            input=self._counts.get("input_tokens", 0),
+            input=self.sent if silent else self._counts.get("input_tokens", 0),
             output=output,
             cache_read=self._counts.get("cache_read_input_tokens", 0),
             cache_write=self._counts.get("cache_creation_input_tokens", 0),

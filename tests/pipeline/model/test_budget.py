@@ -89,3 +89,9 @@ def test_a_day_ends_at_the_owners_midnight(steps, timezone):
     resets = datetime.fromtimestamp(over.resets_at, zone(steps.settings))
     assert over.period == ledger.day(local_time(steps.settings, time.time()))
     assert (resets.hour, resets.minute, (resets.date() - date.fromisoformat(over.period)).days) == (0, 0, 1)
+
+
+def test_a_provider_that_reports_no_usage_is_charged_an_estimate(steps, model, store):
+    model.script = in_order(say("word " * 600).using(0, 0))
+    probe_step(steps.run())
+    assert ledger.edict_spend(store, 1).tokens == 1000
