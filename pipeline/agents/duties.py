@@ -6,7 +6,7 @@ from inspect import getmembers, isclass
 from config.prompting import PromptError
 from pipeline.agents import confirmer, menxia, ministry, shangshu, taizi, xingbu, zhongshu
 from pipeline.agents.office import Office
-from pipeline.agents.tools import bench, personnel, petitions, reading, remembering, web
+from pipeline.agents.tools import bench, checklist, personnel, petitions, reading, remembering, web
 from pipeline.model.loop import converse
 from pipeline.model.probe import probe_step
 from pipeline.model.schema import schema_of
@@ -22,7 +22,7 @@ from storage.records.base import Record
 
 def warm() -> None:
     """Build the tools' schemas before workers are forked, so that none builds its own."""
-    for module in (bench, personnel, petitions, reading, remembering, web, forms):
+    for module in (bench, checklist, personnel, petitions, reading, remembering, web, forms):
         for _, kind in getmembers(module, isclass):
             if issubclass(kind, Record) and kind.__module__ == module.__name__:
                 schema_of(kind)

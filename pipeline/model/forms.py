@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from pipeline.model import notices
 from pipeline.model.content import storable
+from pipeline.model.schema import schema_of
 from pipeline.model.tools import AnswerTool, Phase
 from storage.records.forms import Form, Prose
 
@@ -29,13 +30,24 @@ class Flaw:
 
 
 def parse(model: type[M], arguments: dict[str, Any], notice: str) -> M | Flaw:
-    # Models send null for a field that they mean to leave out.
-    given = {name: value for name, value in arguments.items() if value is not None}
     try:
-        return model.model_validate(given)
+        return model.model_validate(_as_meant(arguments, schema_of(model)))
     except ValidationError as error:
         problems = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
         return _flaw(notice, problems[:PROBLEMS_SHOWN])
+
+
+def _as_meant(value: Any, schema: dict[str, Any]) -> Any:
+    """Models send null for what they leave out, and a choice in the wrong case."""
+    match value, schema:
+        case dict(), {"properties": fields}:
+            given = {name: _as_meant(each, fields.get(name, {})) for name, each in value.items()}
+            return {name: each for name, each in given.items() if each is not None}
+        case list(), {"items": item}:
+            return [_as_meant(each, item) for each in value]
+        case str(), {"enum": choices}:
+            return next((choice for choice in choices if choice.lower() == value.lower()), value or None)
+    return value
 
 
 def from_call(phase: Phase, tool: AnswerTool, arguments: dict[str, Any]) -> Form | Flaw:

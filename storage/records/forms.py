@@ -1,33 +1,35 @@
 """The forms that models fill in. Field descriptions are read by the model."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from config.roles import AgentId, Ministry
 from storage.records.base import Record
 
+Id = Annotated[str, Field(coerce_numbers_to_str=True)]
 Priority = Literal["P0", "P1", "P2", "P3"]
 Level = Literal["P0", "P1", "P2"]
 RemedyAction = Literal["retry", "extend", "replace", "reassign", "take_over", "replan", "escalate"]
 
 
 class Criterion(Record):
-    id: str = Field(description="Unique, such as C1")
+    id: Id = Field(description="Unique, such as C1")
     text: str
-    check: str | None = Field(
+    # A blank command exits 0, and would pass for proof.
+    check: Annotated[str, StringConstraints(strip_whitespace=True)] | None = Field(
         default=None, description="sh command, run offline in the files' root, that exits 0 if this is met"
     )
 
 
 class SubtaskSpec(Record):
-    id: str = Field(description="Unique, such as T1")
+    id: Id = Field(description="Unique, such as T1")
     assigned_to: Ministry
     description: str = Field(description="All that the ministry needs to know to do it")
-    depends_on: list[str] = Field(default=[], description="Ids of the subtasks whose work it needs")
+    depends_on: list[Id] = Field(default=[], description="Ids of the subtasks whose work it needs")
     paths: list[str] = Field(description="Globs of the files it may change")
     acceptance_criteria: list[Criterion]
-    parallel_group: str | None = Field(default=None, description="A hint only; depends_on sets the order")
+    parallel_group: Id | None = Field(default=None, description="A hint only; depends_on sets the order")
     specialist: str | None = Field(default=None, description="Only one that the briefing lists")
 
 
@@ -100,7 +102,7 @@ class ReviewForm(Record):
 
 
 class AuditResult(Record):
-    criterion: str = Field(description="Its id")
+    criterion: Id = Field(description="Its id")
     met: bool
     evidence: str
 
@@ -136,9 +138,9 @@ class ReportForm(Record):
 
 class RemedyForm(Record):
     action: RemedyAction
-    subtask: str = Field(default="", description="Its id")
+    subtask: Id = Field(default="", description="Its id")
     note: str
-    assigned_to: Ministry | None = Field(default=None, description="For reassign")
+    assigned_to: AgentId | None = Field(default=None, description="For reassign: a ministry")
     minutes: float | None = Field(default=None, description="For extend")
     paths: list[str] = Field(default=[], description="Further globs that this subtask may change")
 

@@ -1,25 +1,15 @@
 """How a ministry speaks to the court while it works. The rules decide what comes of it."""
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from config.roles import Ministry
 from pipeline.agents.office import AnyTool, Office
+from pipeline.agents.tools.checklist import Todo
 from pipeline.model.tools import Result, Tool
 from pipeline.rules import events
 from storage.records.base import Record
-from storage.records.forms import Level, TodoItem
+from storage.records.forms import Id, Level
 from storage.records.tasks import DirectChannel, WiderPaths
-
-
-class Todo(Record):
-    items: list[TodoItem]
-
-    @field_validator("items", mode="before")
-    @classmethod
-    def _from_strings(cls, items: object) -> object:
-        if not isinstance(items, list):
-            return items
-        return [{"text": item} if isinstance(item, str) else item for item in items]
 
 
 class ReportProblem(Record):
@@ -34,7 +24,7 @@ class Message(Record):
 
 
 class DisputeCheck(Record):
-    criterion: str = Field(description="Its id")
+    criterion: Id = Field(description="Its id")
     reason: str = Field(description="Why right work cannot pass it, and what it should be")
 
 
