@@ -1,6 +1,5 @@
 """Load a docket, apply a rule, and write all that follows, inside the caller's transaction."""
 
-import re
 import time
 from collections.abc import Callable
 from typing import TypeVar, cast
@@ -8,16 +7,16 @@ from typing import TypeVar, cast
 from config.roles import Ministry
 from config.settings import Settings
 from config.words import Text, words_for
-from pipeline import commit
+from pipeline import commit, founding
 from pipeline.rules import events as ev
-from pipeline.rules import intake, orders, rulings, triage
+from pipeline.rules import intake, orders, recovery, rulings, triage
 from pipeline.rules import steps as step_rules
 from pipeline.rules.plans import title_from
 from pipeline.rules.states import IllegalMove
-from pipeline.rules.turn import Cost, EdictTurn, Effect, Enact, Found, Memo, Post, Remind, Steer, Tally, Turn
+from pipeline.rules.turn import Cost, EdictTurn, Effect, Enact, Memo, Post, Raised, Remind, Steer, Tally, Turn
 from storage import audit, dockets, ledger, memory, outbox, preferences, roster, steps
 from storage.records.chat import Button, Chat, Decision, File, Person, Remark, Say
-from storage.records.docket import Court, Desk, Docket, Duty, HoldReason
+from storage.records.docket import Court, Desk, Docket, Duty, HoldReason, Question, Ticket
 from storage.records.edict import Edict
 from storage.records.forms import EdictForm
 from storage.records.report import AuditEntry
@@ -81,14 +80,16 @@ class Engine:
     def decree(self, remark: Remark, ministry: Ministry | None = None, project: str | None = None) -> None:
         """Open an edict with no triage call; with a ministry, a direct order."""
         self._note_emperor(remark)
-        self._found(self._with_tray(remark), None, ministry, project)
+        self._found(Ticket(remark=self._with_tray(remark), ministry=ministry, project=project))
 
     def promote(self, chat: Chat, person: Person, number: int) -> None:
         self._at_desk(chat, lambda turn: triage.promote(turn, person, number))
 
     def order(self, id: int, order: ev.Order, by: Person, chat: Chat) -> None:
-        if edict := self._governed(id, by, chat):
-            self._apply(edict, lambda turn: orders.obey(cast(EdictTurn, turn), order), chat, by)
+        if edict := self._governed(id, by):
+            self._obey(edict, order, by, chat)
+        else:
+            self._tell(chat, self.words("refusal.no_edict", id=id))
 
     def decide(
         self, id: int, number: int, text: str, by: Person, chat: Chat, files: list[File] | None = None
@@ -141,12 +142,10 @@ class Engine:
             end(ev.Failed("broken", self.words.line("refusal.illegal_move")))
 
     def tick(self, docket_key: str) -> None:
-        if docket := dockets.load(self.tx, docket_key):
-            self._apply(docket, step_rules.tick)
+        self._change(docket_key, step_rules.tick)
 
     def wake(self, docket_key: str, reason: HoldReason) -> None:
-        if docket := dockets.load(self.tx, docket_key):
-            self._apply(docket, lambda turn: turn.lift(reason))
+        self._change(docket_key, lambda turn: turn.lift(reason))
 
     # The one way in which a docket changes.
 
@@ -208,17 +207,36 @@ class Engine:
 
     def _follow(self, effect: Effect) -> None:
         match effect:
-            case Found(remark, form):
-                self._found(remark, form)
+            case Ticket():
+                self._found(effect)
             case Remind(id) if decision := self.tx.get(dockets.DECISIONS, id):
                 self.reask(decision)
-            case Steer(id, order, remark) if edict := self._governed(id, remark.sender, remark.chat):
-                if isinstance(order, ev.Amend) and not edict.open:
-                    self._found(
-                        remark, EdictForm(title=title_from(remark.text), summary=order.gist, follows=id)
-                    )
-                else:
-                    self.order(id, order, remark.sender, remark.chat)
+            case Steer(id, order, remark):
+                self._steer(id, order, remark)
+            case Raised(period):
+                for held in held_for(self.tx, "budget"):
+                    self._change(held, lambda turn: recovery.period_raised(turn, period))
+
+    def _steer(self, id: int, order: ev.Order, remark: Remark) -> None:
+        edict = self._governed(id, remark.sender)
+        if edict is None:
+            # taizi may have taken a new order for word of an old one.
+            refusal = self.words("refusal.no_edict", id=id)
+            self._at_desk(remark.chat, lambda turn: triage.offer(turn, Ticket(remark=remark), refusal))
+        elif isinstance(order, ev.Amend) and not edict.open:
+            form = EdictForm(title=title_from(remark.text), summary=order.gist, follows=id)
+            self._found(Ticket(remark=remark, form=form))
+        else:
+            self._obey(edict, order, remark.sender, remark.chat)
+
+    def _obey(self, edict: Edict, order: ev.Order, by: Person, chat: Chat) -> None:
+        self._apply(edict, lambda turn: orders.obey(cast(EdictTurn, turn), order), chat, by)
+
+    def _change(
+        self, docket_key: str, rule: Callable[[Turn[Docket]], T], by: Person | None = None
+    ) -> T | None:
+        docket = dockets.load(self.tx, docket_key)
+        return self._apply(docket, rule, by=by) if docket else None
 
     def _docket_of(self, step: Step) -> Docket:
         steps.fence(self.tx, step)
@@ -232,52 +250,18 @@ class Engine:
     def _with_tray(self, remark: Remark) -> Remark:
         return self._at_desk(remark.chat, lambda turn: triage.with_tray(turn, remark)) or remark
 
-    def _found(
-        self,
-        remark: Remark,
-        form: EdictForm | None,
-        ministry: Ministry | None = None,
-        project: str | None = None,
-    ) -> None:
-        sender, limits = remark.sender, self.settings.limits
-        guest = sender.role == "guest"
-        most = limits.guest_open_edicts if guest else limits.open_edicts
-        if dockets.open_count(self.tx, sender.key if guest else None) >= most:
-            self._log(None, sender, "edict_refused", f"{most} edicts are open")
-            self._at_desk(remark.chat, lambda turn: triage.refuse(turn, remark, most))
+    def _found(self, ticket: Ticket) -> None:
+        remark = ticket.remark
+        if (most := founding.limit_reached(self.tx, self.settings, remark.sender)) is not None:
+            self._log(None, remark.sender, "edict_refused", f"{most} edicts are open")
+            refusal = self.words("refusal.too_many", most=most)
+            self._at_desk(remark.chat, lambda turn: triage.offer(turn, ticket, refusal))
             return
-        earlier = self.tx.get(dockets.EDICTS, form.follows) if form and form.follows else None
-        if earlier and not (earlier.head and sender.may_govern(earlier.sender)):
-            earlier = None
-        project = (
-            earlier.project if earlier else project or (form and form.project) or self._project_for(remark)
+        edict = founding.new_edict(self.tx, self.settings, ticket, self.now)
+        self._apply(
+            edict, lambda turn: intake.open_edict(cast(EdictTurn, turn), ticket.form, ticket.ministry)
         )
-        id = self.tx.next_id("edict")
-        edict = Edict(
-            key=dockets.edict_key(id),
-            id=id,
-            chat=remark.chat,
-            sender=sender,
-            created_at=self.now,
-            title=title_from(form.title, 120) if form else title_from(remark.text),
-            summary=form.summary if form else "",
-            priority=form.priority if form else "P2",
-            request=remark.text,
-            attachments=remark.files,
-            project=None if guest else project,
-            follows=earlier.id if earlier else None,
-        )
-        dockets.mark_open(self.tx, edict)
-        self._apply(edict, lambda turn: intake.open_edict(cast(EdictTurn, turn), form, ministry))
-        self._at_desk(remark.chat, lambda turn: triage.founded(turn, remark, id, edict.title))
-
-    def _project_for(self, remark: Remark) -> str | None:
-        """The project that the order opens with ("in shop, …"), or else the chat's default."""
-        for name in self.settings.projects:
-            if re.match(rf"\s*(in\s+|在\s*){re.escape(name)}(?![A-Za-z0-9_-])", remark.text, re.IGNORECASE):
-                return name
-        default = preferences.load(self.tx).default_projects.get(remark.chat.key)
-        return default if default in self.settings.projects else None
+        self._at_desk(remark.chat, lambda turn: triage.founded(turn, remark, edict.id, edict.title))
 
     def _running_for(self, remark: Remark) -> list[int]:
         ids = [remark.about] if remark.about else dockets.desk(self.tx, remark.chat).recent_edicts
@@ -286,13 +270,12 @@ class Engine:
             e.id for e in edicts if e.open and "paused" not in e.holds and remark.sender.may_govern(e.sender)
         ]
 
-    def _governed(self, id: int, by: Person, chat: Chat) -> Edict | None:
+    def _governed(self, id: int, by: Person) -> Edict | None:
         edict = self.tx.get(dockets.EDICTS, id)
         if edict and by.may_govern(edict.sender):
             return edict
         if edict:
             self._log(id, by, "order_refused", "the edict is not theirs")
-        self._tell(chat, self.words("refusal.no_edict", id=id))
         return None
 
     def _await_text(self, decision: Decision, number: int, by: Person, chat: Chat) -> None:
@@ -308,14 +291,24 @@ class Engine:
             self._tell(chat, self.words("decision.outcome", outcome=ruling.option.label), decision.edict)
         commit.settle(self.tx, self.words, decision, ruling.option.label)
 
-        def rule(turn: Turn[Docket]) -> None:
-            for question in list(turn.docket.questions.values()):
-                if question.decision == decision.id:
-                    rulings.rule(turn, question, ruling)
+        def asked(turn: Turn[Docket]) -> list[Question]:
+            return [
+                question for question in turn.docket.questions.values() if question.decision == decision.id
+            ]
+
+        def rule(turn: Turn[Docket]) -> bool:
+            for question in asked(turn):
+                rulings.rule(turn, question, ruling)
+            return True
+
+        def ask_again(turn: Turn[Docket]) -> None:
+            turn.say("refusal.illegal_move")
+            for question in asked(turn):
+                question.decision = None
 
         for docket_key in decision.dockets:
-            if docket := dockets.load(self.tx, docket_key):
-                self._apply(docket, rule, by=by)
+            if not self._change(docket_key, rule, by):
+                self._change(docket_key, ask_again)
 
     def _note_emperor(self, remark: Remark) -> None:
         """The court's own questions go where an emperor last spoke, but not from a phone to a terminal."""

@@ -77,9 +77,7 @@ def standing_veto(edict: Edict, versions: Sequence[Version]) -> Version | None:
 def listing(office: Office, chars: int) -> str:
     """The duty's files, which saves the call that would list them. Empty if they are only attachments."""
     docket = office.run.docket
-    inherited = isinstance(docket, Edict) and (
-        docket.follows or any(s.merged for s in docket.subtasks.values())
-    )
+    inherited = isinstance(docket, Edict) and (docket.follows or docket.merged)
     return cut(office.workspace.files.listing(), chars) if office.run.project or inherited else ""
 
 

@@ -41,7 +41,7 @@ def audit(office: Office) -> Phase:
         return office.render(
             "phases/audit",
             merged=edict.integration or Integration(changed=[]),
-            uninspected=[s for s in edict.subtasks.values() if s.assigned_to == "xingbu" and not s.helps],
+            uninspected=edict.uninspected,
         )
 
     return briefing.phase(office, "audit", answers.AUDIT, instructions)

@@ -15,7 +15,6 @@ from pipeline.model.endpoint import Endpoint, endpoint_of
 from pipeline.rules.events import Failed
 from pipeline.workshop.output import cut
 
-LONGEST_WAIT_S = 3600
 # An error inside a stream comes with status 200, so its type has to stand for the status.
 STATUSES = {
     "invalid_request_error": 400,
@@ -95,5 +94,5 @@ def _wait(headers: Mapping[str, str]) -> float | None:
     with suppress(ValueError):
         is_number = re.fullmatch(r"[\d.]+", value)
         seconds = float(value) if is_number else parsedate_to_datetime(value).timestamp() - time.time()
-        return min(max(seconds, 0), LONGEST_WAIT_S)
+        return max(seconds, 0)
     return None

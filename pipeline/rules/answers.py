@@ -1,8 +1,9 @@
 """Why a well-typed form cannot be accepted. The reasons go back to the model, and count as no strike."""
 
+from config.roles import MINISTRIES
 from config.settings import Settings
 from pipeline.rules.paths import escapes
-from pipeline.rules.plans import TITLE_COLUMNS, is_title, plan_faults
+from pipeline.rules.plans import TITLE_COLUMNS, check_faults, is_title, plan_faults
 from storage.records import forms, tasks
 from storage.records.docket import Docket, Duty
 from storage.records.edict import Edict
@@ -41,7 +42,9 @@ def _edict(edict: Edict, duty: Duty, form: forms.Form) -> list[str]:
     match duty.task, form:
         case tasks.Draft(), forms.Plan():
             return _plan(edict, duty, form)
-        case tasks.RewriteCheck(criterion=wanted), forms.Plan() if all(c.id != wanted for c in form.criteria):
+        case tasks.RewriteCheck(criterion=wanted), forms.Plan():
+            if rewritten := [criterion for criterion in form.criteria if criterion.id == wanted]:
+                return check_faults(rewritten)
             return [f"Keep the criterion {wanted} in the plan, under that id."]
         case _, forms.ReviewForm(approve=False) if not (_said(form.reasons) and _said(form.suggestions)):
             return ["A veto needs at least one reason and one suggestion."]
@@ -79,7 +82,7 @@ def _remedy(edict: Edict, task: tasks.Remedy, form: forms.RemedyForm) -> list[st
     ids = [id for id, subtask in edict.subtasks.items() if not subtask.helps]
     if task.subtask is None and form.action not in ("replan", "escalate") and form.subtask not in ids:
         faults.append(f"Name the `subtask` that must mend this: one of {', '.join(ids)}.")
-    if form.action == "reassign" and form.assigned_to is None:
+    if form.action == "reassign" and form.assigned_to not in (None, *MINISTRIES):
         faults.append("Name the new ministry in `assigned_to`.")
     return faults
 

@@ -13,12 +13,7 @@ from storage.records.work import Integration, Offer, Publication
 def integrated(turn: EdictTurn, integration: Integration) -> None:
     edict = turn.edict
     edict.integration = integration
-    for check in integration.checks:
-        turn.log(
-            "engine",
-            "check_passed" if check.passed else "check_failed",
-            f"{check.criterion}: {check.command}",
-        )
+    turn.log_checks(integration.checks)
     faults = remedies.failed_checks(c for c in integration.checks if c.criterion not in edict.waived_criteria)
     if edict.accepted:
         conclude(turn)
@@ -77,7 +72,7 @@ def accept(turn: EdictTurn) -> None:
     planning.stop_work(turn)
     edict.questions, edict.holds, edict.accepted = {}, {}, True
     turn.block("emperor", "takes what there is")
-    if any(subtask.merged for subtask in edict.subtasks.values()):
+    if edict.merged:
         turn.assign("workshop", tasks.Integrate())
     else:
         conclude(turn)

@@ -31,9 +31,7 @@ def is_about_subtask(task: tasks.Task) -> bool:
 
 def needs_audit(edict: Edict) -> bool:
     """Shortcuts skip the audit, unless xingbu did the work and so nobody inspected it (rule E2)."""
-    return edict.mode == "full" or any(
-        s.assigned_to == "xingbu" and not s.helps for s in edict.subtasks.values()
-    )
+    return edict.mode == "full" or bool(edict.uninspected)
 
 
 def critical_path(edict: Edict, id: str) -> int:

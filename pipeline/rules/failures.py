@@ -8,16 +8,6 @@ from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
 from storage.records.docket import Duty
 
-# Never xingbu, whose work would go uninspected.
-NEIGHBOURS: dict[AgentId, tuple[AgentId, ...]] = {
-    "gongbu": ("hubu", "bingbu"),
-    "hubu": ("gongbu", "bingbu"),
-    "libu": ("gongbu", "hubu"),
-    "bingbu": ("gongbu", "hubu"),
-    "xingbu": ("gongbu", "bingbu"),
-    "libu_hr": ("libu", "gongbu"),
-}
-
 
 def failed(turn: EdictTurn, duty: Duty, fault: ev.Failed) -> None:
     """The duty's retries, if it had any, have run out."""
@@ -80,10 +70,7 @@ def _stand_in(turn: EdictTurn, duty: Duty) -> AgentId | None:
         case "shangshu", tasks.Remedy() | tasks.WriteReport() | tasks.Confirm() if len(ministries) == 1:
             candidates = ("taizi",)
         case _, tasks.Work(subtask=id):
-            subtask = turn.edict.subtasks[id]
-            candidates = tuple(
-                a for a in NEIGHBOURS.get(subtask.assigned_to, ()) if a not in subtask.failed_by
-            )
+            candidates = remedies.neighbours(turn.edict.subtasks[id])
     return next((agent for agent in candidates if not turn.court.is_tripped(agent)), None)
 
 

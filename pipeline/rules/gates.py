@@ -22,12 +22,7 @@ def submitted(turn: EdictTurn, subtask: Subtask, summary: str) -> None:
 
 def verified(turn: EdictTurn, subtask: Subtask, verification: Verification) -> None:
     subtask.verification = verification
-    for check in verification.checks:
-        turn.log(
-            "engine",
-            "check_passed" if check.passed else "check_failed",
-            f"{check.criterion}: {check.command}",
-        )
+    turn.log_checks(verification.checks)
     faults = _describe(verification.scan.certain) + remedies.failed_checks(verification.checks)
     if turn.edict.mode == "fast_track" and len(verification.changed) > FAST_TRACK_FILES:
         turn.say("outgrown", files=FAST_TRACK_FILES)
@@ -79,7 +74,7 @@ def _reject(turn: EdictTurn, subtask: Subtask, by: str, faults: list[str]) -> No
 
 
 def merged(turn: EdictTurn, subtask: Subtask, head: Snapshot) -> None:
-    turn.edict.head = head
+    turn.edict.head, turn.edict.merged = head, True
     subtask.cleared, subtask.merged = False, True
     if not subtask.waived:
         subtask.state, subtask.trouble = "done", ""

@@ -53,9 +53,8 @@ def open_edict(turn: EdictTurn, form: EdictForm | None, ministry: Ministry | Non
 
 
 def _missing(turn: EdictTurn, form: EdictForm | None) -> str | None:
-    project = turn.settings.projects.get(turn.edict.project or "")
     available = {
-        "deploy": bool(project and project.actions),
+        "deploy": bool(turn.project and turn.project.actions),
         "search": turn.settings.search.provider != "none",
     }
     for need, pattern in NEEDS.items():

@@ -3,13 +3,13 @@
 from config.roles import AgentId
 from config.words import Text, bullets, join
 from pipeline.rules import dispatch
-from pipeline.rules.plans import PROJECT_TESTS
 from pipeline.rules.turn import EdictTurn, Tally
 from storage.records import tasks
 from storage.records.edict import State, Subtask, Version
 from storage.records.forms import Criterion, Plan, ReviewForm
 from storage.records.work import CheckResult
 
+PROJECT_TESTS = "project-tests"
 STRIKES = 3
 REPLANS = 3
 AMENDED = "The emperor has given further instructions."
@@ -80,15 +80,7 @@ def adopt(turn: EdictTurn, by: str, reason: str) -> None:
     edict = turn.edict
     edict.strikes, edict.must_adopt_view = 0, False
     edict.plan = plan = edict.versions[-1].plan.model_copy(deep=True)
-    project = turn.settings.projects.get(edict.project or "")
-    plan.acceptance_criteria = [c for c in plan.acceptance_criteria if c.id != PROJECT_TESTS]
-    if project and project.test:
-        id = PROJECT_TESTS
-        while any(criterion.id == id for criterion in plan.criteria):
-            id += "+"
-        plan.acceptance_criteria.append(
-            Criterion(id=id, text=turn.words.line("project_tests"), check=project.test)
-        )
+    _add_project_tests(turn, plan)
     for spec in plan.subtasks:
         kept = edict.subtasks.get(spec.id)
         if kept and kept.spec.description == spec.description and kept.spec.paths == spec.paths:
@@ -104,6 +96,24 @@ def adopt(turn: EdictTurn, by: str, reason: str) -> None:
         begin(turn)
 
 
+def _add_project_tests(turn: EdictTurn, plan: Plan) -> None:
+    if not (turn.project and turn.project.test):
+        return
+    # A new plan may have copied them from the last.
+    plan.acceptance_criteria = [c for c in plan.acceptance_criteria if not is_project_tests(turn, c)]
+    id = PROJECT_TESTS
+    while any(criterion.id == id for criterion in plan.criteria):
+        id += "+"
+    text = turn.words.line("project_tests")
+    plan.acceptance_criteria.append(Criterion(id=id, text=text, check=turn.project.test))
+
+
+def is_project_tests(turn: EdictTurn, criterion: Criterion) -> bool:
+    """The owner's own check, as against a planner's that has a similar id."""
+    command = (turn.project.test or "").strip() if turn.project else ""
+    return bool(command) and criterion.check == command and criterion.id.rstrip("+") == PROJECT_TESTS
+
+
 def begin(turn: EdictTurn) -> None:
     if any(criterion.check for criterion in turn.edict.criteria):
         turn.assign("workshop", tasks.Baseline())
@@ -113,8 +123,9 @@ def begin(turn: EdictTurn) -> None:
 
 def baselined(turn: EdictTurn, checks: list[CheckResult]) -> None:
     turn.edict.baseline = checks
+    owners = [criterion.id for criterion in turn.edict.criteria if is_project_tests(turn, criterion)]
     for check in checks:
-        if check.criterion.startswith(PROJECT_TESTS) and not check.passed:
+        if check.criterion in owners and not check.passed:
             turn.say("tests_failed_before", command=check.command)
             turn.note_for_report("remark.tests_failed_before", command=check.command)
     dispatch.advance(turn)

@@ -7,9 +7,8 @@ from collections.abc import Collection
 from graphlib import CycleError, TopologicalSorter
 
 from pipeline.rules.paths import escapes
-from storage.records.forms import EdictForm, Plan, SubtaskSpec
+from storage.records.forms import Criterion, EdictForm, Plan, SubtaskSpec
 
-PROJECT_TESTS = "project-tests"
 MOST_SUBTASKS = 40
 FAST_TRACK_FILES = 3
 TITLE_COLUMNS = 6
@@ -64,7 +63,15 @@ def plan_faults(plan: Plan, finished: Collection[str] = ()) -> list[str]:
         TopologicalSorter({subtask.id: subtask.depends_on for subtask in plan.subtasks}).prepare()
     except CycleError as cycle:
         faults.append(f"These subtasks depend on each other in a circle: {' → '.join(cycle.args[1])}.")
-    return faults
+    return faults + check_faults(plan.criteria)
+
+
+def check_faults(criteria: list[Criterion]) -> list[str]:
+    return [
+        f"The check for {criterion.id} holds a NUL character, which no command can."
+        for criterion in criteria
+        if "\0" in (criterion.check or "")
+    ]
 
 
 def _subtask_faults(subtask: SubtaskSpec, known: set[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from config.roles import AgentId
 from config.words import code, dollars
 from pipeline.rules import events as ev
-from pipeline.rules.turn import Turn
+from pipeline.rules.turn import Raised, Turn
 from storage.records import tasks
 from storage.records.docket import Docket, Duty, Overspend, Permission
 from storage.records.edict import Edict
@@ -73,9 +73,15 @@ def raise_budget(turn: Turn[Docket], over: Overspend) -> None:
     if over.scope != "edict":
         current = {period: n for period, n in turn.court.allowances.items() if period[:7] == over.period[:7]}
         turn.court.allowances = current | {over.period: max(allowance, current.get(over.period, 1))}
+        turn.effects.append(Raised(over.period))
     elif isinstance(turn.docket, Edict):
         turn.docket.allowance = max(allowance, turn.docket.allowance)
     turn.lift("budget", "emperor")
+
+
+def period_raised(turn: Turn[Docket], period: str) -> None:
+    if any(each.overspend and each.overspend.period == period for each in turn.docket.questions.values()):
+        turn.lift("budget", "emperor")
 
 
 def ask_approval(turn: Turn[Docket], duty: Duty, permission: Permission) -> None:

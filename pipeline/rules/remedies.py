@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from config.roles import AgentId
 from config.words import code
 from pipeline.rules import dispatch, planning
 from pipeline.rules.turn import EdictTurn
@@ -15,6 +16,16 @@ REMEDIES = 3
 FAILED_AGENTS = 3
 AUDIT_REJECTIONS = 3
 SHOWN_CHARS = 700
+
+# Never xingbu, whose work would go uninspected.
+NEIGHBOURS: dict[AgentId, tuple[AgentId, ...]] = {
+    "gongbu": ("hubu", "bingbu"),
+    "hubu": ("gongbu", "bingbu"),
+    "libu": ("gongbu", "hubu"),
+    "bingbu": ("gongbu", "hubu"),
+    "xingbu": ("gongbu", "bingbu"),
+    "libu_hr": ("libu", "gongbu"),
+}
 
 Cause = Literal["poor_work", "fault", "timeout", "problem", "conflict"]
 
@@ -31,6 +42,11 @@ def failed_checks(checks: Iterable[CheckResult]) -> list[str]:
 
 def shorten(text: str, chars: int = SHOWN_CHARS) -> str:
     return text if len(text) <= chars else f"{text[: chars // 2]} … {text[-chars // 2 :]}"
+
+
+def neighbours(subtask: Subtask) -> tuple[AgentId, ...]:
+    """The ministries that could take the subtask on, and have not failed at it."""
+    return tuple(each for each in NEIGHBOURS.get(subtask.assigned_to, ()) if each not in subtask.failed_by)
 
 
 def refer(turn: EdictTurn, subtask: Subtask, cause: Cause, detail: str) -> None:
@@ -74,10 +90,10 @@ def apply(turn: EdictTurn, agent: str, task: tasks.Remedy, remedy: RemedyForm) -
         turn.log(agent, "paths_widened", f"{subtask.id}: {', '.join(remedy.paths)}")
     if remedy.action in ("replace", "reassign", "take_over"):
         turn.log(agent, "kill", f"{subtask.id}: {remedy.action}", to=subtask.assigned_to)
-        if remedy.action != "replace":
-            subtask.assigned_to = (
-                "shangshu" if remedy.action == "take_over" else remedy.assigned_to or "gongbu"
-            )
+        if remedy.action == "take_over":
+            subtask.assigned_to = "shangshu"
+        elif remedy.action == "reassign":
+            subtask.assigned_to = remedy.assigned_to or (*neighbours(subtask), subtask.spec.assigned_to)[0]
         turn.start_afresh(subtask.assigned_to, tasks.Work(subtask=subtask.id))
     most = turn.settings.limits.work_max_s / 60
     minutes = min(remedy.minutes if remedy.minutes and remedy.minutes > 0 else most, most)
@@ -91,7 +107,7 @@ def apply(turn: EdictTurn, agent: str, task: tasks.Remedy, remedy: RemedyForm) -
 
 def reopen(turn: EdictTurn, subtask: Subtask, by: str, trouble: str) -> None:
     """Have a merged subtask mend the merged work."""
-    subtask.start, subtask.work = turn.edict.head, None
+    subtask.start, subtask.work, subtask.merged = turn.edict.head, None, False
     subtask.state, subtask.trouble, subtask.waived, subtask.redos = "rejected", trouble, False, 0
     if turn.edict.state is not State.DOING:
         turn.move(State.DOING, by, f"{subtask.id} is to be mended")

@@ -40,10 +40,9 @@ def compile_report(turn: EdictTurn) -> Report:
 
 
 def _status(edict: Edict, evidence: list[Evidence]) -> Literal["delivered", "partial", "failed"]:
-    subtasks = edict.subtasks.values()
-    if not any(subtask.merged for subtask in subtasks):
+    if not edict.merged:
         return "failed"
-    excused = edict.accepted or any(subtask.waived for subtask in subtasks)
+    excused = edict.accepted or any(subtask.waived for subtask in edict.subtasks.values())
     unsourced = edict.integration and edict.integration.unfetched
     return "delivered" if all(each.met for each in evidence) and not excused and not unsourced else "partial"
 

@@ -2,7 +2,7 @@
 
 from config.roles import MINISTRIES, AgentId
 from config.words import code
-from pipeline.rules import authority, paths, remedies
+from pipeline.rules import authority, dispatch, paths, planning, remedies
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn, Enact
 from storage.records import tasks
@@ -36,8 +36,7 @@ def reported(turn: EdictTurn, subtask: Subtask, event: ev.Interim) -> str | None
         case ev.NoteSent(recipient, text):
             return _relay(turn, agent, recipient, text)
         case ev.ActionProposed(name):
-            project = turn.settings.projects.get(edict.project or "")
-            known = list(project.actions) if project else []
+            known = list(turn.project.actions) if turn.project else []
             if name not in known:
                 return _refuse(
                     turn, agent, "action_refused", f"The actions are: {', '.join(known) or 'none'}."
@@ -145,8 +144,8 @@ def helped(turn: EdictTurn, helper: Subtask, summary: str) -> None:
 
 def _dispute(turn: EdictTurn, subtask: Subtask, criterion: str, reason: str) -> str | None:
     assert turn.edict.plan
-    planned = subtask.spec.acceptance_criteria + turn.edict.versions[-1].plan.acceptance_criteria
-    ids = [each.id for each in planned if each.check]
+    planned = subtask.spec.acceptance_criteria + turn.edict.plan.acceptance_criteria
+    ids = [each.id for each in planned if each.check and not planning.is_project_tests(turn, each)]
     if criterion not in ids:
         return f"You may dispute only these checks: {', '.join(ids) or 'none'}."
     if subtask.disputes >= DISPUTES:
@@ -265,3 +264,4 @@ def reform_ruled(turn: EdictTurn, subtask: Subtask, change: RosterChange, enacte
             # The review belongs to the court, so that it happens even if this edict ends first.
             turn.at_court().assign("menxia", tasks.Confirm(matter=tasks.Reform(change=change, late=True)))
     turn.put_to_work(subtask, "The change is in force." if enacted else "The emperor refused the change.")
+    dispatch.advance(turn)

@@ -1,14 +1,14 @@
 """taizi's desk: what becomes of each thing said in a chat (rules B1, B2, B5, B9, B10)."""
 
-from config.words import markdown
+from config.words import Text, markdown
 from pipeline.rules import breakers, recovery
 from pipeline.rules import events as ev
 from pipeline.rules.plans import title_from
 from pipeline.rules.remedies import shorten
-from pipeline.rules.turn import Found, Steer, Turn
+from pipeline.rules.turn import Steer, Turn
 from storage.records import forms, tasks
 from storage.records.chat import File, Option, Person, Remark, Say
-from storage.records.docket import Desk, Duty, Line, Question
+from storage.records.docket import Desk, Duty, Line, Question, Ticket
 
 HISTORY_LINES = 12
 HISTORY_CHARS = 1200
@@ -46,6 +46,8 @@ def hear(turn: Turn[Desk], remark: Remark) -> None:
     turn.lift("credentials")
     if desk.held:
         turn.say("desk.held", reason=turn.words(f"hold.{desk.held}"))
+    elif turn.court.is_tripped("taizi"):
+        turn.say("desk.stopped")
     _next(turn)
 
 
@@ -94,18 +96,18 @@ def answered(turn: Turn[Desk], duty: Duty, form: forms.Form) -> None:
     match form:
         case forms.Prose(text=text):
             _remember(turn, remark, text)
-            _reply(turn, remark, Say(text=markdown(text)))
+            offer(turn, Ticket(remark=remark), markdown(text))
         case forms.EdictForm():
             recent = remark.files or _recent_files(turn.docket, remark.sender)
-            turn.effects.append(Found(remark.model_copy(update={"files": recent}), form))
+            turn.effects.append(Ticket(remark=remark.model_copy(update={"files": recent}), form=form))
         case forms.AskForm(question=question, options=options):
-            _remember(turn, remark.model_copy(update={"files": []}), question)
+            _remember(turn, _words_of(remark), question)
             choices: list[str | Option] = [Option(action="answer", label=o) for o in options if o.strip()]
             turn.ask("clarify", markdown(question), choices or ["as_edict"], remark=remark)
         case forms.LookForm(question=question, project=project):
             turn.assign("taizi", tasks.LookInto(remark=remark, question=question, project=project))
         case forms.AmendForm(id=id, text=gist):
-            _remember(turn, remark, f"(passed on to edict {id})")
+            _remember(turn, _words_of(remark), f"(passed on to edict {id})")
             turn.effects.append(Steer(id, ev.Amend(remark.text, remark.files, gist), remark))
         case forms.SteerForm(id=id, action=action):
             _remember(turn, remark, f"({action} edict {id})")
@@ -120,6 +122,11 @@ def _recent_files(desk: Desk, person: Person) -> list[File]:
     return said[-1].files if said else []
 
 
+def _words_of(remark: Remark) -> Remark:
+    """For the history, when the files have found their place and must not join a later order."""
+    return remark.model_copy(update={"files": []})
+
+
 def _remember(turn: Turn[Desk], remark: Remark, reply: str) -> None:
     person = remark.sender.key
     turn.docket.history = [
@@ -129,13 +136,12 @@ def _remember(turn: Turn[Desk], remark: Remark, reply: str) -> None:
     ][-HISTORY_LINES:]
 
 
-def _reply(turn: Turn[Desk], remark: Remark, reply: Say) -> None:
+def offer(turn: Turn[Desk], ticket: Ticket, reply: Text) -> None:
     """Answer with a way to have the remark treated as an edict after all."""
     turn.docket.offers_made += 1
     number = turn.docket.offers_made
-    turn.docket.offered = dict([*turn.docket.offered.items(), (number, remark)][-REMEMBERED:])
-    reply.buttons = [turn.button("promote", f"/promote {number}")]
-    turn.post(reply)
+    turn.docket.offered = dict([*turn.docket.offered.items(), (number, ticket)][-REMEMBERED:])
+    turn.post(Say(text=reply, buttons=[turn.button("promote", f"/promote {number}")]))
 
 
 def founded(turn: Turn[Desk], remark: Remark, id: int, title: str) -> None:
@@ -143,29 +149,33 @@ def founded(turn: Turn[Desk], remark: Remark, id: int, title: str) -> None:
     if len(history) > 1 and history[-2].text == shorten(remark.text, HISTORY_CHARS):
         # It was first taken for small talk or an amendment. Said twice, it would read as a second order.
         del history[-2:]
-    _remember(turn, remark.model_copy(update={"files": []}), f"(opened edict {id}: {title})")
+    _remember(turn, _words_of(remark), f"(opened edict {id}: {title})")
     turn.docket.recent_edicts = [*turn.docket.recent_edicts, id][-REMEMBERED:]
 
 
 def promote(turn: Turn[Desk], person: Person, number: int) -> None:
-    remark = turn.docket.offered.get(number)
-    if remark is None:
+    ticket = turn.docket.offered.get(number)
+    if ticket is None:
         turn.say("desk.offer_gone")
-    elif not person.may_govern(remark.sender):
+    elif not person.may_govern(ticket.remark.sender):
         turn.say("refusal.not_yours")
     else:
         del turn.docket.offered[number]
-        turn.effects.append(Found(remark))
+        if person.key == ticket.remark.sender.key:
+            # Their role may have changed since they spoke.
+            ticket.remark.sender = person
+        turn.effects.append(ticket)
 
 
 def clarified(turn: Turn[Desk], question: Question, option: Option, text: str) -> None:
     assert question.remark
-    if option.action == "as_edict":
-        turn.effects.append(Found(question.remark))
-        return
-    answer = question.remark.model_copy(update={"text": f"{option.label} {text}".strip(), "files": []})
-    turn.docket.queue.append(_joined(question.remark, answer))
-    _next(turn)
+    said = f"{option.label} {text}".strip() if option.action == "answer" else ""
+    answer = with_tray(turn, question.remark.model_copy(update={"text": said, "files": []}))
+    if said:
+        turn.docket.queue.append(_joined(question.remark, answer))
+        _next(turn)
+    else:
+        turn.effects.append(Ticket(remark=_joined(question.remark, answer)))
 
 
 def failed(turn: Turn[Desk], duty: Duty, fault: ev.Failed) -> None:
@@ -191,7 +201,7 @@ def failed(turn: Turn[Desk], duty: Duty, fault: ev.Failed) -> None:
         return
     breakers.count_fault(turn, "taizi", fault.detail)
     _remember(turn, remark, "(no answer)")
-    _reply(turn, remark, Say(text=turn.words("desk.failed", why=shorten(fault.detail, 300))))
+    offer(turn, Ticket(remark=remark), turn.words("desk.failed", why=shorten(fault.detail, 300)))
     _next(turn)
 
 
@@ -202,10 +212,5 @@ def probed(turn: Turn[Desk], duty: Duty) -> None:
     breakers.mark_down(turn, "taizi", duty.error)
     turn.log("taizi", "stand_in", "degradation: the message counts as an edict", "taizi", "zhongshu")
     turn.say_once("taizi", "trouble.taizi", why=duty.error)
-    turn.effects.append(Found(duty.task.remark))
+    turn.effects.append(Ticket(remark=duty.task.remark))
     _next(turn)
-
-
-def refuse(turn: Turn[Desk], remark: Remark, most: int) -> None:
-    """Too many edicts are open. The order is kept, one tap away."""
-    _reply(turn, remark, Say(text=turn.words("refusal.too_many", most=most)))

@@ -5,17 +5,18 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from config.roles import Actor, AgentId
-from config.settings import Settings
+from config.settings import Project, Settings
 from config.words import Text, Words
 from pipeline.rules.authority import Exemption, may_message
 from pipeline.rules.events import Order
 from pipeline.rules.states import CONFIRMERS, TOWARDS_BLOCKED, check_move
 from storage.records import tasks
 from storage.records.chat import Body, Button, Chat, Option, Remark, Say
-from storage.records.docket import Court, Docket, Duty, HoldReason, Question, QuestionKind
+from storage.records.docket import Court, Docket, Duty, HoldReason, Question, QuestionKind, Ticket
 from storage.records.edict import Edict, Parking, State, Subtask
-from storage.records.forms import EdictForm, RosterChange
+from storage.records.forms import RosterChange
 from storage.records.report import AuditEntry
+from storage.records.work import CheckResult
 
 D = TypeVar("D", bound=Docket, covariant=True)
 
@@ -33,11 +34,10 @@ class Post:
 
 
 @dataclass(frozen=True)
-class Found:
-    """Open an edict. With no form, no model has read the remark."""
+class Raised:
+    """The emperor has raised the budget of this day or month, for every docket."""
 
-    remark: Remark
-    form: EdictForm | None = None
+    period: str
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Memo:
     text: str
 
 
-Effect = AuditEntry | Post | Found | Steer | Enact | Remind | Tally | Memo
+Effect = AuditEntry | Post | Ticket | Raised | Steer | Enact | Remind | Tally | Memo
 
 
 @dataclass(frozen=True)
@@ -227,6 +227,10 @@ class EdictTurn(Turn[Edict]):
     def edict_id(self) -> int:
         return self.docket.id
 
+    @property
+    def project(self) -> Project | None:
+        return self.settings.projects.get(self.edict.project or "")
+
     def text(self, key: str, /, **values: Text | str | float) -> Text:
         return self.words(key, id=self.edict.id, title=self.edict.title, **values)
 
@@ -273,6 +277,11 @@ class EdictTurn(Turn[Edict]):
         if subtask.state != "rejected":
             subtask.state = "assigned"
         self.assign(subtask.assigned_to, tasks.Work(subtask=subtask.id, note=note, minutes=minutes))
+
+    def log_checks(self, checks: list[CheckResult]) -> None:
+        for check in checks:
+            action = "check_passed" if check.passed else "check_failed"
+            self.log("engine", action, f"{check.criterion}: {check.command}")
 
     def note_for_report(self, key: str, /, **values: str | float) -> None:
         line = self.words.line(key, **values)

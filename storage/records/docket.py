@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from config.roles import Actor, AgentId
+from config.roles import Actor, AgentId, Ministry
 from config.words import Text
 from storage.records.base import Record, Stored
 from storage.records.chat import Chat, File, Option, Person, Remark
-from storage.records.forms import RosterChange
+from storage.records.forms import EdictForm, RosterChange
 from storage.records.tasks import Task
 
 HoldReason = Literal["paused", "cancelling", "budget", "credentials", "outage", "breaker"]
@@ -122,6 +122,16 @@ class Line(Record):
     files: list[File] = []
 
 
+class Ticket(Record):
+    """An order that is to be opened as an edict. With no form, no model has read it."""
+
+    remark: Remark
+    form: EdictForm | None = None
+    ministry: Ministry | None = None
+    """Set for a direct order."""
+    project: str | None = None
+
+
 class Desk(Docket):
     """taizi's desk for one chat."""
 
@@ -130,7 +140,7 @@ class Desk(Docket):
     trays: dict[str, list[File]] = {}
     """Files that came with no words, by sender."""
     history: list[Line] = []
-    offered: dict[int, Remark] = {}
+    offered: dict[int, Ticket] = {}
     """Recent remarks that were answered, and may still be made edicts."""
     offers_made: int = 0
     recent_edicts: list[int] = []

@@ -165,6 +165,8 @@ class Edict(Docket):
     start: Snapshot | None = None
     head: Snapshot | None = None
     """The merged work."""
+    merged: bool = False
+    """Some work is in `head`, though a new plan may since have dropped the subtask that did it."""
     baseline: list[CheckResult] = []
     integration: Integration | None = None
     account: ReportForm | None = None
@@ -189,6 +191,11 @@ class Edict(Docket):
     @property
     def waived_criteria(self) -> set[str]:
         return {c.id for s in self.subtasks.values() if s.waived for c in s.spec.acceptance_criteria}
+
+    @property
+    def uninspected(self) -> list[Subtask]:
+        """xingbu's own work, which only the audit covers (rule E2)."""
+        return [s for s in self.subtasks.values() if s.assigned_to == "xingbu" and not s.helps]
 
     def runs(self, duty: Duty) -> bool:
         if isinstance(duty.task, Gather):

@@ -207,3 +207,43 @@ def test_past_the_limit_an_order_is_refused_and_kept(court):
     button = outbox.waiting(court.store, CHAT)[-1].body.buttons[0]
     court.to("the end").do(lambda engine: engine.promote(CHAT, EMPEROR, int(button.command.split()[1])))
     assert court.edict(2).request == "Write another"
+
+
+def test_b5_words_that_taizi_passes_to_an_edict_that_does_not_exist_are_kept(court):
+    court.hear("Make the chart blue")
+    court.end(forms.AmendForm(id=7, text="Blue bars"), dockets.desk_key(CHAT))
+    (button,) = outbox.waiting(court.store, CHAT)[-1].body.buttons
+    court.do(lambda engine: engine.promote(CHAT, EMPEROR, int(button.command.split()[1])))
+    assert "no edict #7" in court.said()[0] and court.edict().request == "Make the chart blue"
+
+
+def test_a1_a_ruling_that_the_rules_refuse_is_asked_again(court, monkeypatch):
+    court.decree()
+    court.strike_out()
+    with monkeypatch.context() as patch:
+        patch.setattr(planning, "adopt", lambda turn, *_: turn.move(State.DONE, "emperor", "why not"))
+        court.decide(1, 1)
+    (decision,) = dockets.open_decisions(court.store)
+    court.decide(decision.id, 1)
+    assert court.edict().state is State.ASSIGNED
+
+
+def test_g7_one_raise_of_the_days_budget_frees_all_that_it_held(court):
+    daily = ev.OverBudget(Overspend(scope="daily", period="2026-12-25", unit="usd", spent=20, base=20))
+    for id, obstacle in enumerate([daily, sim.SPENT], 1):
+        court.decree()
+        court.to("plan", id).end(obstacle, f"e{id}")
+    court.hear("Hello", chat=FEISHU)
+    court.end(daily, dockets.desk_key(FEISHU))
+    court.decide(1, 1)
+    assert (court.edict(1).held, dockets.desk(court.store, FEISHU).held) == (None, None)
+    assert [(decision.id, decision.edict) for decision in dockets.open_decisions(court.store)] == [(2, 2)]
+
+
+def test_an_order_refused_at_the_limit_keeps_its_ticket(court):
+    court.configure(limits={"open_edicts": 1}, projects={"shop": {"repo": "shop"}})
+    court.decree()
+    court.hear("Add search to the store")
+    court.end(forms.EdictForm(title="Add search", summary="By title", project="shop"), dockets.desk_key(CHAT))
+    court.to("the end").do(lambda engine: engine.promote(CHAT, EMPEROR, 1))
+    assert (court.edict(2).project, court.edict(2).summary) == ("shop", "By title")

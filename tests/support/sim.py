@@ -10,7 +10,7 @@ from pipeline.rules.answers import objections
 from pipeline.rules.turn import EdictTurn, Post, Turn
 from storage.records import forms, tasks
 from storage.records.chat import Chat, Person, Remark, Say
-from storage.records.docket import Court, Desk
+from storage.records.docket import Court, Desk, Overspend
 from storage.records.edict import Edict
 from storage.records.report import AuditEntry
 from storage.records.work import CheckResult, Integration, Offer, Publication, Scan, Snapshot, Verification
@@ -25,6 +25,7 @@ YES = forms.ConfirmForm(approve=True, reason="Sound.")
 NO = forms.ConfirmForm(approve=False, reason="Not so.")
 TRANSIENT = ev.Failed("transient", "overloaded")
 INVALID = ev.Failed("invalid", "only prose")
+SPENT = ev.OverBudget(Overspend(scope="edict", unit="usd", spent=5, base=5))
 
 
 def spec(id="T1", *paths, check="true", **fields):

@@ -127,8 +127,8 @@ def test_a_server_that_is_down_is_a_transient_fault(settings):
     assert probe(settings, "taizi").kind == "transient"
 
 
-@pytest.mark.parametrize(("header", "wait"), [(2, 2), (10**9, 3600), ("soon", None), (formatdate(0), 0)])
-def test_retry_after_is_passed_on_within_reason(settings, model, header, wait):
+@pytest.mark.parametrize(("header", "wait"), [(2, 2), ("soon", None), (formatdate(0), 0)])
+def test_retry_after_is_passed_on(settings, model, header, wait):
     model.script = in_order(error(429, retry_after=header))
     assert probe(settings, "taizi").retry_after == wait
 

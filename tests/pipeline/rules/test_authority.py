@@ -101,3 +101,9 @@ def test_f5_only_the_owners_actions_can_be_proposed():
     court = sim.edict(spec(assigned_to="bingbu"), **SHOP).to("work")
     assert "deploy" in court.report(ev.ActionProposed("rm -rf /"))
     assert (court.report(ev.ActionProposed("deploy")), court.docket.actions) == (None, ["deploy"])
+
+
+def test_f4_work_that_resumes_after_the_ruling_is_not_shown_as_blocked():
+    court = sim.edict(sim.spec("T1", assigned_to="libu_hr"), sim.spec("T2"))
+    court.to("work").end(reform(), "work", "T1").through()
+    assert (court.docket.state, court.rule("enact").docket.state) == ("Blocked", "Doing")

@@ -3,17 +3,15 @@
 import pytest
 
 from pipeline.rules import events as ev
-from pipeline.rules.turn import Found
-from storage.records.docket import Health, Overspend
+from storage.records.docket import Health, Overspend, Ticket
 from storage.records.edict import State
 from storage.records.forms import TodoItem
 from storage.records.work import Snapshot
 from tests.support import sim
-from tests.support.sim import INVALID, NO, REJECT, TRANSIENT, remedy, spec
+from tests.support.sim import INVALID, NO, REJECT, SPENT, TRANSIENT, remedy, spec
 
 TIMEOUT = ev.Failed("timeout", "It took too long")
 TRIPPED = ev.Failed("breaker", "")
-SPENT = ev.OverBudget(Overspend(scope="edict", unit="usd", spent=5, base=5))
 
 
 def out_of_retries(court):
@@ -49,8 +47,9 @@ def test_g2_a_transient_fault_is_retried_after_5_15_and_30_seconds_or_as_told():
     court = sim.edict().to("plan")
     assert [court.end(TRANSIENT).duty().not_before - court.now for _ in range(3)] == [5, 15, 30]
     assert court.end(TRANSIENT).duty().task.kind == "probe"
-    told = sim.edict().to("plan").end(ev.Failed("transient", "429", retry_after=42))
-    assert told.duty().not_before == told.now + 42
+    for asked, waited in (42, 42), (10**9, 3600):
+        told = sim.edict().to("plan").end(ev.Failed("transient", "429", retry_after=asked))
+        assert told.duty().not_before == told.now + waited
 
 
 def test_g2_a_bad_key_is_not_retried_and_the_cure_is_told():
@@ -112,7 +111,7 @@ def test_g5_an_unavailable_agent_is_stood_in_for_and_the_emperor_is_told(kind, s
 
 def test_g5_without_taizi_a_message_counts_as_an_edict():
     desk = out_of_retries(sim.desk().hear("Hello")).end()
-    assert [found.remark.text for found in desk.of(Found)] == ["Hello"]
+    assert [found.remark.text for found in desk.of(Ticket)] == ["Hello"]
 
 
 def test_g5_without_menxia_the_plan_goes_ahead_and_a_later_veto_reopens_nothing():
@@ -237,3 +236,21 @@ def test_h1_an_agent_keeps_its_conversation_through_an_edict():
     assert court.to("report").duty().conversation == remedy_
     assert court.to("audit").duty().conversation == review
     assert review.startswith("e1-")
+
+
+def test_g3_work_is_reassigned_only_to_a_ministry():
+    court = sim.edict().to("work").end(INVALID)
+    assert "ministry" in court.objections(remedy("reassign", assigned_to="menxia"))[0]
+
+
+def test_g3_work_that_is_reassigned_to_nobody_in_particular_goes_to_a_neighbour():
+    court = sim.edict().to("work")
+    for neighbour in "hubu", "bingbu":
+        assert court.end(INVALID).end(remedy("reassign")).kinds == [(neighbour, "work")]
+
+
+def test_g6_a_message_to_a_stopped_taizi_is_acknowledged_and_read_on_its_return():
+    desk = sim.desk()
+    desk.court.health["taizi"] = Health(tripped=True)
+    assert "Your message is kept" in desk.hear("Hello").end(TRIPPED).said[0]
+    assert desk.end().said[1:] == ["Good morning."]

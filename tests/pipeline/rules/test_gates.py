@@ -142,3 +142,45 @@ def test_e6_a_cited_page_that_nobody_fetched_makes_it_partial():
 def test_e6_with_nothing_merged_it_has_failed():
     court = sim.edict().to("work").end(ev.Stuck("No data")).end(sim.remedy("escalate"))
     assert court.rule("accept").through().docket.report.status == "failed"
+
+
+@pytest.mark.parametrize("project", [{}, SHOP])
+def test_e4_a_criterion_of_the_plans_own_is_kept_whatever_its_id(project):
+    court = sim.edict(**project)
+    court.plan = plan(acceptance_criteria=[forms.Criterion(id="project-tests", text="Lint", check="lint")])
+    court.to("work")
+    assert "lint" in [criterion.check for criterion in court.docket.criteria]
+    assert not any("already fail" in text and "lint" in text for text in court.said)
+
+
+def test_e4_the_projects_tests_cannot_be_disputed_even_if_a_new_plan_copies_them():
+    court = sim.edict(**SHOP).to("work")
+    court.plan = court.docket.plan
+    court.order(ev.Amend("Also TSV")).to("work").end(ev.Disputed("project-tests", "Slow"))
+    assert court.kinds == [("gongbu", "work")]
+    assert [criterion.check for criterion in court.docket.criteria] == ["true", "pytest"]
+
+
+def test_e4_a_blank_check_proves_nothing():
+    court = sim.edict(form=sim.fast(check=" \n")).through()
+    assert (court.docket.report.status, court.docket.report.evidence[0].proof) == ("partial", "none")
+
+
+def test_e4_a_check_that_no_shell_could_run_is_sent_back_when_planned_or_rewritten():
+    court, unusable = sim.edict().to("plan"), plan(spec(check="grep \0 a"))
+    assert "NUL" in court.objections(unusable)[0]
+    assert "NUL" in court.to("work").end(ev.Disputed("C-T1", "Wrong")).objections(unusable)[0]
+
+
+def test_e6_merged_work_is_delivered_though_a_new_plan_has_reused_its_id():
+    court = sim.edict().to("integrate")
+    court.plan = plan(spec(description="Do it again, with TSV"))
+    court.order(ev.Amend("Also TSV")).to("work").end(sim.SPENT).rule("take")
+    assert court.kinds == [("workshop", "integrate")]
+    assert court.through().docket.report.status == "partial"
+
+
+def test_e5_an_unmerged_mend_is_offered_with_the_result_that_is_accepted():
+    court = sim.edict().to("audit")
+    court.end(court.audit_form("C-T1")).to("inspect").end(sim.SPENT).rule("take")
+    assert court.end().kinds == [("workshop", "gather")]

@@ -6,9 +6,10 @@ from pipeline.rules import events as ev
 from pipeline.rules import triage
 from pipeline.rules.plans import columns, is_title, title_from
 from pipeline.rules.steps import step_for
-from pipeline.rules.turn import Found, Steer
+from pipeline.rules.turn import Steer
 from storage.records import forms
 from storage.records.chat import File, Person
+from storage.records.docket import Ticket
 from storage.records.edict import State
 from tests.support import sim
 from tests.support.sim import EMPEROR, spec
@@ -27,7 +28,7 @@ def test_b1_small_talk_can_become_an_edict_once_and_only_for_its_sender():
     number = int(desk.of(sim.Post)[-1].body.buttons[0].command.removeprefix("/promote "))
     for person in GUEST, EMPEROR, EMPEROR:
         triage.promote(desk.turn(), person, number)
-    assert [found.remark.text for found in desk.of(Found)] == ["Nice day for a script"]
+    assert [found.remark.text for found in desk.of(Ticket)] == ["Nice day for a script"]
     assert "not yours" in desk.said[1] and "already an edict" in desk.said[2]
 
 
@@ -42,7 +43,7 @@ def test_b2_a_tap_or_the_next_message_answers_a_question(by_tap):
 
 def test_b3_the_ticket_keeps_the_raw_message_and_the_emperor_is_told_at_once():
     raw = "  预算 1.5 万元，用 Python 3.12 和 CI/CD，见 https://example.com/a?x=1\n" * 100
-    (found,) = sim.desk().hear(raw, files=[SHEET]).end(ticket()).of(Found)
+    (found,) = sim.desk().hear(raw, files=[SHEET]).end(ticket()).of(Ticket)
     assert (found.remark.text, found.remark.files) == (raw, [SHEET])
     assert "Edict #1 received" in sim.edict().said[0]
 
@@ -61,7 +62,7 @@ def test_b4_filler_and_narrow_titles_go_back_to_taizi(title):
 
 def test_b4_a_title_that_stays_bad_does_not_cost_the_order():
     desk = sim.desk().hear("修复登录页" * 20).end(ev.Failed("invalid", "bad title", form=ticket("ok")))
-    (found,) = desk.of(Found)
+    (found,) = desk.of(Ticket)
     assert found.form.title == title_from("修复登录页" * 20) and columns(found.form.title) <= 60
 
 
@@ -143,7 +144,7 @@ def test_b9_a_question_is_looked_into_with_no_court_and_holds_up_no_other_messag
     desk = sim.desk().hear("What about refunds?").end(forms.LookForm(question="Refunds?")).hear("Hello")
     assert desk.kinds == [("taizi", "answer"), ("taizi", "triage")]
     desk.end(kind="answer")
-    assert (desk.said, desk.of(Found)) == (["It is on page 2."], [])
+    assert (desk.said, desk.of(Ticket)) == (["It is on page 2."], [])
     assert desk.of(sim.Post)[-1].body.buttons[0].label == "Make it an edict"
 
 
@@ -171,3 +172,19 @@ def test_a_need_that_is_not_set_up_is_named_before_a_plan_is_paid_for(order):
 
 def test_writing_about_deployment_needs_no_action():
     assert not sim.edict(request="Write a deploy script, and a deployment guide").docket.questions
+
+
+def test_b10_a_file_sent_after_taizis_question_joins_the_tap_that_answers_it():
+    desk = sim.desk().hear("Chart the sales").end(ASK).hear("", files=[SHEET]).rule("answer")
+    assert desk.duty().task.remark.files == [SHEET]
+
+
+def test_b5_an_amendments_files_stay_out_of_the_next_order():
+    desk = sim.desk().hear("Use this", files=[SHEET]).end(forms.AmendForm(id=3, text="Use the sheet"))
+    assert desk.hear("Write a poem").end(ticket()).of(Ticket)[0].remark.files == []
+
+
+def test_f6_an_old_message_is_promoted_with_the_role_that_its_sender_has_now():
+    desk = sim.desk().hear("In shop, add search").end()
+    triage.promote(desk.turn(), EMPEROR.model_copy(update={"role": "guest"}), 1)
+    assert desk.of(Ticket)[0].remark.sender.role == "guest"
