@@ -60,7 +60,7 @@ class Visit:
     @property
     def language(self) -> str:
         wishes = [self.request.query.get("lang"), self.request.cookies.get(LANGUAGE_COOKIE)]
-        return next((wish for wish in wishes if wish in get_args(Language)), self.settings.language)
+        return next((wish for wish in wishes if wish and wish in get_args(Language)), self.settings.language)
 
     def page(self, template: str, status: int = HTTPStatus.OK, **values: object) -> web.Response:
         other = next(each for each in get_args(Language) if each != self.language)

@@ -62,10 +62,10 @@ MANUAL = """\
 
 CHECKS = {
     "tests_pass": "python -m pytest -q test_csv2md.py",
-    "sample_awkward": "grep -q ',.*,' sample.csv && grep -qF '|' sample.csv",
-    "manual_true": 'out=$(python csv2md.py sample.csv) && test "$out" = "$(tail -n 4 README.md)"',
     "pipes_escaped": "echo 'x|y' | python csv2md.py /dev/stdin | grep -F 'x\\|y'",
     "empty_file": 'out=$(python csv2md.py /dev/null) && test -z "$out"',
+    "sample_awkward": "grep -q ',.*,' sample.csv && grep -qF '|' sample.csv",
+    "manual_true": 'out=$(python csv2md.py sample.csv) && test "$out" = "$(tail -n 4 README.md)"',
 }
 
 
@@ -90,7 +90,7 @@ def script(words: Words) -> Script:
             Call("submit_work", {"summary": line(summary)}),
         ]
 
-    vetoes = [
+    vetoes: list[dict[str, Any]] = [
         {"approve": False, "reasons": [line(f"veto{n}")], "suggestions": [line(f"advice{n}")]} for n in "123"
     ]
     results = [{"criterion": _id(name), "met": True, "evidence": line("audited")} for name in CHECKS]

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from html.parser import HTMLParser
 
@@ -55,7 +55,9 @@ class Palace(ExitStack):
         self.engine(lambda engine: engine.decide(decision, option, "", EMPEROR, CHAT))
 
     def drain(self, **more):
-        drain(self.store, self.settings, **more)
+        # Not in this thread, where Playwright may be running an event loop.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(drain, self.store, self.settings, **more).result()
 
     def archive(self, texts):
         """Closed edicts 1, 2, 3… with these orders, and no history."""
