@@ -53,7 +53,8 @@ def run_errand(run: Run, errand: Errand) -> ErrandRan:
 def _deeds(run: Run, mirror: Mirror, branch: str | None, commit: str) -> dict[str, Merger | Push | Action]:
     deeds: dict[str, Merger | Push | Action | None] = {}
     if branch:
-        deeds["merge"] = Merger.plan(mirror, branch, commit)
+        assert run.edict.head and run.edict.head.base
+        deeds["merge"] = Merger.plan(mirror, branch, commit, run.edict.head.base)
         deeds["push"] = Push.plan(mirror, branch, commit, run.edict.title)
     for name in run.edict.actions:
         if name in mirror.project.actions:

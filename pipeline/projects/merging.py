@@ -17,14 +17,16 @@ class Merger:
     target: str
     branch: str
     commit: str
+    base: str
+    """The owner's commit that the work started from."""
 
     @classmethod
-    def plan(cls, mirror: Mirror, branch: str, commit: str) -> "Merger | None":
+    def plan(cls, mirror: Mirror, branch: str, commit: str, base: str) -> "Merger | None":
         """None unless the project is a checkout on this host, with a branch to merge into."""
         if mirror.checkout is None or not (mirror.checkout / ".git").exists():
             return None
         target = mirror.project.branch or current_branch(mirror, mirror.checkout)
-        return cls(mirror, mirror.checkout, target, branch, commit) if target else None
+        return cls(mirror, mirror.checkout, target, branch, commit, base) if target else None
 
     @property
     def command(self) -> str:
@@ -46,6 +48,8 @@ class Merger:
         tip = host.git(self.checkout, "rev-parse", "HEAD").text
         if self._contains(tip, self.commit):
             return host.words.line("repo.already_merged", branch=self.branch, target=self.target)
+        if not self._contains(tip, self.base):
+            raise host.error("repo.other_base", branch=self.branch, target=self.target, base=self.base[:7])
         result = self.commit if self._contains(self.commit, tip) else self._merge_aside(tip)
         # A fast-forward checks every file before it writes any. Once it has begun, nothing may interrupt it.
         moved = host.unstoppable().try_git(

@@ -104,6 +104,8 @@ class Mirror:
             self.host.git(folder.parent, "clone", "--quiet", "--shared", "--no-checkout", origin, folder)
             # A clone of a shallow repository shares nothing, and has only what its branches hold.
             self.host.git(folder, "fetch", "--quiet", "--no-tags", origin, commit)
+            # Git LFS gets its files from there, and the mirror has none.
+            self.host.git(folder, "remote", "set-url", "--", "origin", self.source)
             self.host.git(folder, "checkout", "--quiet", "--detach", commit)
             yield folder
 

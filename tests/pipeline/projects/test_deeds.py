@@ -54,7 +54,7 @@ def work(repo, tmp_path):
 
 
 def merger(mirror, made):
-    return Merger.plan(mirror, branches.publish(mirror, 7, made), made)
+    return Merger.plan(mirror, branches.publish(mirror, 7, made), made, mirror.resolve("base"))
 
 
 def state(repo):
@@ -180,6 +180,10 @@ def test_an_action_runs_on_the_commit_shown_and_sees_no_secret_of_ours(repo, wor
     assert deed.run().splitlines()[1:] == ["two", deed.commit, "[redacted]"]
     seen = (tmp_path / "env").read_text()
     assert "DEPLOY_TARGET=staging" in seen and "SANSHENG_" not in seen and KEY not in seen
+
+
+def test_an_actions_origin_is_the_project_where_its_lfs_files_are(repo, work):
+    assert action(work, "git remote get-url origin").run().endswith(f"\n{repo}")
 
 
 def test_a_failed_action_gives_its_code_and_the_end_of_its_output(work):
