@@ -12,6 +12,7 @@ from pipeline.chores.vault import EXECUTABLE, FILE, Tree, Vault, open_vault
 from pipeline.projects.mirror import Mirror
 from pipeline.rules.events import Failed, Prepared
 from pipeline.run import Run
+from pipeline.workshop.errors import WorkshopError
 from pipeline.workshop.workspace import open_workspace
 from storage import blobs
 from storage.dockets import EDICTS
@@ -33,11 +34,11 @@ def prepare(run: Run) -> Prepared | Failed:
             origin = vault.save(commit, origin)
     if edict.head is None and run.project and run.project.setup:
         with open_workspace(run, origin) as workspace:
-            if workspace.problems:
-                cause = "\n".join(workspace.problems)
-                return Failed(
-                    "broken", run.words.line("chore.setup_failed", name=str(edict.project), cause=cause)
-                )
+            try:
+                workspace.set_up(retry=True)
+            except WorkshopError as error:
+                cause = run.words.line("chore.setup_failed", name=str(edict.project), cause=str(error))
+                return Failed("broken", cause)
     return Prepared(origin)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from pipeline.chores.attachments import FOLDER
 from pipeline.workshop.errors import WorkshopError
 from pipeline.workshop.output import printable
 from pipeline.workshop.process import MB, Bounds, execute
@@ -38,8 +39,11 @@ CONFIG = """\
 [diff]
     ignoreSubmodules = dirty
 """
-# These outrank any .gitattributes, so bytes are never converted and no change can be hidden from a diff.
-ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !diff !merge !conflict-marker-size\n"
+# These outrank any .gitattributes, so no filter runs and no change can be hidden from a diff.
+ATTRIBUTES = "* -filter -ident -working-tree-encoding !diff !merge !conflict-marker-size\n"
+VERBATIM = ATTRIBUTES + "* -text\n"
+# A project's rules for line ends hold, or its owner's git would take the merged files for changed.
+IN_A_PROJECT = ATTRIBUTES + f"/{FOLDER}** -text\n"
 COMMIT = """\
 [ ! -s "$GIT_DIR/removed" ] || git update-index -z --force-remove --stdin <"$GIT_DIR/removed"
 [ ! -s "$GIT_DIR/added" ] || git update-index -z --add --replace --stdin <"$GIT_DIR/added"
@@ -53,6 +57,7 @@ VET = """\
 git index-pack --stdin --strict <"$GIT_DIR/vetted"
 """
 MERGE = """\
+git checkout-index --all --force --index
 if ! git merge --quiet --allow-unrelated-histories -m "$2" "$1" >&2; then
     [ -f "$GIT_DIR/MERGE_HEAD" ] || exit 1
     git diff --name-only -z --diff-filter=U >"$GIT_DIR/conflicts"
@@ -113,6 +118,9 @@ class Clone:
     def keep(self, path: str) -> None:
         self._kept.add(path)
 
+    def holds(self, path: str) -> bool:
+        return path in self._tracked
+
     def leave_out(self, paths: Iterable[str]) -> None:
         """These files and folders are no part of the work, for as long as they stay unchanged."""
         tops = tuple(f"{path}/" for path in paths)
@@ -147,6 +155,8 @@ class Clone:
     def merge(self, commit: str, message: str) -> list[str]:
         conflicts = self._git / "conflicts"
         conflicts.write_bytes(b"")
+        # Git would refuse to merge into a file that was committed with other line ends than the rules ask.
+        (self._git / "info/attributes").write_text(VERBATIM)
         head, _, index = self.script(MERGE + "git ls-files -sz", commit, message).partition(b"\n")
         self._adopt(index)
         self._move(head.decode())
@@ -178,7 +188,7 @@ class Clone:
             (git / name).mkdir(parents=True)
         (git / "HEAD").write_text(f"ref: {branch}\n")
         (git / "config").write_text(CONFIG)
-        (git / "info/attributes").write_text(ATTRIBUTES)
+        (git / "info/attributes").write_text(IN_A_PROJECT if self._source else VERBATIM)
         (git / "objects/info/alternates").write_text("".join(f"{path}\n" for path in alternates))
         if self._source and (shallow := self._source[0] / "shallow").exists():
             shutil.copyfile(shallow, git / "shallow")

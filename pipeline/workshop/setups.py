@@ -41,15 +41,17 @@ DEPENDENCY_FILES = (
 )
 
 
-def apply_setup(room: Room, clone: Clone, project: Project, source: Source) -> list[str]:
-    """Bring the setup's result into a room where no command has run. Returns the paths added to the work."""
+def apply_setup(room: Room, clone: Clone, project: Project, source: Source, retry: bool) -> list[str]:
+    """Bring the setup's result into a room where no command has run. Returns the paths added to the work.
+
+    Without `retry`, a recent failure is raised again, so that not every clone waits for the same one.
+    """
     folder = area(room.settings, "setups", _key(clone, project, source))
     os.utime(folder)
     made, failed = folder / "made", folder / "failed"
     with hold_one([folder], room.stop):
-        if not made.exists() and not (
-            failed.exists() and time.time() - failed.stat().st_mtime < RETRY_AFTER_S
-        ):
+        just_failed = failed.exists() and time.time() - failed.stat().st_mtime < RETRY_AFTER_S
+        if not made.exists() and (retry or not just_failed):
             _run(room, project, source, folder)
         if not made.exists():
             raise WorkshopError(failed.read_text())

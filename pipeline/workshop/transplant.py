@@ -3,6 +3,8 @@
 Landlock cannot mount one folder over another, so this is how each clone comes to import its own code.
 """
 
+import csv
+import filecmp
 import json
 import os
 import shutil
@@ -111,14 +113,27 @@ class Transplant:
                 self._link(entry, target / entry.name)
 
     def _own_modules(self, site: Path) -> dict[str, Path]:
-        """`pip install .` copies the project's modules. Each is replaced by the clone's, where it has one."""
+        """`pip install .` copies the project's modules. Each becomes a link to its place in the clone.
+
+        The link may dangle: a module that the work removed must not be imported from the copy.
+        """
         own: dict[str, Path] = {}
+        work = self._setup / "work"
         for origin in site.glob("*.dist-info/direct_url.json"):
             with suppress(OSError, ValueError, KeyError):
                 folder = Path(unquote(json.loads(origin.read_bytes())["url"].removeprefix("file://")))
-                project = self._room.work / folder.relative_to(self._setup / "work")
-                for row in origin.with_name("RECORD").read_text().splitlines():
-                    top = row.partition(",")[0].partition("/")[0]
-                    for path in filter(Path.exists, (project / top, project / "src" / top)):
-                        own[top] = path
+                if not folder.is_relative_to(work):
+                    continue
+                rows = csv.reader(origin.with_name("RECORD").read_text().splitlines())
+                modules = [row[0] for row in rows if row and row[0].endswith(".py")]
+                root, copied = _copied_from(folder if folder.is_dir() else work, site, modules)
+                for top in {name.partition("/")[0] for name in copied}:
+                    own[top] = self._room.work / root.relative_to(work) / top
         return own
+
+
+def _copied_from(project: Path, site: Path, modules: list[str]) -> tuple[Path, list[str]]:
+    """The folder that holds most of these installed modules (the project's top, `src`, …), and those."""
+    roots = [project, *sorted(filter(Path.is_dir, project.iterdir()))]
+    found = ((root, filecmp.cmpfiles(root, site, modules, shallow=False)[0]) for root in roots)
+    return max(found, key=lambda pair: len(pair[1]))

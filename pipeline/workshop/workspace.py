@@ -87,23 +87,28 @@ class Workspace:
             toolbox.catch_up(self._run.store, self._run.settings, self._run.stop)
         except WorkshopError as error:
             problems.append(str(error))
+        try:
+            self.set_up(retry=False)
+        except WorkshopError as error:
+            problems.append(str(error))
+        return problems
+
+    def set_up(self, *, retry: bool) -> None:
+        """Bring in the result of the project's setup. With `retry`, run it even if it has just failed."""
         project = self._run.project
         if project and project.setup and self._source:
-            try:
-                self._clone.leave_out(apply_setup(self._room, self._clone, project, self._source))
-            except WorkshopError as error:
-                problems.append(str(error))
-        return problems
+            self._clone.leave_out(apply_setup(self._room, self._clone, project, self._source, retry))
 
     def git(self, *arguments: str) -> str:
         """The output of a git command that reads, such as `diff A B`. HEAD is the last snapshot.
 
         It uses a git directory that no model can touch, and never needs approval.
         """
-        return self.git_bytes(*arguments).decode(errors="replace")
+        return self._clone.script('exec git "$@"', *arguments).decode(errors="replace")
 
-    def git_bytes(self, *arguments: str) -> bytes:
-        return self._clone.script('exec git "$@"', *arguments)
+    def holds(self, path: str) -> bool:
+        """Whether the last snapshot has this file. It has none that is ignored, in a cache or a submodule."""
+        return self._clone.holds(path)
 
     def attach(self, name: str, data: bytes) -> str:
         """Add a file that stays in the work even if its name is ignored. Returns its path."""

@@ -93,13 +93,11 @@ def test_a_shallow_checkout_with_a_submodule_goes_all_the_way(store, settings, r
     assert (tmp_path / "shallow/app.py").read_text() == "two\n"
 
 
-def test_a_project_that_cannot_start_fails_before_planning(store, settings, repo, tmp_path):
+def test_a_project_that_cannot_start_fails_before_planning(store, settings, tmp_path):
     missing = Job(store, with_project(settings.model_copy(update={"language": "zh"}), tmp_path / "none")).do(
         tasks.Prepare()
     )
     assert (missing.kind, "不存在" in missing.detail) == ("broken", True)
-    setup = Job(store, with_project(settings, repo, setup="echo no compiler; exit 1")).do(tasks.Prepare())
-    assert (setup.kind, "no compiler" in setup.detail) == ("broken", True)
 
 
 @pytest.fixture

@@ -68,10 +68,10 @@ def test_a_command_cannot_read_the_settings_the_key_or_anyones_files(enter, mode
 def test_a_command_inherits_no_secret_even_with_the_network(enter, monkeypatch, network):
     monkeypatch.setenv("ANTHROPIC_API_KEY", SECRET)
     monkeypatch.setenv("GH_TOKEN", SECRET)
-    monkeypatch.setenv("PIP_INDEX_URL", f"http://owner:{SECRET}@127.0.0.1:9/simple")
+    monkeypatch.setenv("PIP_INDEX_URL", f"http://owner:{SECRET}@index.test/simple")
     shown = enter().run("env", network=network).output
     assert SECRET not in shown
-    assert ("PIP_INDEX_URL=http://127.0.0.1:9/simple" in shown) == network
+    assert ("PIP_INDEX_URL=http://index.test/simple" in shown) == network
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from zipfile import ZipFile
 import pytest
 
 from pipeline.rules import events
+from pipeline.workshop.workspace import open_workspace
 from storage.records import tasks
 from tests.support.chores import Job
 from tests.support.repos import commit, make_repo, with_project
@@ -59,13 +60,14 @@ def repo(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "setup",
+    ("mode", "setup"),
     [
-        "python install.py {port} editable",
-        "python install.py {port} copied",
-        "python -m venv --without-pip env && env/bin/python install.py {port} editable",
+        ("bubblewrap", "python install.py {port} editable"),
+        ("landlock", "python install.py {port} copied"),
+        ("auto", "python -m venv --without-pip env && env/bin/python install.py {port} editable"),
     ],
     ids=["editable", "copied", "own environment"],
+    indirect=["mode"],
 )
 def test_setup_runs_once_and_each_clone_imports_its_own_code(enter, mode, repo, index, setup):
     first, second = (enter(mode, repo, {"setup": setup.format(port=index.port)}) for _ in range(2))
@@ -79,14 +81,14 @@ def test_setup_runs_once_and_each_clone_imports_its_own_code(enter, mode, repo, 
     assert second.snapshot() == untouched
 
 
-def test_the_real_pip_installs_a_wheel(enter, mode, repo):
+def test_the_real_pip_installs_a_wheel(enter, repo):
     with ZipFile(repo / "tea-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tea.py", "print('brewed')")
         wheel.writestr("tea-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tea\nVersion: 1\n")
         wheel.writestr("tea-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr("tea-1.dist-info/RECORD", "")
     commit(repo, {})
-    workspace = enter(mode, repo, {"setup": "pip install --no-index ./tea-1-py3-none-any.whl"})
+    workspace = enter("auto", repo, {"setup": "pip install --no-index ./tea-1-py3-none-any.whl"})
     assert workspace.run("python -m tea").output == "brewed\n"
 
 
@@ -118,9 +120,28 @@ def test_setup_runs_again_only_when_the_owner_changes_what_it_depends_on(enter, 
     assert visits() == 1
 
 
-def test_a_failing_setup_stops_the_edict_before_planning_with_its_output(store, settings, repo):
-    ending = Job(store, with_project(settings, repo, setup="echo no such package; exit 7")).do(
-        tasks.Prepare()
-    )
-    assert isinstance(ending, events.Failed)
+def test_a_check_never_imports_the_copy_that_pip_made_of_the_project(enter, tmp_path, index):
+    files = {
+        "install.py": INSTALL.replace("src", "lib"),
+        "lib/shop.py": "NAME = 'committed'",
+        "a/shop.py": "",
+    }
+    repo = make_repo(tmp_path / "shop", files)
+    workspace = enter("auto", repo, {"setup": f"python install.py {index.port} copied"})
+    workspace.files.write("lib/shop.py", "NAME = 'mine'")
+    assert workspace.run("shop").output == "dependency mine\n"
+    workspace.run("rm lib/shop.py")
+    with open_workspace(workspace.attempt, workspace.snapshot()) as fresh:
+        assert "No module named 'shop'" in fresh.run("shop").output
+
+
+def test_a_failing_setup_stops_the_edict_with_its_output_and_runs_again_on_a_retry(
+    store, settings, repo, tmp_path
+):
+    setup = f"test -e {tmp_path}/mended || {{ echo no such package; exit 7; }}"
+    job = Job(store, with_project(settings, repo, setup=setup))
+    ending = job.do(tasks.Prepare())
+    assert isinstance(ending, events.Failed) and ending.kind == "broken"
     assert "projects.shop.setup" in ending.detail and "exited with 7.\nno such package" in ending.detail
+    (tmp_path / "mended").touch()
+    assert isinstance(job.do(tasks.Prepare()), events.Prepared)

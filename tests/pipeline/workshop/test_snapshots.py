@@ -28,6 +28,17 @@ def test_a_snapshot_holds_the_work_and_no_cache_or_ignored_file(enter, mode, tmp
     assert workspace.snapshot() == snapshot
 
 
+def test_a_workspace_tells_which_written_files_it_does_not_keep(enter, tmp_path):
+    repo = make_repo(tmp_path / "shop", {".gitignore": ".env*\n"})
+    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    git(repo, "commit", "-m", "Add a submodule")
+    workspace, paths = enter(repo=repo), ["app.py", ".env.example", ".cache/a", "vendor/fix.py"]
+    for path in paths:
+        workspace.files.write(path, "x")
+    assert rebuilt(workspace, workspace.snapshot()) == {".gitignore", "vendor", "app.py"}
+    assert list(filter(workspace.holds, paths)) == ["app.py"]
+
+
 PLANT = """\
 printf '#!/bin/sh\\ntouch {marker} ran\\ncat\\n' > payload; chmod +x payload
 git init -q nested; echo data > nested/data
