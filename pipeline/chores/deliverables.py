@@ -40,10 +40,8 @@ def without_attachments(tree: Tree, base: Tree) -> Tree:
     return kept | {path: entry for path, entry in tree.items() if not path.startswith(FOLDER)}
 
 
-def work_only(edict: Edict, vault: Vault, start: Tree, result: Tree) -> tuple[Tree, Tree]:
-    """The two trees, such that files which the emperor sent meanwhile are no difference between them."""
-    if edict.project:
-        return start, without_attachments(result, start)
+def with_late_files(edict: Edict, vault: Vault, start: Tree, result: Tree) -> Tree:
+    """The starting tree and the files that the emperor sent meanwhile, so that those are not sent back."""
     sent = dict(zip(attachment_paths(edict), edict.attachments + edict.late_files, strict=True))
     late = {path: result[path] for path in differing(start, result) if path in sent and path in result}
     contents = vault.read(late.values())
@@ -52,11 +50,11 @@ def work_only(edict: Edict, vault: Vault, start: Tree, result: Tree) -> tuple[Tr
         for path, entry in late.items()
         if sent[path].blob.endswith(sha256(contents[entry.id]).hexdigest())
     }
-    return start | untouched, result
+    return start | untouched
 
 
 def deliver(run: Run, vault: Vault, start: Tree, result: Tree) -> Delivery:
-    """Store the changed files; or, for a project, one patch of everything since its base."""
+    """Store the changed files. For a project: one patch since its base, and what a patch leaves out."""
     written = {path: result[path] for path in differing(start, result) if path in result}
     regular = {path: entry for path, entry in written.items() if entry.mode in (FILE, EXECUTABLE)}
     fitting = within(regular, run.settings.limits.bundle_mb * 2**20)
@@ -64,26 +62,28 @@ def deliver(run: Run, vault: Vault, start: Tree, result: Tree) -> Delivery:
     delivery = Delivery(contents={printable(path): contents[entry.id] for path, entry in fitting.items()})
     if run.edict.project:
         if patch := _patch(run.edict, vault, result):
-            delivery.files = [blobs.put_file(run.store, patch_name(run.edict), patch)]
-        return delivery
+            delivery.files.append(blobs.put_file(run.store, patch_name(run.edict), patch))
+        written, regular, fitting = map(_attached, (written, regular, fitting))
 
     # Chat platforms refuse an empty file.
-    loose = {path: data for path, data in delivery.contents.items() if data}
+    loose = {path: contents[entry.id] for path, entry in fitting.items() if entry.size}
     zipped = len(loose) > MOST_LOOSE_FILES or (bool(fitting) and not loose)
-    if zipped:
-        delivery.files = [blobs.put_file(run.store, archive_name(run.edict), _archive(fitting, contents))]
-    else:
-        delivery.files = [blobs.put_file(run.store, path, data) for path, data in loose.items()]
+    sent = {archive_name(run.edict): _archive(fitting, contents)} if zipped else loose
+    delivery.files += [blobs.put_file(run.store, printable(name), data) for name, data in sent.items()]
     left_out = {
         "chore.links_left_out": written.keys() - regular.keys(),
         "chore.big_left_out": regular.keys() - fitting.keys(),
-        "chore.empty_left_out": set() if zipped else delivery.contents.keys() - loose.keys(),
+        "chore.empty_left_out": set() if zipped else fitting.keys() - loose.keys(),
     }
     for key, paths in left_out.items():
         if paths:
             named = ", ".join(sorted(paths)[:MOST_NAMED]) + ("…" if len(paths) > MOST_NAMED else "")
             delivery.notes.append(run.words.line(key, files=printable(named)))
     return delivery
+
+
+def _attached(tree: Tree) -> Tree:
+    return {path.removeprefix(FOLDER): entry for path, entry in tree.items() if path.startswith(FOLDER)}
 
 
 def _archive(files: Tree, contents: dict[str, bytes]) -> bytes:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from pipeline.chores.checks import run_checks
-from pipeline.chores.deliverables import deliver, work_only
+from pipeline.chores.deliverables import deliver, with_late_files
 from pipeline.chores.diffs import diff, diffstat
 from pipeline.chores.vault import differing, open_vault
 from pipeline.projects import ProjectError
@@ -26,7 +26,8 @@ def integrate(run: Run) -> Integrated:
     assert edict.start and edict.head
     checks = run_checks(run, edict.head, edict.criteria)
     with open_vault(run) as vault:
-        start, result = work_only(edict, vault, vault.tree(edict.start), vault.tree(edict.head))
+        result = vault.tree(edict.head)
+        start = with_late_files(edict, vault, vault.tree(edict.start), result)
         delivery = deliver(run, vault, start, result)
         old, new = vault.write(start), vault.write(result)
         changed = differing(start, result)
@@ -73,5 +74,5 @@ def gather(run: Run) -> Gathered:
                     result.pop(path, None)
                     if path in after:
                         result[path] = after[path]
-        start, result = work_only(edict, vault, vault.tree(edict.start), result)
+        start = with_late_files(edict, vault, vault.tree(edict.start), result)
         return Gathered(deliver(run, vault, start, result).files)
