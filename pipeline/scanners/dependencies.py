@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from packaging.utils import NormalizedName, canonicalize_name
+
 from config.words import Words
 from pipeline.scanners.changes import Change, Hit, Outcome, Unchecked
 
@@ -40,7 +42,7 @@ OTHER_MANIFESTS = {
 
 @dataclass(frozen=True)
 class Pin:
-    name: str
+    name: NormalizedName
     version: str
     path: str
     line: int
@@ -78,7 +80,7 @@ def _pins(change: Change) -> Iterator[Pin]:
             found = PIN.findall(line)
         else:
             return
-        yield from (Pin(_normal(name), version, change.path, number) for name, version in found)
+        yield from (Pin(canonicalize_name(name), version, change.path, number) for name, version in found)
 
 
 def _cannot_be_audited(change: Change, line: str) -> bool:
@@ -101,7 +103,9 @@ def _audit(pip_audit: str, pins: list[Pin], words: Words) -> Iterator[Outcome]:
             capture_output=True,
             timeout=LIMIT_S,
         )
-    audited = {_normal(package["name"]): package for package in json.loads(done.stdout)["dependencies"]}
+    audited = {
+        canonicalize_name(package["name"]): package for package in json.loads(done.stdout)["dependencies"]
+    }
     for pin in pins:
         package = f"{pin.name}=={pin.version}"
         advisories = audited[pin.name].get("vulns")
@@ -110,7 +114,3 @@ def _audit(pip_audit: str, pins: list[Pin], words: Words) -> Iterator[Outcome]:
         elif advisories:
             ids = ", ".join(advisory["id"] for advisory in advisories[:MOST_NAMED])
             yield Hit("R04", pin.path, pin.line, words.line("red_line.vulnerable", package=package, ids=ids))
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()

@@ -69,22 +69,13 @@ class History:
 
     def save(self, message: str) -> Snapshot:
         self._clone.commit(message)
-        head, scope = self._clone.head, blobs.work_scope(self._run.edict.id)
-        assert head
-        if self._saved and self._saved.commit == head and not self._borrowed(scope):
+        if self._saved and self._saved.commit == self._clone.head:
             return self._saved
-        kept, data = self._chain, None
-        if not self._saved or self._saved.commit != head:
-            kept, data = self._bundle(message)
-        return self._store(scope, kept, data)
+        return self._store(*self._bundle(message))
 
     def _settle(self, bundles: list[str]) -> None:
         self._inherited = self._chain = [self._known[blob] for blob in dict.fromkeys(bundles)]
         self._anchor = self._clone.head
-
-    def _borrowed(self, scope: str) -> bool:
-        """An edict that follows another copies its bundles, which expire with the other."""
-        return any(not link.blob.startswith(f"{scope}:") for link in self._chain)
 
     def _bundle(self, message: str) -> tuple[list[Link], bytes | None]:
         """The links to keep, and the bundle that leads from them to the clone's head."""
@@ -110,27 +101,22 @@ class History:
         held = [*(link.tip for link in links), *([self._base] if self._base else [])]
         return None if self._clone.head in held else self._clone.bundle(held)
 
-    def _store(self, scope: str, kept: list[Link], data: bytes | None) -> Snapshot:
-        head, store = self._clone.head, self._run.store
+    def _store(self, kept: list[Link], data: bytes | None) -> Snapshot:
+        head, scope = self._clone.head, blobs.work_scope(self._run.edict.id)
         assert head
         needed = {link.blob for link in kept} | set(self._saved.bundles if self._saved else [])
 
-        def own(tx: Tx, link: Link) -> Link:
-            if link.blob.startswith(f"{scope}:"):
-                return link
-            return Link(blobs.put(tx, blobs.get(store, link.blob), scope), link.tip, link.size)
-
-        def write(tx: Tx) -> tuple[list[Link], list[Link], set[str]]:
+        def write(tx: Tx) -> tuple[list[Link], set[str]]:
             record = tx.read(EDICTS.key(self._run.edict.id)) or b""
             stale = {blob for blob in self._made - needed if blob.encode() not in record}
             for blob in stale:
                 blobs.drop(tx, scope, blob)
             new = [Link(blobs.put(tx, data, scope), head, len(data))] if data else []
-            return [own(tx, link) for link in kept], new, stale
+            return new, stale
 
-        owned, new, stale = store.transact(write)
-        self._inherited = [ours for ours, link in zip(owned, kept, strict=True) if link in self._inherited]
-        self._chain = owned + new
+        new, stale = self._run.store.transact(write)
+        self._inherited = [link for link in kept if link in self._inherited]
+        self._chain = kept + new
         self._known = {blob: link for blob, link in self._known.items() if blob not in stale}
         self._known |= {link.blob: link for link in self._chain}
         self._made = (self._made - stale) | {link.blob for link in new}
