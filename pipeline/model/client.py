@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 from config.roles import AgentId
-from config.settings import DEFAULT_TRIAGE_MODEL, Settings
+from config.settings import Settings
 from config.words import words_for
 from pipeline.model import abortable, faults, prices, sdk
 from pipeline.model.endpoint import ANTHROPIC_URL, Endpoint, endpoint_of, is_claude
@@ -55,7 +55,6 @@ def warm() -> None:
     """Load what a first call needs. It starts no thread and opens no connection, so forking stays safe."""
     _new_client(Endpoint(ANTHROPIC_URL, None, "authorization", "", "")).messages  # noqa: B018
     import_module("anyio._backends._asyncio")
-    prices.listed_window(DEFAULT_TRIAGE_MODEL)
 
 
 def send(

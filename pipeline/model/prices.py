@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from config.roles import AGENTS
 from config.settings import Price, Settings
 
 if TYPE_CHECKING:
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 # The models that genai-prices lacks. Each reads a million tokens.
 SHIPPED = {"claude-sonnet-5-6": Price(input=2, output=10), "claude-opus-5-6": Price(input=4, output=20)}
+# Haiku's lower tier, so that the default models need none of genai-prices' data in memory.
+HAIKU, HAIKU_PRICE, HAIKU_TIER_TOKENS = "claude-haiku-5-5", Price(input=0.1, output=0.5), 100_000
 SHIPPED_WINDOW = 1_000_000
 UNKNOWN_WINDOW = 128_000
 # For a price that names no cache rates, as multiples of its input rate.
@@ -33,9 +36,17 @@ class Usage:
         return self.input + self.output + self.cache_read + self.cache_write
 
 
+def warm(settings: Settings) -> None:
+    """Load genai-prices before workers are forked, if a model in the settings needs it."""
+    for agent in AGENTS:
+        is_priced(settings, settings.model_of(agent))
+
+
 def cost(settings: Settings, model: str, usage: Usage) -> float | None:
     """Dollars for the tokens, or None for a model with no known price. Searches cost `SEARCH_USD` besides."""
     price = settings.prices.get(model) or _shipped(model)
+    if price is None and model == HAIKU and usage.tokens <= HAIKU_TIER_TOKENS:
+        price = HAIKU_PRICE
     if price is None:
         listed = _listing(model, usage)
         return float(listed.total_price) if listed else None
@@ -60,13 +71,13 @@ def priced_names(settings: Settings) -> list[str]:
 def window(settings: Settings, model: str) -> int:
     if settings.model.context_tokens:
         return settings.model.context_tokens
-    if _shipped(model):
+    if _shipped(model) or model == HAIKU:
         return SHIPPED_WINDOW
-    return listed_window(model)
+    return _listed_window(model)
 
 
 @lru_cache
-def listed_window(model: str) -> int:
+def _listed_window(model: str) -> int:
     listed = _listing(model, Usage())
     return (listed.model.context_window if listed else None) or UNKNOWN_WINDOW
 

@@ -30,6 +30,15 @@ def test_prices_come_from_the_owner_then_our_list_then_the_library(tmp_path, nam
     assert prices.cost(Settings(home=tmp_path, prices=own), name, MIXED) == pytest.approx(usd)
 
 
+@pytest.mark.parametrize(
+    "usage", [MIXED, Usage(input=prices.HAIKU_TIER_TOKENS), Usage(input=300_000, output=9)]
+)
+def test_the_shipped_tier_of_haiku_agrees_with_the_library(tmp_path, usage):
+    settings, listed = Settings(home=tmp_path), prices._listing(prices.HAIKU, usage)
+    assert prices.cost(settings, prices.HAIKU, usage) == pytest.approx(float(listed.total_price))
+    assert prices.window(settings, prices.HAIKU) == listed.model.context_window
+
+
 def test_every_suggested_name_has_a_price(tmp_path):
     settings = Settings(home=tmp_path)
     names = prices.priced_names(settings)

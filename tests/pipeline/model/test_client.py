@@ -195,4 +195,4 @@ def test_warming_loads_only_the_parts_of_the_sdk_that_are_used():
     root = Path(__file__).parents[3]
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
     assert "anthropic.resources.messages.messages" in loaded
-    assert not {"anthropic.resources.beta", "aiohttp"} & {*loaded}
+    assert not {"anthropic.resources.beta", "aiohttp", "genai_prices"} & {*loaded}
