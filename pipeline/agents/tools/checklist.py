@@ -11,17 +11,19 @@ from storage.records.forms import TodoItem
 TEXT_KEYS = ("text", "content", "title", "task", "item", "step", "description", "name", "label")
 STATUS_KEYS = ("status", "state", "done", "completed", "checked")
 SPELLINGS = {
-    "pending": ("pending", "todo", "notstarted", "open", "false", "[ ]"),
+    "pending": ("pending", "todo", "notstarted", "open", "false", " "),
     "in_progress": ("inprogress", "doing", "active", "started", "🔄"),
-    "done": ("done", "completed", "complete", "finished", "true", "[x]", "✅"),
+    "done": ("done", "completed", "complete", "finished", "true", "x", "✅"),
 }
-MARKED = re.compile(r"(?:[-*] )?(\[[ x]]|✅|🔄)\s*(.+)", re.IGNORECASE | re.DOTALL)
+MARKED = re.compile(
+    r"(?:[-*] )?(\[(?:[ x]|pending|in_progress|done)]|✅|🔄)\s*(.+)", re.IGNORECASE | re.DOTALL
+)
 
 
 def _item(item: object) -> object:
     if isinstance(item, str):
         marked = MARKED.fullmatch(item.strip())
-        item = {"status": marked[1], "text": marked[2]} if marked else {"text": item}
+        item = {"status": marked[1].strip("[]"), "text": marked[2]} if marked else {"text": item}
     if not isinstance(item, dict):
         return item
     text = next((item[name] for name in TEXT_KEYS if item.get(name)), None)

@@ -50,6 +50,7 @@ def test_a_remedy_that_reassigns_nothing_needs_no_ministry(agent):
         ("Write it", "pending"),
         ("- [ ] Write it", "pending"),
         ("[x] Write it", "done"),
+        ("- [in_progress] Write it", "in_progress"),
         ("✅ Write it", "done"),
         ({"text": "Write it", "status": None}, "pending"),
         ({"text": "Write it", "done": True}, "done"),

@@ -45,7 +45,7 @@ FAULTS = [
 MODEL_FAULTS = [
     sim.INVALID,
     ev.Failed("credentials", "bad key"),
-    ev.OverBudget(Overspend(scope="edict", unit="usd", spent=5, base=5)),
+    sim.SPENT,
     ev.OverBudget(
         Overspend(scope="daily", period="2026-12-25", unit="usd", spent=20, base=20, resets_at=9000)
     ),
@@ -219,6 +219,8 @@ class AnEdict(RuleBasedStateMachine):
                 or self.sim.audit("ruling")
                 or self.sim.audit("late_review")
             )
+        if edict.report:
+            assert (edict.report.status == "failed") == (not self.sim.audit("merged"))
         if edict.report and edict.report.status == "delivered":
             commands = {c.id for c in edict.criteria if c.check}
             assert commands == {check.criterion for check in edict.integration.checks if check.passed}
