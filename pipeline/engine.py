@@ -82,6 +82,10 @@ class Engine:
         self._note_emperor(remark)
         self._found(Ticket(remark=self._with_tray(remark), ministry=ministry, project=project))
 
+    def recur(self, remark: Remark) -> None:
+        """Open a scheduled edict. Nobody has just spoken, so it takes no waiting file and moves no chat."""
+        self._found(Ticket(remark=remark))
+
     def promote(self, chat: Chat, person: Person, number: int) -> None:
         self._at_desk(chat, lambda turn: triage.promote(turn, person, number))
 

@@ -9,7 +9,7 @@ from pipeline.rules import events as ev
 from pipeline.rules import planning
 from storage import audit, dockets, outbox, steps
 from storage.records import forms
-from storage.records.chat import Chat, Person, Remark, Say
+from storage.records.chat import Chat, File, Person, Remark, Say
 from storage.records.docket import Overspend, Permission
 from storage.records.edict import State
 from tests.support import sim
@@ -247,3 +247,10 @@ def test_an_order_refused_at_the_limit_keeps_its_ticket(court):
     court.end(forms.EdictForm(title="Add search", summary="By title", project="shop"), dockets.desk_key(CHAT))
     court.to("the end").do(lambda engine: engine.promote(CHAT, EMPEROR, 1))
     assert (court.edict(2).project, court.edict(2).summary) == ("shop", "By title")
+
+
+def test_a_scheduled_edict_takes_no_waiting_file_and_moves_no_chat(court):
+    court.hear("", files=[File(name="sales.xlsx", blob="b", size=1)])
+    court.hear("Hello", chat=FEISHU)
+    court.do(lambda engine: engine.recur(Remark(chat=CHAT, sender=EMPEROR, text="Write the digest")))
+    assert (court.edict().attachments, dockets.court(court.store).chat) == ([], FEISHU)

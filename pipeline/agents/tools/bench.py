@@ -130,6 +130,10 @@ class Bench:
             self._unsaved = str(error)
             return Result(f"{said}\nYour changes could not be saved. {error}", error=True)
         self._unsaved = None
+        if written and not workspace.holds(written):
+            said += (
+                "\nWarning: it will not be kept: git ignores it, or it lies in a tool cache or a submodule."
+            )
         if now == before:
             return Result(said)
         if written or not before:

@@ -159,3 +159,11 @@ def test_libu_hr_reads_the_record_and_its_change_needs_menxia_and_the_emperor(pa
     palace.decide(1, until="work")
     assert roster.in_force(palace.store, "libu").additions == ["Write British English."]
     assert '<material source="the roster">\n{"agent":"libu"' in palace.seen(phase="work")[-1].text
+
+
+def test_a_written_file_that_will_not_be_kept_draws_a_warning(palace):
+    files = {".gitignore": ".env*\n", ".env.example": "KEY=\n"}
+    palace.script(triage=scripts.fast_track(".*"), work=turns(write(files), STUCK))
+    palace.say("Write the settings", until="remedy")
+    kept, ignored = palace.results(phase="work")
+    assert kept == "Wrote .gitignore." and "will not be kept" in ignored
