@@ -11,9 +11,11 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from tests.fakes.feishu_content import Refusal, View, view
+from tests.fakes.feishu_frames import decode, encode
 from tests.fakes.threaded import ThreadedServer
 
 BOT, OWNER, STRANGER, GROUP = "ou_bot", "ou_owner", "ou_stranger", "oc_group"
+JSON_TYPE = {"Content-Type": "application/json"}
 SCOPES = (
     "im:message:send_as_bot",
     "im:message.p2p_msg:readonly",
@@ -28,40 +30,6 @@ FRAGMENT_BYTES = 16_000
 
 def chat_of(user):
     return user.replace("ou_", "oc_")
-
-
-def _varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
-
-
-def _field(number, value):
-    if isinstance(value, int):
-        return _varint(number << 3) + _varint(value)
-    return _varint(number << 3 | 2) + _varint(len(value)) + value
-
-
-def _fields(data):
-    stream = iter(data)
-
-    def varint(byte):
-        return byte if byte < 128 else byte & 127 | varint(next(stream)) << 7
-
-    for byte in stream:
-        tag, value = varint(byte), varint(next(stream))
-        yield tag >> 3, bytes(itertools.islice(stream, value)) if tag & 7 == 2 else value
-
-
-def encode(method, headers, payload=b""):
-    pairs = (_field(5, _field(1, k.encode()) + _field(2, str(v).encode())) for k, v in headers.items())
-    return (
-        _field(1, 0) + _field(2, 0) + _field(3, 7) + _field(4, method) + b"".join(pairs) + _field(8, payload)
-    )
-
-
-def decode(frame):
-    fields = list(_fields(frame))
-    headers = (dict(_fields(value)) for number, value in fields if number == 5)
-    return {pair[1].decode(): pair[2].decode() for pair in headers}, dict(fields).get(8, b"")
 
 
 @dataclass
@@ -87,10 +55,11 @@ class FakeFeishu(ThreadedServer):
         self.app_id, self.app_secret = "cli_a1b2c3", "feishu-dummy-secret"
         self.ping_interval = ping_interval
         self.bot_enabled = True
+        self.pong = b""
         self.scopes = set(SCOPES)
         self.callbacks = {"callback_type": "websocket", "subscribed_callbacks": ["card.action.trigger"]}
         self.sent, self.calls, self.refused = [], [], []
-        self.reactions = {}
+        self.reactions, self.pings = {}, 0
         self.acks = {}
         """The client's answer to each event, by the id that `push` returned."""
         self.unacknowledged = {}
@@ -109,11 +78,15 @@ class FakeFeishu(ThreadedServer):
 
     # Faults
 
-    def fail(self, code, *, status=400, method="POST", path="/im/v1/messages", times=1, headers=None):
-        self._faults += [(method, path, code, status, headers)] * times
+    def fail(self, code, *, status=400, msg="injected", **more):
+        self.answer(status, json.dumps({"code": code, "msg": msg}), **more)
+
+    def answer(self, status, body, *, method="POST", path="/im/v1/messages", times=1, headers=JSON_TYPE):
+        """Give the next such requests this answer, whatever it is."""
+        self._faults += [(method, path, status, body, headers)] * times
 
     def rate_limit(self, seconds=1, **where):
-        self.fail(99991400, status=429, headers={"x-ogw-ratelimit-reset": str(seconds)}, **where)
+        self.fail(99991400, status=429, headers=JSON_TYPE | {"x-ogw-ratelimit-reset": str(seconds)}, **where)
 
     def heal(self):
         self._faults.clear()
@@ -220,9 +193,11 @@ class FakeFeishu(ThreadedServer):
         async def on_frame(socket, frame):
             headers, payload = decode(frame)
             if headers["type"] == "ping":
-                await socket.send_bytes(encode(0, {"type": "pong"}))
+                await socket.send_bytes(encode(0, {"type": "pong"}, self.pong))
+                self.pings += 1
                 return
             ack = json.loads(payload)
+            assert headers["biz_rt"].isdecimal()
             if ack.get("data"):
                 ack["data"] = json.loads(base64.b64decode(ack["data"]))
             if ack["code"] == 200:
@@ -243,6 +218,7 @@ class FakeFeishu(ThreadedServer):
             web.get("/open-apis/application/v6/applications/{app}", self._application),
             web.post(messages, self._create),
             web.post(messages + "/{id}/reply", self._reply),
+            web.get(messages + "/{id}", self._get),
             web.patch(messages + "/{id}", self._patch),
             web.get(messages + "/{id}/resources/{key}", self._resource),
             web.post(messages + "/{id}/reactions", self._react),
@@ -254,11 +230,11 @@ class FakeFeishu(ThreadedServer):
         if request.path.startswith("/open-apis/"):
             self.calls.append(f"{request.method} {request.path}")
         for fault in self._faults:
-            method, path, code, status, headers = fault
+            method, path, status, body, headers = fault
             if request.method == method and request.path.endswith(path):
                 self._faults.remove(fault)
                 await request.read()
-                return web.json_response({"code": code, "msg": "injected"}, status=status, headers=headers)
+                return web.Response(body=body.encode(), status=status, headers=headers)
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if (
             request.path.startswith("/open-apis/")
@@ -334,6 +310,13 @@ class FakeFeishu(ThreadedServer):
         if uuid:
             self._uuids[uuid] = message.id
         return _ok({"message_id": message.id, "chat_id": chat})
+
+    async def _get(self, request):
+        self._need("im:message:readonly")
+        message = self._received[request.match_info["id"]]["message"]
+        mentions = [each | {"id": each["id"]["open_id"]} for each in message.get("mentions", [])]
+        item = {"msg_type": message["message_type"], "body": {"content": message["content"]}}
+        return _ok({"items": [item | {"message_id": message["message_id"], "mentions": mentions}]})
 
     async def _patch(self, request):
         body = await _json(request)

@@ -67,6 +67,8 @@ class FakeSignal(ThreadedServer):
         self.sent, self.typing, self.refused, self.lost, self.downloads = [], [], [], [], []
         self.attachments = {}
         self.groups = {GROUP}
+        self.accounts = None
+        """A status and a body, in place of the true answer to `/v1/accounts`."""
         self.unregistered = set()
         self.echo = False
         """Whether each send comes back as a sync message."""
@@ -93,7 +95,7 @@ class FakeSignal(ThreadedServer):
     # The user's side. Each returns the message's timestamp, which is its id.
 
     def say(self, text, user=OWNER, *, group=None, mention=False, quote=None, files=(), **more):
-        """`files` are (name, content type, bytes); `quote` is a `Sent`."""
+        """`files` are (name, content type, bytes); `quote` is a `Sent`, or a person's message."""
         return self._envelope(user, "dataMessage", self._data(text, group, mention, quote, files, more))
 
     def say_from_phone(self, text, to=None, *, group=None, quote=None, **more):
@@ -138,7 +140,14 @@ class FakeSignal(ThreadedServer):
         if mention:
             me = {"name": self.account.number, "number": self.account.number, "uuid": self.account.uuid}
             data |= {"message": f"\ufffc {text}", "mentions": [{**me, "start": 0, "length": 1}]}
-        if quote:
+        if isinstance(quote, int):
+            quoted = json.loads(self._frames[quote])["envelope"]
+            data["quote"] = {
+                "id": quote,
+                "authorUuid": quoted["sourceUuid"],
+                "text": quoted["dataMessage"]["message"],
+            }
+        elif quote:
             author = {"authorUuid": self.account.uuid, "authorNumber": self.account.number}
             data["quote"] = {"id": quote.timestamp, **author, "text": quote.text}
         for name, kind, content in files:
@@ -209,7 +218,8 @@ class FakeSignal(ThreadedServer):
         return web.json_response(about | {"capabilities": {"v2/send": ["quotes", "mentions"]}})
 
     async def _accounts(self, request):
-        return web.json_response([self.account.number])
+        status, body = self.accounts or (200, [self.account.number])
+        return web.json_response(body, status=status)
 
     async def _receive(self, request):
         if self.mode != "json-rpc":

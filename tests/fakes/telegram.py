@@ -11,18 +11,15 @@ import json
 import re
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
-from urllib.parse import parse_qsl, unquote, urlsplit
+
+from tests.fakes.telegram_http import Server
+from tests.fakes.telegram_user import DEADLINE_S, User
 
 TOKEN = "123456:fake-token-for-tests"
 OWNER = 4242
 BOT = {"id": 123456, "is_bot": True, "first_name": "Sansheng", "username": "sansheng_bot"}
-DEADLINE_S = 60
-JSON_FIELDS = {"entities", "reply_markup", "commands", "allowed_updates", "link_preview_options"}
-NUMBER_FIELDS = {"chat_id", "message_id", "message_thread_id", "offset", "timeout"}
 ENTITY_TYPES = {"bold", "italic", "strikethrough", "code", "pre", "text_link"}
 
 
@@ -89,12 +86,11 @@ class FakeTelegram:
         self.chats, self.topics, self.migrations, self.files = {}, {}, {}, {}
         self.blocked = set()
         self._faults = []
-        self._ids, self._update_ids = count(1), count(1000)
+        self.ids, self._update_ids = count(1), count(1000)
         self._poll = 0
         self._closed = False
         self._changed = threading.Condition()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.fake = self
+        self._server = Server(self)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
@@ -295,7 +291,7 @@ class FakeTelegram:
         return chat
 
     def _add(self, params, **content):
-        message = Message(next(self._ids), self._chat(params), params.get("message_thread_id"), **content)
+        message = Message(next(self.ids), self._chat(params), params.get("message_thread_id"), **content)
         self.messages.append(message)
         return self.wire(message)
 
@@ -333,136 +329,3 @@ def checked_content(params):
     if len(buttons) > 100 or not all(label and 0 < len(data.encode()) <= 64 for label, data in buttons):
         raise bad("BUTTON_DATA_INVALID")
     return {"text": text, "entities": entities, "buttons": buttons}
-
-
-class User:
-    """One person in one chat. The methods that post return the message's wire form."""
-
-    def __init__(self, fake, profile, chat, topic):
-        self.fake, self.profile, self.chat, self.topic = fake, profile, chat, topic
-        self._found = set()
-
-    @property
-    def messages(self):
-        """What the bot has said in this chat or topic, as it now stands."""
-        return [m for m in self.fake.messages if (m.chat, m.thread) == (self.chat, self.topic)]
-
-    @property
-    def texts(self):
-        return [message.text for message in self.messages if message.text]
-
-    @property
-    def files(self):
-        return {message.file_name: message.data for message in self.messages if message.file_name}
-
-    def post(self, reply_to=None, **content):
-        chat = self.fake.chats[self.chat]
-        message = {
-            "message_id": next(self.fake._ids),
-            "date": int(time.time()),
-            "chat": chat,
-            "from": self.profile,
-        }
-        if self.topic:
-            message |= {"message_thread_id": self.topic, "is_topic_message": True}
-        if reply_to:
-            message["reply_to_message"] = self.fake.wire(reply_to)
-        message |= {name: value for name, value in content.items() if value is not None}
-        self.fake.push(message=message)
-        return message
-
-    def say(self, text, reply_to=None, **more):
-        return self.post(reply_to, text=text, **more)
-
-    def send_file(self, name, data, caption=None, album=None, **more):
-        document = self._upload(data) | {"file_name": name} | more
-        return self.post(document=document, caption=caption, media_group_id=album)
-
-    def send_photo(self, data, caption=None, album=None):
-        sizes = [
-            self._upload(b"thumbnail") | {"width": 90, "height": 90},
-            self._upload(data) | {"width": 1280, "height": 1280},
-        ]
-        return self.post(photo=sizes, caption=caption, media_group_id=album)
-
-    def edit(self, posted, text):
-        self.fake.push(edited_message=posted | {"text": text, "edit_date": int(time.time())})
-
-    def press(self, message, button):
-        """By number from 1, by part of the label, or with callback data. Returns the key to `fake.toasts`."""
-        if isinstance(button, int):
-            button = message.buttons[button - 1][1]
-        elif not button.startswith("/"):
-            button = next(data for label, data in message.buttons if button in label)
-        id = f"press-{next(self.fake._ids)}"
-        query = {"id": id, "from": self.profile, "chat_instance": "1", "data": button}
-        self.fake.push(callback_query=query | {"message": self.fake.wire(message)})
-        return id
-
-    def wait_for(self, wanted="", timeout=DEADLINE_S):
-        """The first message not yet returned that holds this text or file name, or passes this test."""
-
-        def matches(message):
-            return wanted(message) if callable(wanted) else wanted in (message.file_name or message.text)
-
-        def find():
-            return next((m for m in self.messages if m.id not in self._found and matches(m)), None)
-
-        message = self.fake.wait(find, f"a message with {wanted!r}", timeout)
-        self._found.add(message.id)
-        return message
-
-    def wait_for_decision(self, timeout=DEADLINE_S):
-        return self.wait_for(lambda m: any(data.startswith("/decide") for _, data in m.buttons), timeout)
-
-    def ask(self, text, wanted=""):
-        """Say something, and wait for a later message that matches."""
-        after = self.say(text)["message_id"]
-        return self.wait_for(lambda message: message.id > after and wanted in message.text)
-
-    def _upload(self, data):
-        id = f"file{next(self.fake._ids)}"
-        self.fake.files[id] = data
-        return {"file_id": id, "file_unique_id": id, "file_size": len(data)}
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self):
-        with suppress(ConnectionError):  # The bot was killed.
-            super().handle()
-
-    def do_POST(self):
-        length = int(self.headers.get("Content-Length", 0))
-        body = self.rfile.read(length)
-        if len(body) == length:
-            token, _, method = unquote(urlsplit(self.path).path).removeprefix("/bot").partition("/")
-            params = _form(self.headers.get("Content-Type", ""), body)
-            self._answer(*self.server.fake.handle(token, method, params))
-
-    def do_GET(self):
-        token, _, path = unquote(self.path).removeprefix("/file/bot").partition("/")
-        self._answer(*self.server.fake.handle(token, "download", {"file_id": path.removeprefix("f/")}))
-
-    def _answer(self, status, reply):
-        body = reply["result"] if isinstance(reply.get("result"), bytes) else json.dumps(reply).encode()
-        head = f"HTTP/1.1 {status} -\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
-        self.wfile.write(head.encode() + body)
-
-
-def _form(content_type, body):
-    if content_type.startswith("multipart/"):
-        fields = {}
-        for part in body.split(b"--" + content_type.partition("boundary=")[2].encode())[1:-1]:
-            head, _, data = part[:-2].partition(b"\r\n\r\n")
-            names = dict(re.findall(r'(name|filename)="([^"]*)"', head.decode()))
-            fields[names["name"]] = (names["filename"], data) if "filename" in names else data.decode()
-    else:
-        fields = dict(parse_qsl(body.decode(), keep_blank_values=True))
-    return {name: json.loads(v) if name in JSON_FIELDS | NUMBER_FIELDS else v for name, v in fields.items()}

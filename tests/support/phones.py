@@ -73,6 +73,9 @@ class TelegramPhone(Phone):
     def say(self, text, reply_to=None, mention=False):
         return self._user.say("@sansheng_bot " * mention + text, reply_to and reply_to.raw)
 
+    def quote(self, handle, text):
+        self._user.say(text, handle)
+
     def send_file(self, name, data):
         self._user.send_file(name, data)
 
@@ -111,6 +114,9 @@ class FeishuPhone(Phone):
             text, self.id, mention=mention, reply_to=reply_to and reply_to.raw.id, **self._where
         )
 
+    def quote(self, handle, text):
+        self.fake.say(text, self.id, reply_to=handle, **self._where)
+
     def send_file(self, name, data):
         self.fake.send_file(name, data, self.id, **self._where)
 
@@ -142,6 +148,9 @@ class SignalPhone(Phone):
     def say(self, text, reply_to=None, mention=False, **more):
         quote = reply_to and reply_to.raw
         return self.fake.say(text, self._user, group=self._group, mention=mention, quote=quote, **more)
+
+    def quote(self, handle, text):
+        self.fake.say(text, self._user, group=self._group, quote=handle)
 
     def send_file(self, name, data):
         self.say(None, files=[(name, "application/octet-stream", data)])
@@ -226,7 +235,8 @@ class Telegram(Platform):
 
     @property
     def refusals(self):
-        return self.fake.refusals
+        # An edit that a stop cut off is rightly made again.
+        return [call for call in self.fake.refusals if "not modified" not in call.reply["description"]]
 
     @property
     def connections(self):
