@@ -11,6 +11,7 @@ from storage.store import Reader, Table, Tx, key
 
 REMEMBERED_S = 30 * 86400
 """How long a repeat of a message is recognised."""
+QUOTATION = "quoted-message.txt"
 
 # JSON can carry half of a surrogate pair, which could not be stored.
 Typed = Annotated[str, BeforeValidator(lambda text: str.encode(text, errors="replace").decode())]
@@ -22,6 +23,13 @@ class Attachment(Record):
     name: Typed
     """As the sender gave it. The gateway makes it safe."""
     size: int | None = None
+    text: Typed | None = None
+    """Its content, where that came with the message and needs no download."""
+
+
+def quotation(text: str | None) -> list[Attachment]:
+    """The words of a message that was replied to. As a file they are material, and never an order."""
+    return [Attachment(ref="", name=QUOTATION, text=text)] if text else []
 
 
 class Arrival(Stored):
@@ -48,6 +56,8 @@ class Arrival(Stored):
     the bot's messages and awaited answers."""
     reply_to: str | None = None
     """The id, as `send` returned it, of the message that this answers."""
+    quoted: list[Attachment] = []
+    """The words and files of the message that this answers. The gateway drops them if that is the bot's."""
     album: str | None = None
     """Arrivals with the same album are one request."""
     runs_on: str | None = None

@@ -118,8 +118,15 @@ def progress_shown(tx: Tx, chat: Chat, edict: int, changes: int) -> None:
 
 
 def chats(reader: Reader, channel: ChannelName) -> list[Chat]:
-    """Every chat of the channel that has had mail."""
+    """The channel's chats that may have mail."""
     return [Chat.model_validate_json(member) for member in reader.members(key("outbox-chats", channel))]
+
+
+def forget_if_empty(tx: Tx, chat: Chat) -> None:
+    """Take the chat off `chats`, which would otherwise keep every stranger and every thread."""
+    tx.watch(_letters(chat), _stale(chat))
+    if not tx.redis.exists(_letters(chat), _stale(chat)):
+        tx.write(lambda pipe: pipe.srem(key("outbox-chats", chat.channel), chat.model_dump_json()))
 
 
 def backlog(reader: Reader, channel: ChannelName) -> int:

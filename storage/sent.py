@@ -36,7 +36,6 @@ class Shown(Stored):
 
 
 ASKED = Table("asked", Asked)
-SHOWN = Table("shown", Shown)
 
 
 def remember(tx: Tx, address: Chat, message: str, sent: Sent) -> None:
@@ -48,8 +47,18 @@ def recall(reader: Reader, address: Chat, message: str | None) -> Sent | None:
     return None if raw is None else Sent.model_validate_json(raw)
 
 
+def remember_progress(tx: Tx, chat: Chat, edict: int, shown: Shown) -> None:
+    tx.set(key("shown", place(chat, edict)), shown.model_dump_json().encode(), REMEMBERED_S)
+    remember(tx, shown.address, shown.message, Sent(chat=chat, edict=edict))
+
+
+def recall_progress(reader: Reader, chat: Chat, edict: int) -> Shown | None:
+    raw = reader.read(key("shown", place(chat, edict)))
+    return None if raw is None else Shown.model_validate_json(raw)
+
+
 def place(chat: Chat, number: int) -> str:
-    """The id of a decision in `ASKED`, or of an edict in `SHOWN`."""
+    """The id of a decision in `ASKED`, or of an edict's progress message."""
     return f"{number}:{chat.key}"
 
 

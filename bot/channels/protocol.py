@@ -18,6 +18,8 @@ from storage.records.chat import Button, Chat
 class ChannelError(Exception):
     """The message says what happened, in words fit for `/status` and `doctor`."""
 
+    retry_after: float | None = None
+
 
 class BadCredentials(ChannelError):
     """Only a change of settings can help. The message names the setting and the cure."""
@@ -95,6 +97,9 @@ class Port(Protocol):
     @property
     def words(self) -> Words:
         """The bot's words, in the language in force."""
+
+    async def new_words(self, old: Words | None) -> Words:
+        """Wait until the language in force is another than that of `old`."""
 
     async def accept(self, arrival: Arrival) -> bool:
         """Return once the arrival is safely stored, waiting out a store that is away: acknowledge only then.

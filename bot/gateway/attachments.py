@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from bot.channels.protocol import ChannelError, TooLarge, Unavailable
 from bot.gateway.station import Station
 from config.words import Text, Words
+from pipeline.chores.attachments import free_name
 from storage import blobs
 from storage.inbox import Attachment
 from storage.records.chat import File
@@ -43,7 +44,7 @@ async def fetch(station: Station, attachments: list[Attachment], words: Words) -
     fetched, limit_mb = Fetched(), station.settings.limits.attachment_mb
     limit = int(limit_mb * 2**20)
     for attachment in attachments:
-        name = _unused(safe_name(attachment.name), {file.name for file in fetched.files})
+        name = free_name(safe_name(attachment.name), [file.name for file in fetched.files])
         try:
             async with asyncio.timeout(DOWNLOAD_S):
                 data = await _download(station, attachment, limit)
@@ -63,6 +64,8 @@ async def fetch(station: Station, attachments: list[Attachment], words: Words) -
 
 
 async def _download(station: Station, attachment: Attachment, limit: int) -> bytes:
+    if attachment.text is not None:
+        return attachment.text.encode()
     if (attachment.size or 0) > limit:
         raise TooLarge(attachment.name)
     waits = list(RETRY_PAUSES_S)
@@ -77,11 +80,3 @@ async def _download(station: Station, attachment: Attachment, limit: int) -> byt
         if len(data) > limit:
             raise TooLarge(attachment.name)
         return data
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    path, copy = PurePosixPath(name), 1
-    while name in taken:
-        copy += 1
-        name = f"{path.stem}-{copy}{path.suffix}"
-    return name

@@ -158,7 +158,7 @@ class Courier:
                     raise
             # Bad credentials end the process by way of `listen`; the letter waits for the next one.
             except (Unavailable, BadCredentials) as error:
-                pause = (isinstance(error, Unavailable) and error.retry_after) or next(waits)
+                pause = error.retry_after or next(waits)
                 log.info("Sending again in %.1f s: %s", pause, self._station.describe(error))
                 await asyncio.sleep(pause)
 

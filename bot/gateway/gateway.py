@@ -14,7 +14,7 @@ from bot.gateway.intake import Intake
 from bot.gateway.progress import Reporter
 from bot.gateway.routing import emperors_chat
 from bot.gateway.station import Lanes, Station, pauses
-from config.words import Text, words_for
+from config.words import Text, Words, words_for
 from storage import dockets, inbox, outbox, people, sent
 from storage.inbox import Arrival
 from storage.records.chat import Chat, Say
@@ -41,12 +41,13 @@ class Gateway:
         self._causes: dict[Chat, str] = {}
         self._health: str | None = "starting"
         self.words = words_for(station.settings.language)
+        self._reworded = asyncio.Event()
 
     async def run(self) -> None:
         """Until cancelled or the channel's input ends. Raises `BadCredentials`."""
         station = self._station
         try:
-            self.words = await station.read(station.words)
+            await self._follow_language()
             for arrival in await station.read(lambda store: inbox.waiting(store, station.name)):
                 self._intake.enqueue(arrival)
             self.mail(None)
@@ -65,11 +66,16 @@ class Gateway:
             self._letters.wake(chat)
             self._progress.wake(chat)
 
+    async def new_words(self, old: Words | None) -> Words:
+        while self.words is old:
+            self._reworded.clear()
+            await self._reworded.wait()
+        return self.words
+
     async def accept(self, arrival: Arrival) -> bool:
         station = self._station
 
         def store(tx: Tx) -> tuple[Arrival | None, bool]:
-            self.words = station.words(tx)
             person = people.identify(tx, station.settings, station.name, arrival.sender, "", arrival.aliases)
             return inbox.add(tx, arrival), person is not None
 
@@ -126,11 +132,11 @@ class Gateway:
             except Exception as error:
                 if not isinstance(error, ChannelError):
                     log.exception("The %s channel failed", self._station.name)
-                worked = self._health is None
-                if worked:
+                steady = self._health is None and time.monotonic() - began > STEADY_S
+                if steady:
                     waits = pauses(LONGEST_PAUSE_S)
                 await self._note_health(self._station.describe(error))
-                pause = 0 if worked and time.monotonic() - began > STEADY_S else next(waits)
+                pause = 0 if steady else next(waits)
                 await asyncio.sleep(max(pause, (isinstance(error, Unavailable) and error.retry_after) or 0))
 
     async def _note_health(self, fault: str | None) -> None:
@@ -146,12 +152,17 @@ class Gateway:
             self.mail(chat)
 
     def _routed(self, arrival: Arrival, chat: Chat) -> None:
+        self._station.spawn(self._follow_language())
         invocation = parse(arrival.text)
         if invocation and invocation.name == "pair":
             self._station.spawn(self._renew_code())
         elif self._station.channel.traits.typing_s:
             self._causes[chat] = arrival.id
             self._typing.wake(chat)
+
+    async def _follow_language(self) -> None:
+        self.words = await self._station.read(self._station.words)
+        self._reworded.set()
 
     async def _renew_code(self) -> None:
         if line := await self._station.read(lambda store: pairing.renewal(store, self._station.settings)):
@@ -168,9 +179,10 @@ class Gateway:
         channel = self._station.channel
         # An answer that comes at once needs no sign, and should not queue behind one.
         await asyncio.sleep(TYPING_AFTER_S)
-        while address := await self._station.read(thinking):
+        cause = self._causes.pop(chat, "")
+        while cause and (address := await self._station.read(thinking)):
             with suppress(ChannelError):
-                await channel.typing(address, self._causes[chat])
+                await channel.typing(address, cause)
             if channel.traits.typing_s in (None, math.inf):
                 return
             await asyncio.sleep(channel.traits.typing_s or 0)

@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from bot.commands import parse
 from bot.gateway import access, attachments
 from bot.gateway.attachments import Fetched
 from bot.gateway.routing import Route
 from bot.gateway.station import Lanes, Station
+from pipeline.rules.triage import means_stop
 from storage import inbox, outbox, people, sent
 from storage.inbox import Arrival
 from storage.records.chat import Chat, Say
@@ -61,6 +63,8 @@ class Intake:
     async def _handle(self, line: Line, pieces: list[Arrival]) -> None:
         arrival = _joined(pieces)
         try:
+            if not await self._answers_the_bot(arrival) and _takes_material(arrival):
+                arrival = arrival.model_copy(update={"attachments": arrival.attachments + arrival.quoted})
             fetched = await self._fetch(line, pieces, arrival) if arrival.attachments else Fetched()
             await self._route(pieces, arrival, fetched)
         except Exception as error:
@@ -69,6 +73,16 @@ class Intake:
             await self._station.transact(lambda tx: self._give_up(tx, pieces, arrival, reason))
         for piece in pieces:
             line.waiting.remove(piece)
+
+    async def _answers_the_bot(self, arrival: Arrival) -> bool:
+        if arrival.reply_to is None:
+            return False
+        recall = partial(sent.recall, address=arrival.chat, message=arrival.reply_to)
+        if await self._station.read(recall):
+            return True
+        # A quick reply can outrun the record of the message that it answers.
+        await asyncio.sleep(RECORD_LAG_S)
+        return await self._station.read(recall) is not None
 
     async def _fetch(self, line: Line, pieces: list[Arrival], arrival: Arrival) -> Fetched:
         """Commands overtake the download; other messages keep their place behind it."""
@@ -95,11 +109,6 @@ class Intake:
             )
             return reading.chat if reading.for_us else None
 
-        # A quick reply can outrun the record of the message that it answers.
-        if arrival.reply_to and not await station.read(
-            lambda s: sent.recall(s, arrival.chat, arrival.reply_to)
-        ):
-            await asyncio.sleep(RECORD_LAG_S)
         if chat := await station.transact(route):
             self._on_routed(arrival, chat)
 
@@ -155,6 +164,10 @@ def _overtakes(arrival: Arrival) -> bool:
     invocation = parse(arrival.text)
     is_whole = not arrival.attachments and arrival.runs_on is None
     return arrival.kind == "press" or (is_whole and invocation is not None and invocation.name not in ORDERS)
+
+
+def _takes_material(arrival: Arrival) -> bool:
+    return arrival.kind == "message" and not _overtakes(arrival) and not means_stop(arrival.text)
 
 
 def _take(tx: Tx, pieces: list[Arrival]) -> bool:

@@ -15,7 +15,7 @@ from bot.gateway.progress_text import milestone, progress
 from bot.gateway.station import Lanes, Station, plain_if_refused
 from storage import dockets, ledger, outbox, sent
 from storage.records.chat import Chat
-from storage.sent import Sent, Shown
+from storage.sent import Shown
 from storage.store import Store, Tx
 
 log = logging.getLogger(__name__)
@@ -51,8 +51,9 @@ class Reporter:
                 )
                 self.lanes.wake(chat)
             except (Unavailable, BadCredentials) as error:
-                await asyncio.sleep((isinstance(error, Unavailable) and error.retry_after) or RETRY_S)
+                await asyncio.sleep(error.retry_after or RETRY_S)
                 self.lanes.wake(chat)
+        await self._station.transact(partial(outbox.forget_if_empty, chat=chat))
 
     async def _bring_up(self, chat: Chat, edict: int, changes: int) -> None:
         update = await self._station.read(lambda store: self._update(store, chat, edict))
@@ -62,8 +63,7 @@ class Reporter:
             outbox.progress_shown(tx, chat, edict, changes)
             if update and message:
                 shown = Shown(address=update.address, message=message, text=text_of(update.page.runs))
-                tx.put(sent.SHOWN, sent.place(chat, edict), shown)
-                sent.remember(tx, update.address, message, Sent(chat=chat, edict=edict))
+                sent.remember_progress(tx, chat, edict, shown)
 
         await self._station.transact(record)
         if update:
@@ -71,7 +71,7 @@ class Reporter:
 
     def _update(self, store: Store, chat: Chat, id: int) -> Update | None:
         """None if there is nothing new to show."""
-        edict, shown = store.get(dockets.EDICTS, id), store.get(sent.SHOWN, sent.place(chat, id))
+        edict, shown = store.get(dockets.EDICTS, id), sent.recall_progress(store, chat, id)
         address, traits, words = sent.address(store, chat), self._channel.traits, self._station.words(store)
         message = shown.message if shown and traits.edits and shown.address == address else None
         # A closed edict's last word is its report, not a new message after it.

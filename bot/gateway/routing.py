@@ -91,7 +91,7 @@ class Route:
             text=arrival.text,
             files=fetched.files,
             about=replied.edict if replied else None,
-            private=arrival.private,
+            private=self._is_private(person),
         )
         invocation, number = self.reading.invocation, access.number_in(arrival.text)
         match [] if number is None or invocation else self._open_to_numbers(person):
@@ -104,6 +104,13 @@ class Route:
             execute(self.tx, self.settings, invocation, remark)
         else:
             Engine(self.tx, self.settings).hear(remark)
+
+    def _is_private(self, person: Person) -> bool:
+        """Not every platform says so of a press, so each person's private chat is remembered."""
+        name, chat = key("private-chat", person.key), self.arrival.chat.id.encode()
+        if self.arrival.private and self.tx.read(name) != chat:
+            self.tx.set(name, chat)
+        return self.tx.read(name) == chat
 
     def _open_to_numbers(self, person: Person) -> list[int]:
         """The decisions that a bare number could answer, on a channel that has no buttons."""

@@ -13,16 +13,19 @@ from urllib.parse import quote
 
 import lark_oapi as lark
 from lark_oapi.api.im import v1 as im
+from lark_oapi.core.http.transport import MultipartEncoder
 
-from bot.channels.feishu.errors import WRONG_CREDENTIALS, StaleToken, error_for
+from bot.channels.feishu.errors import WRONG_CREDENTIALS, Foreign, StaleToken, error_for
 from bot.channels.feishu.rendering import Json
-from bot.channels.protocol import BadCredentials, Refused, Unavailable
+from bot.channels.protocol import BadCredentials, ChannelError, Refused, Unavailable
 from bot.channels.wire import http_proxy
 from config.settings import FeishuSettings
 
 TIMEOUT_S = 30
 TOKEN_MARGIN_S = 600
 PROXY_VARIABLES = ("http_proxy", "https_proxy")
+JSON_TYPE = "application/json; charset=utf-8"
+LASTING_STATUSES = (404, 405, 413, 501)
 
 # The SDK prints to standard output, past the log that removes secrets.
 logging.getLogger("Lark").handlers.clear()
@@ -45,28 +48,19 @@ class Api:
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: str) -> Json:
         """The whole answer to an authorised request. `path` follows `/open-apis/`."""
-        request = _request(method, f"/open-apis/{quote(path)}", body, query)
-        request.token_types = {lark.AccessTokenType.TENANT}
-        return _answer(await self._authorised(lambda option: self._client.request(request, option)))
+        return await self._ask(lambda: _request(method, f"/open-apis/{quote(path)}", body, query))
 
-    async def upload_file(self, name: str, data: bytes) -> str:
-        def upload(option: Any) -> Any:
-            body = im.CreateFileRequestBody.builder().file_type("stream").file_name(name)
-            body.file((name, io.BytesIO(data)))
-            request = im.CreateFileRequest.builder().request_body(body.build()).build()
-            return self._client.im.v1.file.create(request, option)
+    async def upload(self, kind: str, name: str, data: bytes, **fields: str) -> str:
+        """Returns the key of the `file` or `image`."""
 
-        return str(_answer(await self._authorised(upload))["data"]["file_key"])
+        def request() -> Any:
+            form = MultipartEncoder({**fields, kind: (name, io.BytesIO(data))})
+            return _request("POST", f"/open-apis/im/v1/{kind}s", form, {}, form.content_type)
 
-    async def upload_image(self, name: str, data: bytes) -> str:
-        def upload(option: Any) -> Any:
-            body = im.CreateImageRequestBody.builder().image_type("message").image((name, io.BytesIO(data)))
-            request = im.CreateImageRequest.builder().request_body(body.build()).build()
-            return self._client.im.v1.image.create(request, option)
-
-        return str(_answer(await self._authorised(upload))["data"]["image_key"])
+        return str((await self._ask(request))["data"][f"{kind}_key"])
 
     async def download(self, message: str, kind: str, key: str) -> bytes:
+        # Not by `request`, which would read a JSON file as the API's answer.
         request = im.GetMessageResourceRequest.builder().message_id(message).file_key(key).type(kind).build()
         raw = await self._authorised(lambda option: self._client.im.v1.message_resource.get(request, option))
         return bytes(raw.content)
@@ -98,6 +92,16 @@ class Api:
             os.environ.update(dict.fromkeys(PROXY_VARIABLES, proxy))
         return builder.enable_set_token(True).timeout(TIMEOUT_S).build()
 
+    async def _ask(self, build: Callable[[], Any]) -> Json:
+        """A request is built for each try, since sending uses up an upload's body."""
+
+        def send(option: Any) -> Any:
+            request = build()
+            request.token_types = {lark.AccessTokenType.TENANT}
+            return self._client.request(request, option)
+
+        return _answer(await self._authorised(send))
+
     async def _authorised(self, send: Callable[[Any], Any]) -> Any:
         token = await self._valid_token()
         try:
@@ -118,6 +122,8 @@ class Api:
         request = _request("POST", path, credentials, {})
         try:
             return _answer(await self._exchange(lambda option: self._client.request(request, option), None))
+        except Foreign as error:
+            raise Unavailable(str(error)) from error
         except Refused as error:
             raise BadCredentials(f"{error} {WRONG_CREDENTIALS}") from error
 
@@ -131,25 +137,29 @@ class Api:
             place = f"feishu.base_url ({self._settings.base_url}){route}"
             raise Unavailable(f"No answer from {place}: {type(error).__name__}.") from error
         raw = response.raw
-        if response.code is None:
-            raise Unavailable(f"feishu.base_url answered HTTP {raw.status_code}, and not as Feishu does.")
-        if response.code:
-            raise error_for(raw.status_code, response.code, response.msg or "", raw.headers)
+        if response.code != 0:
+            _answer(raw)  # Raises Feishu's own error, if it holds one.
+            raise _foreign(raw)
         return raw
 
 
-def _request(method: str, path: str, body: Json | None, query: dict[str, str]) -> Any:
+def _request(method: str, path: str, body: object, query: dict[str, str], kind: str = JSON_TYPE) -> Any:
     builder = lark.BaseRequest.builder().http_method(lark.HttpMethod[method]).uri(path)
-    headers = {"Content-Type": "application/json; charset=utf-8"}
-    return builder.headers(headers).queries(list(query.items())).body(body).build()
+    return builder.headers({"Content-Type": kind}).queries(list(query.items())).body(body).build()
 
 
 def _answer(raw: Any) -> Json:
+    """Read here, since the SDK reads only an answer whose Content-Type header is spelt as it expects."""
     try:
         answer: Json = json.loads(raw.content)
-    except ValueError as error:
-        raise Unavailable("feishu.base_url answered, but not as Feishu does.") from error
-    # The SDK takes any 200 for success unless its Content-Type header is spelt exactly as it expects.
-    if answer.get("code"):
-        raise error_for(raw.status_code, answer["code"], answer.get("msg", ""), raw.headers)
+        code = answer.get("code")
+    except (ValueError, AttributeError) as error:
+        raise _foreign(raw) from error
+    if code:
+        raise error_for(raw.status_code, code, answer.get("msg", ""), raw.headers)
     return answer
+
+
+def _foreign(raw: Any) -> ChannelError:
+    remedy = Foreign if raw.status_code in LASTING_STATUSES else Unavailable
+    return remedy(f"feishu.base_url answered HTTP {raw.status_code}, and not as Feishu does.")

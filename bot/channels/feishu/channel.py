@@ -46,7 +46,10 @@ class Feishu:
         await Connection(self._api, partial(self._receive, port)).run(port.connected)
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
-        data = await self._api.download(*parsing.resource(attachment))
+        message, kind, key = parsing.resource(attachment)
+        if kind == parsing.WORDS:
+            return parsing.quoted_words(await self._api.call("GET", f"im/v1/messages/{message}")).encode()
+        data = await self._api.download(message, kind, key)
         if len(data) > limit:
             raise TooLarge(f"The file has {len(data):,} bytes.")
         return data
@@ -91,8 +94,10 @@ class Feishu:
         if name.lower().endswith(IMAGE_SUFFIXES) and len(data) <= IMAGE_BYTES:
             # A picture that Feishu cannot read, or finds too tall, can still go as a file.
             with suppress(Refused):
-                return "image", rendering.dumps({"image_key": await self._api.upload_image(name, data)})
-        return "file", rendering.dumps({"file_key": await self._api.upload_file(name, data)})
+                key = await self._api.upload("image", name, data, image_type="message")
+                return "image", rendering.dumps({"image_key": key})
+        key = await self._api.upload("file", name, data, file_type="stream", file_name=name)
+        return "file", rendering.dumps({"file_key": key})
 
     async def _post(self, chat: Chat, kind: str, content: str, key: str) -> str:
         self._signs.clear(chat)

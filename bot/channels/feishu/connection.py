@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -57,6 +58,10 @@ class Connection(ws.Client):  # type: ignore[misc]
                 chore.cancel()
         raise Unavailable("Feishu closed the long connection.")
 
+    def _configure(self, conf: Any) -> None:
+        """A pong may carry settings. The SDK would take a missing interval, and stop its heartbeat."""
+        self._ping_interval = conf.PingInterval or self._ping_interval
+
     async def _handle_data_frame(self, frame: Any) -> None:
         # Unlike the SDK's, this takes `card` frames as well as `event` frames: reports differ on which a
         # button's press comes in.
@@ -67,7 +72,9 @@ class Connection(ws.Client):  # type: ignore[misc]
             if payload is None:
                 return
         ack: Json = {"code": 200}
+        began = time.monotonic()
         if answer := await self._handle(payload):
             ack["data"] = base64.b64encode(json.dumps(answer).encode()).decode()
+        frame.headers.add(key="biz_rt", value=str(round(1000 * (time.monotonic() - began))))
         frame.payload = json.dumps(ack).encode()
         await self._write_message(frame.SerializeToString())

@@ -13,6 +13,8 @@ NO_BOT = {11205, 230006}
 BAD_CONTENT = {230001, 230099}
 TOO_LARGE = {234006, 234037}
 WITHDRAWN = {230011, 231003}
+# Its code is also that of a bad card, but this passes once the click has been answered.
+CARD_LOCKED = "card action is lock"
 
 WRONG_CREDENTIALS = (
     "Check feishu.app_id and feishu.app_secret against the console's Credentials page. "
@@ -32,9 +34,13 @@ class NoScope(Refused):
     """The app lacks a permission."""
 
 
+class Foreign(Refused):
+    """Something in between, such as a proxy, has refused the request."""
+
+
 def error_for(status: int, code: int, text: str, headers: Mapping[str, str]) -> ChannelError:
     said = f"Feishu answered {code}: {text.rstrip('.')}."
-    if status == 429 or code in RATE_LIMITED:
+    if status == 429 or code in RATE_LIMITED or CARD_LOCKED in text:
         reset = {name.lower(): value for name, value in headers.items()}.get("x-ogw-ratelimit-reset", "")
         return Unavailable(said, float(reset) if reset.isdecimal() else None)
     if code == QUOTA_USED:

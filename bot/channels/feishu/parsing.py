@@ -5,12 +5,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from bot.channels.protocol import Refused
 from bot.channels.wire import loads, strictly
-from storage.inbox import Arrival, Attachment
+from storage.inbox import QUOTATION, Arrival, Attachment
 from storage.records.chat import Chat
 
 MESSAGE_EVENT = "im.message.receive_v1"
 PRESS_EVENT = "card.action.trigger"
+WORDS = "words"
+"""The type of resource that stands for a message's own text."""
 
 
 class _User(BaseModel):
@@ -51,6 +54,16 @@ def resource(attachment: Attachment) -> tuple[str, str, str]:
     return message, kind, key
 
 
+def quoted_words(answer: dict[str, Any]) -> str:
+    """The text of a message that was asked for by its id."""
+    message = answer["data"]["items"][0]
+    if message["msg_type"] not in ("text", "post"):
+        raise Refused("a reply brings along only text on Feishu.")
+    content = loads(message["body"]["content"])
+    text = content["text"] if message["msg_type"] == "text" else _post(content, message["message_id"])[0]
+    return _named(text, {each["key"]: f"@{each['name']}" for each in message.get("mentions") or ()})
+
+
 def _press(id: str, event: dict[str, Any]) -> Arrival:
     value, context = event["action"]["value"], event["context"]
     return Arrival(
@@ -79,6 +92,9 @@ def _message(event: dict[str, Any], bot: str) -> Arrival | None:
         addressed=message.chat_type == "p2p" or "" in names.values(),
         reply_to=message.parent_id or None,
     )
+    # In a thread, every message has the first as its parent.
+    if message.parent_id and not thread:
+        arrival.quoted = [Attachment(ref=f"{message.parent_id} {WORDS} ", name=QUOTATION)]
     match message.message_type:
         case "text":
             arrival.text = _named(loads(message.content)["text"], names)

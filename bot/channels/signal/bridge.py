@@ -48,8 +48,9 @@ class Bridge:
                 f"Update it to {MIN_SIGNAL_CLI_REST_API_VERSION} or later."
             )
         # The socket opens for any number, and is then silent for good.
-        with suppress(Refused, Unexplained):
-            if self.account not in (accounts := await self._get("/v1/accounts") or []):
+        with suppress(Refused, Unavailable, ValueError):
+            accounts = await self._get("/v1/accounts")
+            if isinstance(accounts, list) and self.account not in accounts:
                 raise BadCredentials(
                     f"signal.number is {self.account}, but the bridge has "
                     f"{', '.join(accounts) or 'no account'}. Correct it, or link that account to the bridge."

@@ -121,10 +121,12 @@ class Signal:
         try:
             timestamp = await self._bridge.send(chat.id, **fields)
             self._sent.append(timestamp)
+            del self._unexplained[key]
         except Unexplained as error:
             # Tried for ever, one such message would hold up all that follow it.
             self._unexplained[key] += 1
             if self._unexplained[key] >= UNEXPLAINED_TRIES:
+                del self._unexplained[key]
                 raise Refused(str(error)) from error
             raise
         finally:

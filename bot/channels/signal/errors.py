@@ -4,9 +4,12 @@ import re
 
 from bot.channels.protocol import BadCredentials, ChannelError, Refused, Unavailable
 
-NO_ACCOUNT = re.compile(r"account does not exist|user \S+ is not registered|authorization failed", re.I)
+# To signal-cli "User N" is the account, and "The user N" a recipient.
+NO_ACCOUNT = re.compile(
+    r"account does not exist|(?<!the )user \S+ is not registered|authorization failed", re.I
+)
 LASTING = re.compile(
-    r"unregistered|untrusted|identity.failure|invalid (identifier|group|phone|number|user)"
+    r"unregistered|not registered|untrusted|identity.failure|invalid (identifier|group|phone|number|user)"
     r"|not a member|group not found|too large|exceeds",
     re.I,
 )

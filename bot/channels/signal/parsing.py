@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from bot.channels.runs import utf16_length
 from bot.channels.wire import Malformed, loads, strictly
-from storage.inbox import Arrival, Attachment
+from storage.inbox import Arrival, Attachment, quotation
 from storage.records.chat import Chat
 
 KEYCAP = re.compile("([1-9])\ufe0f?\u20e3")
@@ -35,6 +35,8 @@ class _Mention(_Wire):
 
 class _Quote(_Wire):
     id: int
+    text: str | None = None
+    mentions: list[_Mention] | None = None
 
 
 class _Reaction(_Wire):
@@ -189,7 +191,9 @@ def _say(arrival: Arrival, data: _Data, account: str) -> bool:
     arrival.attachments = [
         _attachment(file, number) for number, file in enumerate(files, 1) if not file.voice
     ]
-    arrival.reply_to = str(data.quote.id) if data.quote else None
+    if quote := data.quote:
+        arrival.reply_to = str(quote.id)
+        arrival.quoted = quotation(_named(quote.text or "", quote.mentions or [], account))
     if arrival.text or arrival.attachments or data.mentions:
         return True
     arrival.kind = "unsupported"

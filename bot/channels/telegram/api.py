@@ -16,6 +16,7 @@ from config.settings import TelegramSettings
 
 ANSWER_S = 15
 TRANSFER_S = 120
+VITAL = ("getMe", "getUpdates")
 
 # Untyped replies are wanted: one odd update must not spoil the parsing of its whole batch.
 warnings.filterwarnings("ignore", "Please use 'Bot", PTBUserWarning)
@@ -44,11 +45,14 @@ class Api:
 
     async def call(self, method: str, wait_s: float = ANSWER_S, /, **parameters: Any) -> Any:
         given = {name: value for name, value in parameters.items() if value is not None}
-        with self._sorted_errors():
-            return await self._bot.do_api_request(method, given, read_timeout=wait_s)
+        with self._sorted_errors(method):
+            try:
+                return await self._bot.do_api_request(method, given, read_timeout=wait_s)
+            except KeyError:
+                raise Refused(f"Telegram answered {method} with no result.") from None
 
     async def fetch(self, path: str) -> bytes:
-        with self._sorted_errors():
+        with self._sorted_errors("the file"):
             return await self._request.retrieve(
                 f"{self._url}/file/bot{self._token}/{quote(path)}", read_timeout=TRANSFER_S
             )
@@ -57,10 +61,14 @@ class Api:
         await self._request.shutdown()
 
     @contextmanager
-    def _sorted_errors(self) -> Iterator[None]:
+    def _sorted_errors(self, wanted: str) -> Iterator[None]:
         try:
             yield
         except error.TelegramError as failure:
+            # The SDK takes every 404 for a bad token. It may be a missing file or method.
+            unauthorised = "unauthorized" in str(failure.__cause__ or failure).lower()
+            if isinstance(failure, error.InvalidToken) and not (unauthorised or wanted in VITAL):
+                raise Refused(f"Telegram does not have {wanted}.") from None
             # The cause is left off: it may hold the request's address, and so the token.
             raise _remedy(failure, failure.message.replace(self._token, "[token]")[:300]) from None
 
@@ -68,7 +76,7 @@ class Api:
 def _remedy(failure: error.TelegramError, said: str) -> Exception:
     lowered = said.lower()
     match failure:
-        case error.InvalidToken() | error.EndPointNotFound():
+        case error.InvalidToken():
             return BadCredentials(
                 "Telegram does not accept telegram.token. Copy the token again from @BotFather"
                 " (and check telegram.base_url if you set it)."

@@ -23,6 +23,8 @@ from storage.records.chat import Chat
 log = logging.getLogger(__name__)
 
 POLL_S = 20
+# The least time between polls that bring nothing, for a server that does not hold them open.
+EMPTY_POLL_S = 0.2
 # After a week with no update Telegram numbers the next at random, and an old offset could swallow it.
 OFFSET_LIFE_S = 86400
 PHOTO_BYTES = 10 * 2**20
@@ -54,27 +56,18 @@ class TelegramChannel:
 
     async def listen(self, port: Port) -> None:
         me = await self._identity()
-        # The first poll does not wait, so that a working connection is known at once.
-        wait_s = 0
-        while True:
-            fresh = time.time() - self._offset_at < OFFSET_LIFE_S
-            updates = await self._api.call(
-                "getUpdates",
-                self._silence_s,
-                offset=self._offset if fresh else None,
-                timeout=wait_s,
-                allowed_updates=UPDATE_KINDS,
-            )
-            wait_s = POLL_S
-            for update in updates:
-                await self._take(update, me, port)
+        menu_keeper = asyncio.create_task(self._keep_menu(port))
+        try:
+            # The first poll does not wait, so that a working connection is known at once.
+            await self._poll(0, me, port)
             await port.connected()
-            if port.words is not self._menu_words:
-                self._menu_words = port.words
-                items = [
-                    {"command": name, "description": about} for name, about in menu(port.words, "emperor")
-                ]
-                self._aside(self._api.call("setMyCommands", commands=items))
+            while True:
+                offset, began = self._offset, time.monotonic()
+                await self._poll(POLL_S, me, port)
+                if self._offset == offset:
+                    await asyncio.sleep(began + EMPTY_POLL_S - time.monotonic())
+        finally:
+            menu_keeper.cancel()
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         file = await self._api.call("getFile", file_id=attachment.ref)
@@ -120,6 +113,20 @@ class TelegramChannel:
             self._me = Identity(me["id"], me["username"])
         return self._me
 
+    async def _poll(self, wait_s: int, me: Identity, port: Port) -> None:
+        offset = self._offset if time.time() - self._offset_at < OFFSET_LIFE_S else None
+        updates = await self._api.call(
+            "getUpdates", self._silence_s, offset=offset, timeout=wait_s, allowed_updates=UPDATE_KINDS
+        )
+        for update in updates:
+            await self._take(update, me, port)
+
+    async def _keep_menu(self, port: Port) -> None:
+        while True:
+            self._menu_words = words = await port.new_words(self._menu_words)
+            items = [{"command": name, "description": about} for name, about in menu(words, "emperor")]
+            self._aside(self._api.call("setMyCommands", commands=items))
+
     async def _take(self, update: Json, me: Identity, port: Port) -> None:
         try:
             parsed = parse(update, me)
@@ -146,6 +153,8 @@ class TelegramChannel:
                 raise
             # The topic was deleted. The same people read the group itself.
             sent = await self._api.call(method, wait_s, chat_id=int(chat.id), **content)
+        if not isinstance(sent, dict):
+            raise Refused(f"Telegram answered {method} with no message.")
         return str(sent["message_id"])
 
     def _aside(self, call: Coroutine[Any, Any, object]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from bot.channels.runs import utf16_length
 from bot.channels.wire import Malformed, strictly
-from storage.inbox import Arrival, Attachment
+from storage.inbox import Arrival, Attachment, quotation
 from storage.records.chat import Chat
 
 Json = dict[str, Any]
@@ -69,8 +69,7 @@ def _press(query: Json, me: Identity) -> Arrival:
 def _message(message: Json, me: Identity) -> Arrival | None:
     if any(SERVICE_FIELD.match(field) for field in message):
         return None
-    typed = message.get("text") or message.get("caption") or ""
-    text = _with_links(typed, message.get("entities") or message.get("caption_entities") or [])
+    typed, text = _typed(message), _with_links(message)
     mention = rf"@{re.escape(me.username)}(?![A-Za-z0-9_])"
     mentioned = re.search(rf"(?<![A-Za-z0-9_.]){mention}", text, re.IGNORECASE) is not None
     if command := re.match(r"(\s*[/／]\w+)@([A-Za-z0-9_]+)", text):
@@ -80,8 +79,9 @@ def _message(message: Json, me: Identity) -> Arrival | None:
     text = re.sub(rf"^\s*{mention}[\s,:，：]*|\s{mention}\s*$", "", text, flags=re.IGNORECASE) or text
     replied = message.get("reply_to_message") or {}
     # In a topic, every message that answers no other is marked as a reply to the topic's creation.
-    if "forum_topic_created" in replied or replied.get("from", {}).get("id") != me.id:
+    if "forum_topic_created" in replied:
         replied = {}
+    to_us = replied.get("from", {}).get("id") == me.id
     private, attachments = message["chat"].get("type") == "private", _attachments(message)
     # Whoever posts anonymously, or as a channel, in any group, is `from` one and the same stand-in user.
     sender = message.get("sender_chat") or message["from"]
@@ -95,8 +95,9 @@ def _message(message: Json, me: Identity) -> Arrival | None:
         text=text,
         attachments=attachments,
         private=private,
-        addressed=private or mentioned or bool(replied),
-        reply_to=str(replied["message_id"]) if replied else None,
+        addressed=private or mentioned or to_us,
+        reply_to=str(replied["message_id"]) if to_us else None,
+        quoted=[] if to_us else quotation(_with_links(replied)) + _attachments(replied),
         album=message.get("media_group_id"),
         runs_on=None if units < PROBABLY_CUT_UNITS else "" if units >= TEXT_UNITS - 1 else "\n",
     )
@@ -112,9 +113,14 @@ def _name(user: Json) -> str:
     return " ".join(filter(None, map(user.get, ("title", "first_name", "last_name"))))
 
 
-def _with_links(text: str, entities: list[Json]) -> str:
-    """Write out the addresses that are hidden behind words."""
-    units = text.encode("utf-16-le", errors="replace")
+def _typed(message: Json) -> str:
+    return message.get("text") or message.get("caption") or ""
+
+
+def _with_links(message: Json) -> str:
+    """Its text, with the addresses written out that are hidden behind words."""
+    units = _typed(message).encode("utf-16-le", errors="replace")
+    entities = message.get("entities") or message.get("caption_entities") or []
     links = [(each["offset"] + each["length"], each["url"]) for each in entities if "url" in each]
     for end, address in sorted(links, reverse=True):
         units = units[: 2 * end] + f" ({address})".encode("utf-16-le") + units[2 * end :]

@@ -1,6 +1,7 @@
 """What holds on every platform: a real gateway and the real SDK, against a strict fake."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -10,7 +11,7 @@ from bot.gateway import pairing
 from config.settings import ModelSettings
 from config.words import code, markdown, plain
 from storage import blobs, dockets, inbox, outbox
-from storage.records.chat import Say
+from storage.records.chat import Button, Say
 from tests.fakes.anthropic import KEY, FakeAnthropic, say
 from tests.support.drain import drain
 from tests.support.gateway import serving
@@ -194,10 +195,37 @@ def test_in_a_group_case_16_a_second_press_and_case_17_a_strangers_change_nothin
 
     owner.say("make it blue", reply_to=asked)
     remark = heard(store, "make it blue")
-    assert (remark.text, remark.about, remark.private) == ("make it blue", 1, False)
+    assert (remark.text, remark.about, remark.private, remark.files) == ("make it blue", 1, False, [])
 
 
-def test_case_18_with_no_worker_free_and_case_22_however_typed_commands_are_answered(gateway, owner, store):
+def test_a_reply_to_a_person_brings_their_words_as_a_file_and_never_as_an_order(gateway, owner, store):
+    quoted = "/whoami 周五前交报告"
+    earlier = owner.say(quoted)
+    owner.wait_for(owner.id)
+    owner.quote(earlier, "summarise this")
+    remark = heard(store, "summarise this")
+    assert remark.text == "summarise this"
+    assert [(file.name, blobs.get(store, file.blob)) for file in remark.files] == [
+        ("quoted-message.txt", quoted.encode())
+    ]
+
+
+@pytest.mark.parametrize("platform", ["telegram", "feishu"], indirect=True)
+def test_a_press_is_as_private_as_its_chat(gateway, platform, store, monkeypatch):
+    pressed = []
+    monkeypatch.setattr("bot.gateway.routing.execute", lambda *call: pressed.append(call[-1].private))
+    button = Button(label="Board", command="/board")
+    for group in (False, True):
+        owner = platform.phone(group=group)
+        owner.say(f"hello {group}", mention=group)
+        chat = heard(store, f"hello {group}").chat
+        store.transact(partial(outbox.post, chat=chat, body=Say(text=plain("Open?"), buttons=[button])))
+        pressed.clear()
+        owner.choose(owner.wait_for("Open?"), 1)
+        assert until(lambda: pressed)[0] is not group
+
+
+def test_case_22_commands_are_answered_however_they_are_typed(gateway, owner, store):
     for number in "123":
         owner.ask(f"/edict Write chapter {number}", f"Edict #{number} received")
     for typed in ("／status", "/Status", "  /status  "):

@@ -152,3 +152,43 @@ def test_mail_for_a_deleted_topic_goes_to_its_group(gateway, telegram, post):
     telegram.topics.clear()
     post(topic, say("report"))
     assert telegram.user(group=-1).wait_for().text == "report"
+
+
+@pytest.mark.parametrize(
+    "unknown",
+    [
+        (404, {"ok": False, "description": "Not Found"}),
+        (200, {"ok": False}),
+        (200, {"ok": True, "result": True}),
+    ],
+    ids=["404", "an error in a 200", "a bare true"],
+)
+def test_a_server_that_lacks_a_method_blocks_no_chat(
+    serve, telegram, store, owner, post, monkeypatch, unknown
+):
+    known, handle = ("getMe", "getUpdates", "sendMessage", "sendDocument"), telegram.handle
+    monkeypatch.setattr(telegram, "handle", lambda *call: handle(*call) if call[1] in known else unknown)
+    post(owner, question())
+    post(owner, Settle(decision=7, outcome=own("Yes.")))
+    post(owner, Send(file=blobs.put_file(store, "chart.png", PNG)))
+    with serve():
+        owner.ask("/whoami", "4242")
+    assert owner.files == {"chart.png": PNG} and outbox.aside(store) == []
+
+
+def test_a_file_that_telegram_no_longer_has_is_not_blamed_on_the_token(gateway, telegram, owner):
+    telegram.fail("download", 404, "Not Found")
+    owner.send_file("a.txt", b"a")
+    assert "token" not in owner.wait_for("could not fetch").text
+
+
+def test_a_chat_whose_mail_has_landed_leaves_nothing_behind_for_ever(gateway, telegram, store):
+    def lasting():
+        return {name for name in store.redis.scan_iter() if store.redis.ttl(name) == -1}
+
+    telegram.user(600).ask("hello", "private")
+    until(lambda: not outbox.chats(store, "telegram"))
+    before = lasting()
+    for id in (601, 602):
+        telegram.user(id).ask("hello", "private")
+    until(lambda: lasting() <= before)

@@ -168,3 +168,25 @@ def test_the_typing_sign_shows_while_taizi_thinks(gateway, telegram):
 )
 def test_file_names_are_made_safe(given, safe):
     assert safe_name(given) == safe
+
+
+@pytest.mark.parametrize(("typed", "answer"), [("stop", "is paused"), ("/cancel 1", "is cancelled")])
+def test_stopping_an_order_by_a_reply_to_it_waits_for_no_file_and_no_model(
+    gateway, telegram, owner, typed, answer
+):
+    order = owner.send_file("a.csv", b"a", caption="/edict Chart this")
+    owner.wait_for("#1 received")
+    telegram.stall("download")
+    owner.say(typed, reply_to=order)
+    owner.wait_for(answer)
+
+
+def test_a_reply_to_someones_file_brings_it_along_only_if_the_bot_is_asked(gateway, telegram, store, heard):
+    member, stranger = telegram.user(group=-1), telegram.user(666, group=-1)
+    posted = stranger.send_file("minutes.txt", b"minutes", caption="/cancel@other_bot")
+    member.say("thanks", reply_to=posted)
+    member.say("@sansheng_bot summarise this", reply_to=posted)
+    (remark,) = heard(member, "summarise this")
+    files = {file.name: blobs.get(store, file.blob) for file in remark.files}
+    assert files == {"quoted-message.txt": b"/cancel@other_bot", "minutes.txt": b"minutes"}
+    assert len(telegram.called("getFile")) == 1

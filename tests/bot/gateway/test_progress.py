@@ -111,3 +111,11 @@ def test_without_edits_only_the_start_of_work_and_of_its_checking_are_announced(
         "🔨 #1 Work is under way.\n• gongbu · Write it",
         "🔎 #1 The work is in, and is being checked.",
     ]
+
+
+def test_what_is_kept_of_a_progress_message_expires(unhurried, store, owner, change):
+    change(state=State.ZHONGSHU)
+    with unhurried():
+        owner.wait_for("#1")
+        until(lambda: not outbox.stale_progress(store, chat_of(owner)))
+    assert min(map(store.redis.ttl, store.redis.keys("sansheng:*shown*"))) > 0

@@ -188,6 +188,51 @@ def test_an_error_is_classed_by_its_remedy(fake, bot, code, status, remedy):
     assert type(raised.value) is remedy
 
 
+def test_a_card_that_a_click_has_locked_is_worth_another_try(fake, bot):
+    [id] = bot.say(CHAT, plain("Go on?"), buttons=APPROVE)
+    fake.fail(230099, msg="ErrCode: 11310; ErrMsg: card action is lock", method="PATCH", path=id)
+    with pytest.raises(Unavailable):
+        bot.run(bot.channel.edit(CHAT, id, Page([Run("Approved")])))
+
+
+@pytest.mark.parametrize("path", ["/messages", "/files"])
+@pytest.mark.parametrize(
+    ("status", "body", "remedy"),
+    [
+        (404, "404 page not found", Refused),
+        (413, "<html>", Refused),
+        (400, '{"code": 230002}', Refused),
+        (429, "", Unavailable),
+        (502, "<html>", Unavailable),
+    ],
+)
+def test_an_answer_that_is_not_labelled_json_is_classed_too(fake, bot, path, status, body, remedy):
+    fake.answer(status, body, path=path, headers={})
+    with pytest.raises(remedy):
+        bot.run(bot.channel.send_file(CHAT, "a.txt", b"text", "a"))
+
+
+def test_a_stray_404_while_connecting_is_no_fault_of_the_credentials(fake, start):
+    fake.answer(404, "<html>", path="/endpoint", headers={})
+    with pytest.raises(Unavailable, match="404"):
+        check(start())
+
+
+def test_a_pong_with_part_of_a_configuration_does_not_stop_the_heartbeat(fake, start):
+    fake.ping_interval, fake.pong = 0.4, b'{"ReconnectCount": -1}'
+    start().listen()
+    until(lambda: fake.pings > 2)
+
+
+def test_a_quoted_message_has_its_mentions_named_and_a_quoted_file_is_refused(fake, bot):
+    friend = [{"key": "@_user_1", "id": {"open_id": "ou_friend"}, "name": "Li"}]
+    fake.say("this", reply_to=fake.send("text", {"text": "ask @_user_1"}, mentions=friend))
+    fake.say("this", reply_to=fake.send_file("a.txt", b"a"))
+    assert bot.run(bot.channel.download(*bot.heard(2).quoted, 100)) == b"ask @Li"
+    with pytest.raises(Refused, match="only text"):
+        bot.run(bot.channel.download(*bot.heard(4).quoted, 100))
+
+
 def test_a_rate_limit_says_how_long_to_wait(fake, bot):
     fake.rate_limit(7)
     with pytest.raises(Unavailable) as raised:

@@ -175,6 +175,8 @@ def test_the_emperor_is_told_of_a_gap_even_across_a_restart(fake, start, tmp_pat
         (429, "Failed to send message due to rate limiting", Unavailable),
         (400, "Failed to send message: java.net.UnknownHostException", Unavailable),
         (400, "Failed to send message: Unregistered user", Refused),
+        (400, "The user a11ce000 is not registered.", Refused),
+        (400, "User 15550000100 is not registered.", BadCredentials),
         (400, "Specified account does not exist", BadCredentials),
     ],
 )
@@ -208,6 +210,15 @@ def test_the_proxy_carries_sends_and_the_socket(fake, start, closed_port):
 
 def check(bot):
     return bot.run(bot.channel.check())
+
+
+@pytest.mark.parametrize("answer", [(501, {"error": "no"}), (200, {}), (200, True)])
+def test_a_bridge_that_lists_no_accounts_is_still_used(fake, start, answer):
+    fake.accounts = answer
+    bot = start()
+    bot.listen()
+    fake.say("hello")
+    assert bot.heard().text == "hello"
 
 
 def test_the_check_accepts_a_number_as_people_write_it(start):
