@@ -32,7 +32,7 @@ def _run(tx: Tx, id: int, settings: Settings, now: float) -> None:
     if schedule is None or not _is_due(schedule.cron, schedule.after, settings, now):
         return
     tx.put(SCHEDULES, id, schedule.model_copy(update={"after": now}))
-    Engine(tx, settings, now).decree(schedule.remark)
+    Engine(tx, settings, now).recur(schedule.remark)
 
 
 def _court_is_due(reader: Reader, settings: Settings, now: float) -> bool:

@@ -6,7 +6,8 @@ import pytest
 from bot.schedules import tick
 from config.settings import CourtSettings
 from config.words import flatten
-from storage import dockets, outbox
+from pipeline.engine import Engine
+from storage import blobs, dockets, outbox
 from storage.records.chat import Chat, Person, Remark
 from storage.schedules import SCHEDULES, Schedule
 
@@ -75,3 +76,18 @@ def test_the_morning_court_sits_once_a_day_where_the_emperor_last_spoke(store, b
             sum("Morning court" in flatten(each.body.text) for each in outbox.waiting(store, CHAT))
         )
     assert sittings == [0, 1, 1, 2]
+
+
+def test_a_run_neither_takes_a_waiting_file_nor_moves_the_courts_chat(store, berlin):
+    add(store, "0 9 * * *", "2027-01-04T06:00Z")
+    elsewhere = Chat(channel="telegram", id="2")
+
+    def speak(tx):
+        file = blobs.put_file(tx, "contract.txt", b"Not for the news.")
+        for chat in (CHAT, elsewhere):
+            Engine(tx, berlin).hear(Remark(chat=chat, sender=EMPEROR, text="", files=[file]))
+
+    store.transact(speak)
+    assert edicts_after(store, berlin, "2027-01-04T08:00Z") == [1]
+    assert dockets.court(store).chat == elsewhere
+    assert "contract.txt" not in store.get(dockets.EDICTS, 1).model_dump_json()
