@@ -19,7 +19,7 @@ from config.words import words_for
 from pipeline import agents
 from pipeline.attempt import Attempts
 from pipeline.chores import dispatch
-from pipeline.model import client
+from pipeline.model import client, prices
 from pipeline.perform import perform
 from storage.connection import SOCKET_TIMEOUT_S, connect
 from storage.lanes import Lane
@@ -90,6 +90,7 @@ class Worker(SimpleWorker):
 def warm(settings: Settings) -> None:
     """Do once, before any fork, what every worker would otherwise do for itself."""
     client.warm()
+    prices.warm(settings)
     agents.warm()
     dispatch.warm(settings)
     prompting.warm(settings.home)
