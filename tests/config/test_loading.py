@@ -11,7 +11,7 @@ CONTRACT = """\
 language = "zh"            # 朝廷的语言
 [model]
 api_key = "dummy-file-key"
-base_url = "http://127.0.0.1:9/model"
+base_url = "http://dummy.invalid/model"
 [agents.menxia]
 model = "claude-opus-5-6"
 [budget]
@@ -24,7 +24,7 @@ retry_delays_s = [1, 2]
 [sandbox]
 mode = "ask"
 [redis]
-url = "redis://:dummy-password@127.0.0.1:9"
+url = "redis://:dummy-password@dummy.invalid"
 [telegram]
 token = "1:dummy-token"
 emperors = [4242]
@@ -183,14 +183,14 @@ def test_anthropics_variables_apply_only_where_the_model_section_is_silent(load)
         section = load(*content, **variables).model
         return section.api_key.get_secret_value(), section.base_url
 
-    fallback = "http://127.0.0.1:9/fallback"
+    fallback = "http://dummy.invalid/fallback"
     assert model(ANTHROPIC_API_KEY="dummy-fallback", ANTHROPIC_BASE_URL=fallback) == (
         "dummy-fallback",
         fallback,
     )
     assert model('model.api_key = ""') == ("dummy-fallback", fallback)
     assert model('model.api_key = "dummy-file-key"') == ("dummy-file-key", fallback)
-    assert model(CONTRACT, SANSHENG_MODEL__API_KEY="dummy-own") == ("dummy-own", "http://127.0.0.1:9/model")
+    assert model(CONTRACT, SANSHENG_MODEL__API_KEY="dummy-own") == ("dummy-own", "http://dummy.invalid/model")
 
 
 def test_the_manual_gives_every_key_with_its_default(load):

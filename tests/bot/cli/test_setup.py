@@ -14,6 +14,7 @@ from pipeline.model.prices import is_priced
 from tests.fakes.anthropic import error, say
 from tests.fakes.feishu import FakeFeishu
 from tests.fakes.signal import FakeSignal
+from tests.support.ports import closed_address
 from tests.support.process import ROOT
 
 ENTER = ""
@@ -86,7 +87,7 @@ def test_every_preset_model_has_a_price(tmp_path):
 
 
 def test_another_server_gets_the_header_it_wants_and_never_the_old_key(config, model, answer, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://{closed_address()}")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "meant-for-another-provider")
     model.key, model.script = (
         None,
