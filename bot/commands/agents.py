@@ -96,7 +96,8 @@ def _checked_model(call: Call, agent: AgentId) -> str:
     typed = call.arguments.word().strip("\"'“”`")
     if not typed:
         back = Button(label=call.words.line("commands.default"), command=f"/model {agent} default")
-        raise Refusal(_assignment(call, agent), call.usage, buttons=[*map(choice, configured), back])
+        how = call.words("model_command.how", agent=agent)
+        raise Refusal(_assignment(call, agent), how, buttons=[*map(choice, configured), back])
     known = configured if typed in configured else [*configured, *_well_known_models(call)]
     confirmed = call.arguments.keyword("force")
     if not confirmed and (same := next((name for name in known if fold(name) == fold(typed)), None)):

@@ -4,7 +4,7 @@ from bot.commands.arguments import amount_in, fold, nearest
 from bot.commands.call import Call, Refusal
 from bot.commands.overview import clip, paragraphs, section
 from bot.commands.registry import command
-from bot.commands.targets import agent_label, edict_named
+from bot.commands.targets import agent_label, edict_named, label
 from config.settings import Budget
 from config.timezone import local_time
 from config.words import Text, dollars, plain
@@ -13,13 +13,14 @@ from storage.ledger import Spend
 from storage.records.chat import Button
 
 SCOPES = ("edict", "daily", "monthly", "answer")
-_SYNONYMS = {
-    "day": "daily",
-    "month": "monthly",
+_SYNONYMS = {"day": "daily", "month": "monthly"}
+_CHINESE = {
+    "每道旨意": "edict",
     "每道": "edict",
     "每日": "daily",
     "每天": "daily",
     "每月": "monthly",
+    "每次查询": "answer",
 }
 
 
@@ -89,9 +90,8 @@ def budget(call: Call) -> None:
         chosen.budget[name] = _amount(call, name)
     call.prefer(chosen)
     _forget_raise(call, name)
-    call.say(
-        call.words("budget_command.set", name=name, value=_shown(name, getattr(call.settings.budget, name)))
-    )
+    value = _shown(name, getattr(call.settings.budget, name))
+    call.say(call.words("budget_command.set", name=_limit_label(call, name), value=value))
     call.wake("budget")
 
 
@@ -106,6 +106,8 @@ def _forget_raise(call: Call, name: str) -> None:
 def _limit_named(call: Call) -> str:
     """The `[budget]` key: `daily` stands for `daily_usd`."""
     names = {scope: f"{scope}_usd" for scope in SCOPES} | {name: name for name in Budget.model_fields}
+    if scope := next((scope for name, scope in _CHINESE.items() if call.arguments.prefix(name)), None):
+        return names[scope]
     typed = call.arguments.word()
     if name := names.get(_SYNONYMS.get(fold(typed), fold(typed))):
         return name
@@ -124,7 +126,9 @@ def _amount(call: Call, name: str) -> float:
         amounts = [present * factor for factor in (0.5, 2, 5)]
         buttons = [Button(label=_shown(name, each), command=f"/budget {name} {each:.4f}") for each in amounts]
         back = Button(label=call.words.line("commands.default"), command=f"/budget {name} default")
-        ask = call.words("budget_command.how_much", name=name, value=_shown(name, present))
+        ask = call.words(
+            "budget_command.how_much", name=_limit_label(call, name), value=_shown(name, present)
+        )
         raise Refusal(ask, buttons=[*buttons, back])
     amount = amount_in(call.arguments.rest)
     if name.endswith("_tokens"):
@@ -132,6 +136,10 @@ def _amount(call: Call, name: str) -> float:
     if amount <= 0:
         raise Refusal(call.words("budget_command.bad_amount", typed=clip(call.arguments.rest)), call.usage)
     return amount
+
+
+def _limit_label(call: Call, name: str) -> Text:
+    return label(call, name.removesuffix("_usd"), "budget_command.scope")
 
 
 def _shown(name: str, amount: float) -> str:

@@ -93,7 +93,7 @@ def urgent(call: Call) -> None:
 @command()
 def kill(call: Call) -> None:
     number = call.arguments.number()
-    agent = agent_named(call)
+    agent = agent_named(call, suffix="" if number is None else str(number))
     target = edict_named(call, prefix=f"/kill {agent}") if number is None else visible_edict(call, number)
     _order(call, target, Kill(agent))
 

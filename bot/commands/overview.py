@@ -59,7 +59,7 @@ def open_section(call: Call) -> Text:
 def waiting_section(call: Call, waiting: list[Decision], total: int = 0) -> Text:
     total = total or len(waiting)
     lines = [
-        call.words("overview.decision", id=each.id, text=clip(flatten(each.text), 70))
+        call.words("overview.decision", id=each.id, text=clip(flatten(each.text).partition("\n")[0], 70))
         for each in waiting[:LISTED]
     ]
     return section(call, call.words("overview.waiting", count=total), lines, total)

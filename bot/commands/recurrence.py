@@ -13,6 +13,8 @@ from config.timezone import zone
 
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 _CHINESE_DAYS = "日一二三四五六"
+_NUMERALS = {digit: value for value, digit in enumerate("零一二三四五六七八九")} | {"两": 2}
+_NUMERAL = "(?:[二三四五]?十[一二三四五六七八九]?|零?[零一二两三四五六七八九])"
 _MACROS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
 
@@ -27,13 +29,19 @@ _ENGLISH_DAY = "|".join(f"{day}s?|{day[:3]}" for day in _DAYS)
 _WEEKLY = _pattern(
     rf"(?:weekly\s+(?:on\s+)?|every\s+)?(?:{_ENGLISH_DAY})|每?(?:周|星期)\s*[{_CHINESE_DAYS}天]"
 )
-_MONTHLY = _pattern(r"(?:monthly\s+|每个?月\s*)(?:\d{1,2}(?![\d:：])(?:[号日]|st|nd|rd|th)?|last|最后一天)")
+_MONTHLY = _pattern(
+    r"(?:monthly\s+|每个?月\s*)"
+    rf"(?:\d{{1,2}}(?![\d:：])(?:\s*[号日]|st|nd|rd|th)?|{_NUMERAL}[号日]|last|最后一天)"
+)
+# Minutes that stand apart from the hour need their 分, or "9点 3 posts" would lose its 3.
 _TIME = re.compile(
-    r"""\s*((?:at\s+)?(?P<part>早上|上午|中午|下午|晚上|凌晨)?\s*(?P<hour>\d{1,2})
-        (?:[:：.](?P<minute>\d\d)|[点时](?:(?P<half>半)|(?P<minutes>\d{1,2})分?|整|钟)?)?
-        (?:\s*(?P<meridiem>[ap]m))?)(?:[,，]|(?![!-~]))""",
+    rf"""\s*((?:at\s+)?(?P<part>早上|上午|中午|下午|晚上|凌晨)?\s*(?P<hour>\d\d?|{_NUMERAL}(?=[点时]))
+        (?P<minute>[:：.]\d\d|(?:\s*点|时)(?:
+            半|[一三]刻|整|钟|(?:\s*\d\d?\s*|{_NUMERAL})分(?![钟析])|\d\d?|{_NUMERAL}(?=[\s,，]))?)?
+        (?:\s*(?P<meridiem>[ap])\.?m\.?)?)(?:[,，]|(?![!-~]))""",
     re.IGNORECASE | re.VERBOSE,
 )
+_AFTER_NOON = {"p": range(12), "下午": range(12), "中午": range(3), "晚上": range(5, 12)}
 _CRON = re.compile(r"""\s*["“'`]?([\d*＊][^\s"”'`]*(?:[^\S\n]+[^\s"”'`]+){4})["”'`]?""")
 _CRON_FIELDS = ("minute", "hour", "day-of-month", "month", "day-of-week")
 
@@ -64,8 +72,8 @@ def _take_days(call: Call) -> str | None:
         day = _CHINESE_DAYS.find(weekly[-1].replace("天", "日"))
         return f"* * {(_DAYS[day] if day >= 0 else fold(weekly).split()[-1])[:3]}"
     if monthly := call.arguments.take(_MONTHLY):
-        number = re.search(r"\d+", monthly)
-        return f"{int(number[0]) if number else 'L'} * *"
+        last = monthly.lower().endswith(("last", "最后一天"))
+        return f"{'L' if last else _number_in(monthly)} * *"
     return None
 
 
@@ -73,16 +81,25 @@ def _take_time(call: Call) -> str:
     """The first two fields of a cron line."""
     typed = call.arguments.peek()
     if found := _TIME.match(call.arguments.take(_TIME) or ""):
-        hour = int(found["hour"])
-        minute = 30 if found["half"] else int(found["minute"] or found["minutes"] or 0)
+        hour, past = _number_in(found["hour"]), found["minute"] or ""
+        minute = 30 if "半" in past else _number_in(past) * (15 if "刻" in past else 1)
         part = (found["meridiem"] or found["part"] or "").lower()
-        if hour == 12 and part in ("am", "凌晨", "晚上"):
+        if hour == 12 and part in ("a", "凌晨", "晚上"):
             hour = 0
-        elif (hour < 12 and part in ("pm", "下午", "晚上")) or (hour < 3 and part == "中午"):
+        elif hour in _AFTER_NOON.get(part, ()):
             hour += 12
         if hour < 24 and minute < 60:
             return f"{minute} {hour}"
     raise Refusal(call.words("schedule.bad_time", typed=clip(typed, 30)), call.usage)
+
+
+def _number_in(text: str) -> int:
+    """The first number, in digits or as 二十五; 0 if there is none."""
+    found = re.search(rf"\d+|{_NUMERAL}", text)
+    if found is None or found[0].isdecimal():
+        return int(found[0]) if found else 0
+    tens, ten, units = found[0].rpartition("十")
+    return (10 * _NUMERALS.get(tens, 1) if ten else 0) + _NUMERALS.get(units[-1:], 0)
 
 
 def _checked(call: Call, cron: str) -> str:

@@ -20,8 +20,9 @@ GROUPS = (
     "archive",
     "agents",
     "money",
-    "settings",
+    "projects",
     "people",
+    "language",
     "help",
 )
 """The modules of this package that declare commands, in the order of /help."""

@@ -18,7 +18,7 @@ from bot.commands.overview import (
     waiting_section,
 )
 from bot.commands.registry import command
-from bot.commands.targets import agent_label, edict_buttons, edict_named
+from bot.commands.targets import agent_label, edict_buttons, edict_named, label
 from config.words import Text, bullets, code, join, own, plain
 from storage import audit as log
 from storage import blobs, dockets, ledger, outbox
@@ -28,7 +28,7 @@ from storage.records.forms import Criterion, SubtaskSpec
 from storage.records.report import AuditEntry
 
 HANDOFFS = 30
-AUDITED = 25
+AUDITED = 15
 FAULT_SHOWN_S = 24 * 3600
 ASIDE_SHOWN_S = 7 * 24 * 3600
 
@@ -209,11 +209,17 @@ def _criterion(criterion: Criterion) -> Text:
 
 
 def _entry(call: Call, entry: AuditEntry, *, numbered: bool) -> Text:
-    parts = [
-        moment(call, entry.ts),
-        f"#{entry.task}" if numbered and entry.task else "",
-        entry.agent,
-        entry.action,
-        " → ".join(filter(None, [entry.origin, entry.to])),
-    ]
-    return plain(" ".join(filter(None, parts)) + (f": {clip(entry.reason, 90)}" if entry.reason else ""))
+    reason = plain(clip(entry.reason, 60))
+    deed = [agent_label(call, entry.agent), label(call, entry.action, "board.action")]
+    ends = [each for each in (entry.origin, entry.to) if each]
+    route = join((label(call, each, "state", "agent", "board.actor") for each in ends), " → ")
+    if entry.action == "handoff":
+        deed, reason = [route], label(call, clip(entry.reason, 60), "board.handed")
+    elif entry.action in ("state", "park"):
+        deed = [route]
+    elif entry.action == "state_rejected":
+        deed.append(route)
+    number = plain(f"#{entry.task}") if numbered and entry.task else []
+    return join(
+        [join([plain(moment(call, entry.ts)), number, *deed], " "), reason if entry.reason else []], ": "
+    )

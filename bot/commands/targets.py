@@ -54,8 +54,11 @@ def edict_buttons(prefix: str, glances: Sequence[Glance | Memorial]) -> list[But
     ]
 
 
-def agent_named(call: Call, among: Iterable[AgentId] = AGENTS) -> AgentId:
-    """Take an agent's id or name, in either language. Otherwise offers the choices."""
+def agent_named(call: Call, among: Iterable[AgentId] = AGENTS, suffix: str = "") -> AgentId:
+    """Take an agent's id or name, in either language. Otherwise offers the choices.
+
+    `suffix` is an argument already taken, which the choices' buttons must repeat.
+    """
     among = list(among)
     names = {name: agent for agent in among for name in _names(agent)}
     # Chinese is written without spaces, so the name may run straight into what follows.
@@ -63,7 +66,9 @@ def agent_named(call: Call, among: Iterable[AgentId] = AGENTS) -> AgentId:
         if call.arguments.prefix(name):
             return names[name]
     if not call.arguments:
-        raise Refusal(call.words("commands.which_agent"), call.usage, buttons=_agent_buttons(call, among))
+        raise Refusal(
+            call.words("commands.which_agent"), call.usage, buttons=_agent_buttons(call, among, suffix)
+        )
     typed = call.arguments.word()
     if agent := names.get(fold(typed).lstrip("@").replace("-", "_")):
         return agent
@@ -71,13 +76,18 @@ def agent_named(call: Call, among: Iterable[AgentId] = AGENTS) -> AgentId:
     offered = [names[near]] if near else among
     raise Refusal(
         call.words("commands.no_such_agent", typed=clip(typed), agents=", ".join(offered)),
-        buttons=_agent_buttons(call, offered),
+        buttons=_agent_buttons(call, offered, suffix),
     )
 
 
 def agent_label(call: Call, agent: str) -> Text:
-    key = f"agent.{agent}"
-    return call.words(key) if key in call.words.templates else plain(agent)
+    return label(call, agent, "agent", "board.actor")
+
+
+def label(call: Call, name: str, *tables: str) -> Text:
+    """The bot's word for a stored name, from the first table that has one; otherwise the name."""
+    keys = (f"{table}.{name}" for table in tables)
+    return next((call.words(key) for key in keys if key in call.words.templates), plain(name))
 
 
 def _names(agent: AgentId) -> set[str]:
@@ -85,11 +95,11 @@ def _names(agent: AgentId) -> set[str]:
     return {agent, chinese, chinese.removesuffix("省")}
 
 
-def _agent_buttons(call: Call, agents: list[AgentId]) -> list[Button]:
+def _agent_buttons(call: Call, agents: list[AgentId], suffix: str) -> list[Button]:
     return [
         Button(
             label=call.words.line(f"agent.{agent}"),
-            command=f"/{call.name} {agent} {call.arguments.rest}".rstrip(),
+            command=f"/{call.name} {agent} {call.arguments.rest or suffix}".rstrip(),
         )
         for agent in agents
     ]

@@ -42,8 +42,10 @@ def _list(call: Call, library: Library) -> None:
     items = library.templates.items()
     call.say(
         call.words("templates.heading"),
-        *(own("• ") + plain(f"{name}  {each.title}".strip()) for name, each in items),
-        call.words("templates.how"),
+        *(
+            join([plain(f"/templates {name}"), plain(each.title) if each.title else []], " · ")
+            for name, each in items
+        ),
         *(library.faults.values() if call.by_emperor else []),
         buttons=[Button(label=each.title or name, command=f"/templates {name}") for name, each in items][
             :SHOWN

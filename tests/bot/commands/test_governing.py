@@ -55,6 +55,18 @@ def test_budget_names_a_bad_limit_or_amount_and_offers_choices(palace, owner):
     assert preferences.load(palace.store).budget == {"daily_tokens": 1_000_000}
 
 
+def test_a_limit_is_named_as_the_list_shows_it(palace):
+    owner = palace.open(language="zh")
+    owner.ask("/budget 每道旨意 3", "每道旨意的上限已设为 $3.00")
+    owner.ask("/budget 每日30", "每日的上限已设为 $30.00")
+    owner.ask("/budget 每次查询", "每次查询的上限现为 $0.25")
+    assert preferences.load(palace.store).budget == {"edict_usd": 3, "daily_usd": 30}
+
+
+def test_the_example_for_an_agents_model_names_that_agent(owner):
+    assert "menxia" not in owner.ask("/model gongbu", "/model gongbu").text
+
+
 def test_language_changes_the_very_reply(owner):
     owner.press(owner.ask("/language klingon", "I do not speak"), "中文")
     owner.wait_for("已切换为中文")
@@ -159,6 +171,14 @@ PLAIN_FORMS = {
     "每天下午3点半": "30 15 * * *",
     "每周天 8点15分": "15 8 * * sun",
     "每月1号 9:00": "0 9 1 * *",
+    "每天下午 5 点 30 分": "30 17 * * *",
+    "每天 9 点": "0 9 * * *",
+    "每月 15 号 9 点半": "30 9 15 * *",
+    "每天早上八点": "0 8 * * *",
+    "每周一下午两点二十五分": "25 14 * * mon",
+    "每月二十号十一点一刻": "15 11 20 * *",
+    "每天晚上1点": "0 1 * * *",
+    "daily 9:00 p.m.": "0 21 * * *",
     "*/5 9-17 * * 1-5": "*/5 9-17 * * 1-5",
     "“0 9 * * MON”": "0 9 * * MON",
 }
@@ -169,10 +189,17 @@ def test_schedules_are_read_from_plain_forms_and_cron_lines(store, owner):
         owner.ask(f"/schedule add {when} 3 posts,  as typed", "Asia/Shanghai")
     found = [(each.cron, each.remark.text) for each in schedules.listed(store)]
     assert found == [(cron, "3 posts,  as typed") for cron in PLAIN_FORMS.values()]
-    owner.ask("/schedule", "15. 3 posts")
+    owner.ask("/schedule", f"{len(PLAIN_FORMS)}. 3 posts")
     owner.press(owner.ask("/schedule remove", "Which schedule"), "Remove 2")
     until(lambda: store.get(schedules.SCHEDULES, 2) is None)
     owner.ask("/schedule remove 2", "no schedule 2")
+
+
+def test_an_order_that_starts_with_a_chinese_numeral_is_not_read_as_the_minutes(store, owner):
+    for order in ("三句话总结新闻", "十分简短地总结新闻", "一份日报"):
+        owner.ask(f"/schedule add 每天九点 {order}", "Scheduled")
+        added = schedules.listed(store)[-1]
+        assert (added.cron, added.remark.text) == ("0 9 * * *", order)
 
 
 def test_a_bad_schedule_names_its_fault(store, owner):

@@ -19,7 +19,7 @@ def test_a_delivered_edict_can_be_looked_at_from_every_side(palace, store, owner
     status = owner.ask("/status 1", "Hand-offs").text
     assert "taizi → zhongshu → menxia → zhongshu → menxia → shangshu → gongbu" in status.lower()
     assert owner.ask("/plan 1", "Plan for #1").styled("pre") == ["test -s hello.txt"]
-    assert "PendingConfirm → Done" in owner.ask("/audit 1", "Audit log of #1").text
+    assert " → Done: the audit passed" in owner.ask("/audit 1", "Audit log of #1").text
     assert "#1" in owner.ask("/audit", "Audit log").text
     assert "Nothing waits" in owner.ask("/board", ": 1").text
     cost = f"${store.get(dockets.EDICTS, 1).report.cost_usd:.4f}"
@@ -87,3 +87,19 @@ def test_page_sends_the_edict_as_one_file(owner):
     owner.say("/edict Write a greeting")
     owner.say("/page 1")
     assert b"Write a greeting" in owner.wait_for("edict-1.html").data
+
+
+def test_a_waiting_question_is_listed_by_its_heading(palace, store, owner):
+    palace.script.phases["review"] = veto("It ignores empty input.")
+    owner.ask("/edict Write a greeting", "#1")
+    palace.work()
+    assert "needs your ruling: Write a greeting\n" in owner.ask("/status", "Waiting for you: 1").text
+
+
+def test_the_audit_log_names_agents_states_and_actions_in_the_bots_language(palace):
+    owner = palace.open(language="zh")
+    owner.ask("/edict 写一句问候语", "#1")
+    palace.work(until=lambda: palace.model.requests)
+    text = owner.ask("/audit 1", "审计日志").text
+    for part in ("太子 登记旨意", "已登记 → 准备中", "太子 → 中书省"):
+        assert part in text

@@ -127,6 +127,7 @@ def test_kill_hands_the_step_to_a_successor(palace, store, owner, typed):
     palace.work(until=lambda: edict(store).state is State.ZHONGSHU)
     before = edict(store).duties.keys()
     assert buttons(owner.ask("/kill zhongshu", "Which edict")) == ["/kill zhongshu 1"]
+    assert "/kill zhongshu 1" in buttons(owner.ask("/kill 1", "Which agent"))
     owner.say(typed)
     until(lambda: edict(store).duties.keys() != before)
     assert [duty.agent for duty in edict(store).duties.values()] == ["zhongshu"]
