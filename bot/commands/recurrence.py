@@ -15,6 +15,7 @@ _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "satu
 _CHINESE_DAYS = "日一二三四五六"
 _NUMERALS = {digit: value for value, digit in enumerate("零一二三四五六七八九")} | {"两": 2}
 _NUMERAL = "(?:[二三四五]?十[一二三四五六七八九]?|零?[零一二两三四五六七八九])"
+_EVERY_DAY = "* * *"
 _MACROS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
 
@@ -54,7 +55,7 @@ def take_recurrence(call: Call) -> str:
     if arguments.take(_HOURLY):
         return _MACROS["@hourly"]
     if days := _take_days(call):
-        return _checked(call, f"{_take_time(call)} {days}")
+        return _checked(call, f"{_take_time(call, daily=days == _EVERY_DAY)} {days}")
     if line := arguments.take(_CRON):
         if arguments.peek() in ("*", "?"):
             raise Refusal(call.words("schedule.five_fields"))
@@ -65,7 +66,7 @@ def take_recurrence(call: Call) -> str:
 def _take_days(call: Call) -> str | None:
     """The last three fields of a cron line."""
     if call.arguments.take(_DAILY):
-        return "* * *"
+        return _EVERY_DAY
     if call.arguments.take(_WEEKDAYS):
         return "* * mon-fri"
     if weekly := call.arguments.take(_WEEKLY):
@@ -77,7 +78,7 @@ def _take_days(call: Call) -> str | None:
     return None
 
 
-def _take_time(call: Call) -> str:
+def _take_time(call: Call, *, daily: bool) -> str:
     """The first two fields of a cron line."""
     typed = call.arguments.peek()
     if found := _TIME.match(call.arguments.take(_TIME) or ""):
@@ -88,7 +89,9 @@ def _take_time(call: Call) -> str:
             hour = 0
         elif hour in _AFTER_NOON.get(part, ()):
             hour += 12
-        if hour < 24 and minute < 60:
+        # 周五晚上12点 falls on Saturday, so taking it as it stands would run a day early.
+        next_day = part == "晚上" and hour not in range(17, 24)
+        if hour < 24 and minute < 60 and (daily or not next_day):
             return f"{minute} {hour}"
     raise Refusal(call.words("schedule.bad_time", typed=clip(typed, 30)), call.usage)
 
