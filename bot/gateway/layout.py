@@ -59,7 +59,8 @@ def _extended(page: list[Run], runs: list[Run], traits: Traits) -> list[list[Run
 
 def _footer(say: Say, traits: Traits, words: Words) -> list[Run]:
     if say.decision is None:
-        return [] if traits.buttons else _hint(join(map(_typed_form, say.buttons)))
+        unsaid = [each for each in say.buttons if not traits.buttons and not _is_said(each, say.text)]
+        return _hint(join(map(_typed_form, unsaid)))
     if traits.buttons:
         return _hint(words("gateway.typed_form", decision=say.decision))
     options = [
@@ -67,6 +68,11 @@ def _footer(say: Say, traits: Traits, words: Words) -> list[Run]:
         for number, each in enumerate(say.buttons, 1)
     ]
     return styled(join(options, "")) + _hint(words("gateway.numbered_form", decision=say.decision))
+
+
+def _is_said(button: Button, text: Text) -> bool:
+    command = re.compile(re.escape(button.command) + r"(?![\w-])")
+    return any(button.label in line and command.search(line) for line in flatten(text).splitlines())
 
 
 def _typed_form(button: Button) -> Text:

@@ -50,3 +50,10 @@ def test_without_buttons_each_is_a_line_to_type_that_says_nothing_twice():
     buttons = [Button(label="Details", command="/page 1"), Button(label="/status", command="/status")]
     (page,) = layout.parts(Say(text=own("Hm."), buttons=buttons), Traits(100, 0, buttons=False), WORDS)
     assert text_of(page.runs) == "Hm.\n\nDetails: /page 1\n/status"
+
+
+def test_without_buttons_a_command_that_the_text_already_gives_is_not_repeated():
+    buttons = [Button(label="Weekly", command="/templates weekly"), Button(label="#1", command="/status 1")]
+    say = Say(text=own("/templates weekly · Weekly\n/status 12 · #12"), buttons=buttons)
+    (page,) = layout.parts(say, Traits(text_limit=200, file_limit=1, buttons=False), WORDS)
+    assert text_of(page.runs) == flatten(say.text) + "\n\n#1: /status 1"
