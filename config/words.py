@@ -103,10 +103,8 @@ class Words:
 
 @cache
 def words_for(language: str) -> Words:
-    templates: dict[str, str] = {}
-    for path in LOCALES.glob(f"{language}*.toml"):
-        templates.update(_dotted(tomllib.loads(path.read_text(encoding="utf-8"))))
-    return Words(templates)
+    table = tomllib.loads((LOCALES / f"{language}.toml").read_text(encoding="utf-8"))
+    return Words(dict(_dotted(table)))
 
 
 def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
