@@ -114,8 +114,8 @@ def ask(tx: Tx, decision: Decision, chat: Chat, preface: Text | None = None) -> 
     outbox.post(tx, chat, Say(text=text, buttons=decision.buttons, decision=decision.id), decision.edict)
 
 
-def settle(tx: Tx, words: Words, decision: Decision, outcome: str) -> None:
+def settle(tx: Tx, words: Words, decision: Decision, outcome: str, typed_in: Chat | None = None) -> None:
     decision.outcome = outcome
     dockets.save_decision(tx, decision)
-    body = Settle(decision=decision.id, outcome=words("decision.outcome", outcome=outcome))
+    body = Settle(decision=decision.id, outcome=words("decision.outcome", outcome=outcome), typed_in=typed_in)
     outbox.post(tx, decision.chat, body, decision.edict)

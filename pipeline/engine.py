@@ -15,7 +15,7 @@ from pipeline.rules.plans import title_from
 from pipeline.rules.states import IllegalMove
 from pipeline.rules.turn import Cost, EdictTurn, Effect, Enact, Memo, Post, Raised, Remind, Steer, Tally, Turn
 from storage import audit, dockets, ledger, memory, outbox, preferences, roster, steps
-from storage.records.chat import Button, Chat, Decision, File, Person, Remark, Say
+from storage.records.chat import Button, Chat, Decision, Option, Person, Remark, Say
 from storage.records.docket import Court, Desk, Docket, Duty, HoldReason, Question, Ticket
 from storage.records.edict import Edict
 from storage.records.forms import EdictForm
@@ -70,7 +70,7 @@ class Engine:
         """Anything said that is no command."""
         self._note_emperor(remark)
         if remark.text.strip() and (awaited := awaits(self.tx, remark.chat, remark.sender)):
-            self.decide(*awaited, remark.text, remark.sender, remark.chat, self._with_tray(remark).files)
+            self.decide(*awaited, self._with_tray(remark))
         elif triage.means_stop(remark.text) and not remark.files and (running := self._running_for(remark)):
             for id in running:
                 self.order(id, ev.Pause(), remark.sender, remark.chat)
@@ -95,10 +95,12 @@ class Engine:
         else:
             self._tell(chat, self.words("refusal.no_edict", id=id))
 
-    def decide(
-        self, id: int, number: int, text: str, by: Person, chat: Chat, files: list[File] | None = None
-    ) -> None:
-        """Answer a decision with its option `number`, counted from 1. The first valid answer wins."""
+    def decide(self, id: int, number: int, remark: Remark) -> None:
+        """Answer a decision with its option `number`, counted from 1. The first valid answer wins.
+
+        The remark's text and files are what the person adds to the option.
+        """
+        by, chat = remark.sender, remark.chat
         decision = self.tx.get(dockets.DECISIONS, id)
         if decision is None:
             self._tell(chat, self.words("refusal.no_decision", id=id))
@@ -111,10 +113,10 @@ class Engine:
             self._tell(
                 chat, self.words("refusal.no_option", id=id, count=len(decision.options)), decision.edict
             )
-        elif decision.options[number - 1].wants_text and not text.strip():
+        elif decision.options[number - 1].wants_text and not remark.text.strip():
             self._await_text(decision, number, by, chat)
         else:
-            self._rule(decision, rulings.Ruling(decision.options[number - 1], text, files or []), by, chat)
+            self._rule(decision, decision.options[number - 1], remark)
 
     def reask(self, decision: Decision, chat: Chat | None = None) -> None:
         commit.ask(self.tx, decision, chat or decision.chat, self.words("decision.reminder"))
@@ -290,10 +292,11 @@ class Engine:
         reply = Say(text=self.words("decision.send_text"), buttons=buttons if guiding else [])
         outbox.post(self.tx, chat, reply, decision.edict)
 
-    def _rule(self, decision: Decision, ruling: rulings.Ruling, by: Person, chat: Chat) -> None:
+    def _rule(self, decision: Decision, option: Option, remark: Remark) -> None:
+        ruling, by, chat = rulings.Ruling(option, remark.text, remark.files), remark.sender, remark.chat
         if chat not in outbox.audience(self.tx, decision.id):
-            self._tell(chat, self.words("decision.outcome", outcome=ruling.option.label), decision.edict)
-        commit.settle(self.tx, self.words, decision, ruling.option.label)
+            self._tell(chat, self.words("decision.outcome", outcome=option.label), decision.edict)
+        commit.settle(self.tx, self.words, decision, option.label, None if remark.pressed else chat)
 
         def asked(turn: Turn[Docket]) -> list[Question]:
             return [

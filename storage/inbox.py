@@ -51,6 +51,8 @@ class Arrival(Stored):
     """Nobody but the sender reads this chat."""
     discreet: bool = False
     """A stranger must get no answer at all, unless they pair: the account is also a person's own."""
+    forwarded: bool = False
+    """Somebody else wrote it, so it is never a command."""
     addressed: bool = True
     """False in a group when the bot was not mentioned. The gateway itself recognises commands, replies to
     the bot's messages and awaited answers."""

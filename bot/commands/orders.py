@@ -42,8 +42,7 @@ def decide(call: Call) -> None:
     if number is None or (option is None and call.arguments):
         raise Refusal(call.words("commands.bad_decision", typed=clip(typed)), call.usage)
     if option is not None:
-        remark = call.remark
-        call.engine.decide(number, option, call.arguments.rest, remark.sender, remark.chat, remark.files)
+        call.engine.decide(number, option, call.remark.model_copy(update={"text": call.arguments.rest}))
         return
     decision = call.tx.get(DECISIONS, number)
     if decision is None or decision.outcome is not None or not call.remark.sender.may_govern(decision.owner):

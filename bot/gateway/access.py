@@ -44,7 +44,7 @@ def read(reader: Reader, settings: Settings, arrival: Arrival) -> Reading:
     # Not every platform says in which thread a button was pressed.
     chat = replied.chat if replied and arrival.kind == "press" else sent.origin(reader, arrival.chat)
     person = people.identify(reader, settings, chat.channel, arrival.sender, arrival.name, arrival.aliases)
-    invocation = parse(arrival.text)
+    invocation = None if arrival.forwarded else parse(arrival.text)
     if arrival.kind == "press":
         invocation = invocation or _numbered_button(replied, arrival.text)
         for_us = invocation is not None

@@ -94,7 +94,7 @@ class Courier:
         place = sent.place(self._letter.chat, settle.decision)
         askings = (await self._station.read(lambda store: store.get(sent.ASKED, place)) or Asked()).askings
         shown = [await self._amend(asking, settle.outcome) for asking in askings]
-        if askings and not shown[-1]:
+        if settle.typed_in == self._letter.chat or (askings and not shown[-1]):
             await self._tell(settle.outcome)
 
         def done(tx: Tx) -> None:

@@ -92,6 +92,7 @@ class Route:
             files=fetched.files,
             about=replied.edict if replied else None,
             private=self._is_private(person),
+            pressed=arrival.kind == "press",
         )
         invocation, number = self.reading.invocation, access.number_in(arrival.text)
         match [] if number is None or invocation else self._open_to_numbers(person):

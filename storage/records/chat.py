@@ -57,6 +57,8 @@ class Remark(Record):
     """The edict whose message this replies to."""
     private: bool = False
     """Whether the sender is alone in the chat with the bot, so that a reply may hold a secret."""
+    pressed: bool = False
+    """Whether it came from a button, whose message is then in front of the sender."""
 
 
 class Button(Record):
@@ -91,6 +93,8 @@ class Settle(Record):
     kind: Literal["settle"] = "settle"
     decision: int
     outcome: Text
+    typed_in: Chat | None = None
+    """Where the answer was typed. The question may be far up that chat, so the outcome is also said."""
 
 
 Body = Annotated[Say | Send | Progress | Settle, Field(discriminator="kind")]

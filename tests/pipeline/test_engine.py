@@ -37,7 +37,7 @@ class Court:
         self.do(lambda engine: engine.hear(Remark(chat=chat, sender=sender, text=text, **fields)))
 
     def decide(self, id, option, by=EMPEROR, chat=CHAT):
-        self.do(lambda engine: engine.decide(id, option, "", by, chat))
+        self.do(lambda engine: engine.decide(id, option, Remark(chat=chat, sender=by, text="")))
 
     def edict(self, id=1):
         return self.store.get(dockets.EDICTS, id)

@@ -52,7 +52,9 @@ class Palace(ExitStack):
         self.engine(lambda engine: engine.decree(Remark(chat=CHAT, sender=EMPEROR, text=text, **more)))
 
     def decide(self, decision, option):
-        self.engine(lambda engine: engine.decide(decision, option, "", EMPEROR, CHAT))
+        self.engine(
+            lambda engine: engine.decide(decision, option, Remark(chat=CHAT, sender=EMPEROR, text=""))
+        )
 
     def drain(self, **more):
         # Not in this thread, where Playwright may be running an event loop.

@@ -95,6 +95,7 @@ def _message(message: Json, me: Identity) -> Arrival | None:
         text=text,
         attachments=attachments,
         private=private,
+        forwarded="forward_origin" in message,
         addressed=private or mentioned or to_us,
         reply_to=str(replied["message_id"]) if to_us else None,
         quoted=[] if to_us else quotation(_with_links(replied)) + _attachments(replied),

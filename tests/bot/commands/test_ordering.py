@@ -56,6 +56,23 @@ def test_edict_and_direct_keep_the_order_as_typed(palace, store, owner):
     assert palace.model.requests == []
 
 
+def test_a_typed_ruling_is_answered_and_a_pressed_one_only_shown(store, owner):
+    owner.ask("/edict Write a poem", "#1")
+    owner.ask("/pause 1", "is paused")
+    owner.ask("/decide 1 1", "→ Resume")
+    owner.press(owner.ask("/pause 1", "is paused"), 1)
+    until(lambda: not edict(store).held)
+    owner.ask("/whoami", "emperor")
+    assert owner.texts.count("→ Resume") == 1
+
+
+def test_a_forwarded_command_is_only_a_message(store, owner):
+    owner.ask("/edict Write a poem", "#1")
+    owner.say("/cancel 1", forward_origin={"type": "hidden_user", "sender_user_name": "A", "date": 1})
+    until(lambda: dockets.desk(store, edict(store).chat).duties)
+    assert edict(store).open
+
+
 def test_an_order_with_a_part_missing_or_wrong_opens_nothing(store, owner):
     owner.ask("/edict  ", "is missing")
     assert len(owner.ask("/direct", "Which agent").buttons) == 6

@@ -50,7 +50,8 @@ class Palace:
 
     def decide(self, option, text="", until=None):
         [decision] = dockets.open_decisions(self.store)
-        self.engine(lambda engine: engine.decide(decision.id, option, text, self.emperor, CHAT), until)
+        remark = Remark(chat=CHAT, sender=self.emperor, text=text)
+        self.engine(lambda engine: engine.decide(decision.id, option, remark), until)
         return decision
 
     def edict(self, id=1):
