@@ -74,7 +74,7 @@ class Attempts:
         step = claim.step
 
         def begin(tx: Tx) -> Run:
-            engine = Engine(tx, self.settings)
+            engine = Engine.for_step(tx, self.settings, step)
             docket, duty, court = engine.begin(step)
             return Run(self.store, engine.settings, step, duty, docket, court, keeper.stop)
 
@@ -103,7 +103,7 @@ class Attempts:
     def _finish(self, step: Step, ending: Ending) -> None:
         try:
             with suppress(Fenced):
-                self.store.transact(lambda tx: Engine(tx, self.settings).finish(step, ending))
+                self.store.transact(lambda tx: Engine.for_step(tx, self.settings, step).finish(step, ending))
         except Exception as error:
             if is_outage(error):
                 raise

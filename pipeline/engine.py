@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Self, TypeVar, cast
 
 from config.roles import Ministry
 from config.settings import Settings
@@ -63,6 +63,13 @@ class Engine:
         self.settings = preferences.in_force(tx, settings)
         self.words = words_for(self.settings.language)
         self.now = time.time() if now is None else now
+
+    @classmethod
+    def for_step(cls, tx: Tx, settings: Settings, step: Step) -> Self:
+        """Reads at once what any turn of the step needs, which shortens a hand-off and its races."""
+        records = map(dockets.record_key, (dockets.COURT, step.docket))
+        tx.read_ahead(preferences.RECORD_KEY, steps.STEPS.key(step.id), *records)
+        return cls(tx, settings)
 
     # For people.
 

@@ -57,7 +57,7 @@ class Run:
         """Tell the court, alone or inside a `commit`. Returns the reason if the rules refuse."""
         if tx is None:
             return self.commit(lambda tx: self.report(event, tx))
-        return Engine(tx, self.settings).report(self.step, event)
+        return Engine.for_step(tx, self.settings, self.step).report(self.step, event)
 
     def verdict(self, permission: Permission) -> bool | None:
         """Whether the emperor has allowed this, or None if they have not been asked."""

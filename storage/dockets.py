@@ -48,6 +48,12 @@ def load(reader: Reader, docket: str) -> Docket | None:
     return reader.get(EDICTS, docket[1:]) if docket.startswith("e") else reader.get(DESKS, docket)
 
 
+def record_key(docket: str) -> str:
+    if docket == COURT:
+        return COURTS.key(COURT)
+    return EDICTS.key(docket[1:]) if docket.startswith("e") else DESKS.key(docket)
+
+
 def save(tx: Tx, docket: Docket) -> None:
     match docket:
         case Edict():

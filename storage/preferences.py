@@ -17,6 +17,7 @@ class Preferences(Stored):
 
 
 PREFERENCES = Table("preferences", Preferences)
+RECORD_KEY = PREFERENCES.key("all")
 
 
 def load(reader: Reader) -> Preferences:

@@ -85,10 +85,14 @@ class Tx(Reader):
         cast(Any, self._pipe).watch(*names)
 
     def read(self, name: str) -> bytes | None:
-        if name not in self._seen:
-            self.watch(name)
-            self._seen[name] = cast(bytes | None, self._pipe.get(name))
+        self.read_ahead(name)
         return self._seen[name]
+
+    def read_ahead(self, *names: str) -> None:
+        """Watch and read several keys in the two round trips that each would take alone."""
+        if unread := [name for name in names if name not in self._seen]:
+            self.watch(*unread)
+            self._seen.update(zip(unread, cast(list[bytes | None], self._pipe.mget(unread)), strict=True))
 
     def write(self, commands: Callable[[Pipeline], object]) -> None:
         """Queue Redis commands for the commit."""

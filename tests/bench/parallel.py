@@ -1,5 +1,7 @@
 """Twelve subtasks at once, against one."""
 
+from statistics import median
+
 from storage import audit
 from tests.bench import orders
 from tests.bench.figures import Figure
@@ -12,17 +14,23 @@ THINKING_S = 5
 
 
 def measure(size):
-    court = ScriptedCourt()
-    with Rig(court) as rig:
-        rig.ready().order(orders.text())
-        court.phases["work"] = _slow_work
-        work_of_one, gates_of_one = _phases(rig, court, 1)
-        work, gates = _phases(rig, court, WIDTH)
+    work_of_one, gates_of_one, work, gates = map(
+        median, zip(*(_trial() for _ in range(size(3))), strict=True)
+    )
     name = f"{WIDTH} subtasks that each wait {THINKING_S} s on the model"
     return [
         Figure(f"{name}: work phases", work, "s", work_of_one, "one subtask", times=1.5),
         Figure(f"{name}: gates after that", gates, "s", gates_of_one, "one subtask"),
     ]
+
+
+def _trial():
+    """On a new bot each time, so that no clerk is left from the trial before."""
+    court = ScriptedCourt()
+    with Rig(court) as rig:
+        rig.ready().order(orders.text())
+        court.phases["work"] = _slow_work
+        return *_phases(rig, court, 1), *_phases(rig, court, WIDTH)
 
 
 def _slow_work(request):
