@@ -202,6 +202,8 @@ class FakeAnthropic:
         return [r for r in self.requests if all(getattr(r, name) == value for name, value in wanted.items())]
 
     def reply_to(self, request):
+        # A test that sees this request may replace the script at once, and means that for the next one.
+        script = self.script
         self.requests.append(request)
         given = request.headers.get("x-api-key") or request.headers.get("authorization", "")
         if self.key is not None and given.removeprefix("Bearer ") != self.key:
@@ -210,7 +212,7 @@ class FakeAnthropic:
             self.refused.append(fault)
             return error(400, fault)
         try:
-            reply = self.script(request)
+            reply = script(request)
             assert isinstance(reply, Reply), f"No reply for {request.agent} in {request.phase}: {reply!r}"
         except Exception as crash:
             self.crashes.append(crash)
