@@ -7,7 +7,7 @@ from config.roles import AGENTS, AgentId
 from config.settings import Settings
 from storage import dockets, ledger
 from storage.ledger import Spend
-from storage.records.docket import Health
+from storage.records.docket import AgentHealth
 from storage.store import Reader
 
 Condition = Literal["well", "down", "tripped"]
@@ -41,7 +41,7 @@ def ranking(reader: Reader, settings: Settings) -> list[Official]:
     tallies, spending, court = dockets.tallies(reader), ledger.by_agent(reader), dockets.court(reader)
 
     def official(agent: AgentId) -> Official:
-        health = court.health.get(agent, Health())
+        health = court.health.get(agent, AgentHealth())
         return Official(
             agent=agent,
             model=settings.model_of(agent),

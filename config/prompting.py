@@ -7,8 +7,10 @@ from difflib import get_close_matches
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from jinja2 import BaseLoader, Environment, StrictUndefined, TemplateNotFound, TemplateSyntaxError
+from pydantic import BaseModel
 
 from config.words import flatten
 
@@ -115,9 +117,24 @@ class _Loader(BaseLoader):
         return source, str(path), lambda: stamp() == read_at
 
 
+class _Environment(Environment):
+    """A prompt may call a record's field by its stored name, which no release changes."""
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        return super().getattr(obj, _field_name(obj, attribute))
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        return super().getitem(obj, _field_name(obj, argument))
+
+
+def _field_name(record: object, name: str) -> str:
+    fields = type(record).model_fields if isinstance(record, BaseModel) else {}
+    return next((own for own, field in fields.items() if field.alias == name), name)
+
+
 @cache
 def _environment(home: Path) -> Environment:
-    environment = Environment(
+    environment = _Environment(
         loader=_Loader(home / "prompts"),
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -50,7 +50,7 @@ class Header(Record):
     keys: int
 
 
-class Entry(Record):
+class BackupEntry(Record):
     """A hash's values alternate field and value; a sorted set's, member and score."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -114,7 +114,7 @@ def restore(store: Store, path: Path, *, replace: bool = False) -> int:
     The bot and its workers must be stopped. The file is checked first, and the records change all at once.
     """
     blobs: set[str] = set()
-    records: list[Entry] = []
+    records: list[BackupEntry] = []
     for entry in _read(path):
         if entry.key.startswith(BLOBS):
             blobs.add(entry.key)
@@ -147,7 +147,7 @@ def _write(store: Store, draft: Path, read_later: str) -> int | None:
                 values = values or [store.redis.get(name)]
                 if values == [None]:
                     return None
-                entry = Entry(
+                entry = BackupEntry(
                     key=name.decode(), kind=kind.decode(), expires_at_ms=expires_at_ms, values=values
                 )
                 print(entry.model_dump_json(), file=file)
@@ -156,7 +156,7 @@ def _write(store: Store, draft: Path, read_later: str) -> int | None:
     return len(keys)
 
 
-def _read(path: Path) -> Iterator[Entry]:
+def _read(path: Path) -> Iterator[BackupEntry]:
     try:
         with gzip.open(path) as file:
             header = Header.model_validate_json(file.readline(1000))
@@ -164,7 +164,7 @@ def _read(path: Path) -> Iterator[Entry]:
             count = 0
             for line in file:
                 count += 1
-                yield Entry.model_validate_json(line)
+                yield BackupEntry.model_validate_json(line)
             if count != header.keys:
                 raise EOFError
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
@@ -173,7 +173,7 @@ def _read(path: Path) -> Iterator[Entry]:
         raise StoreError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def _load(tx: Tx, entries: list[Entry], instead_of: set[str]) -> None:
+def _load(tx: Tx, entries: list[BackupEntry], instead_of: set[str]) -> None:
     if instead_of:
         tx.write(lambda pipe: pipe.delete(*instead_of))
     for entry in entries:

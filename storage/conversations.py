@@ -2,85 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, cast
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from storage.dockets import edict_key
-from storage.records.base import Record
+from storage.records.conversation import (
+    Begun,
+    Block,
+    LogEntry,
+    Opened,
+    Replied,
+    Resulted,
+)
 from storage.store import Reader, StoreError, Tx, key
-
-Block = dict[str, Any]
-"""A content block in the provider's format. A model's own blocks must go back to it unchanged."""
-
-
-class Begun(Record):
-    """The conversation starts here. No earlier entry is sent to the model."""
-
-    kind: Literal["begun"] = "begun"
-    agent: str
-    fingerprint: str
-    content: list[Block]
-    summary: str = ""
-    images: bool
-
-
-class Opened(Record):
-    """A duty takes the conversation over."""
-
-    kind: Literal["opened"] = "opened"
-    duty: str
-    phase: str
-    subtask: str | None
-
-
-class Told(Record):
-    """Words to the model. A last call tells it to answer at once."""
-
-    kind: Literal["told"] = "told"
-    content: list[Block]
-    last_call: bool = False
-
-
-class Replied(Record):
-    kind: Literal["replied"] = "replied"
-    at: float
-    content: list[Block]
-    stop: str
-    context_tokens: int
-    garbled: list[str]
-    """The ids of tool calls whose arguments were not a JSON object."""
-
-
-class CallMarked(Record):
-    """running: a call that must not be repeated has begun. due: it did nothing, and is to be made again.
-    asked: its answer will open the next duty."""
-
-    kind: Literal["marked"] = "marked"
-    call: str
-    mark: Literal["running", "due", "asked"]
-
-
-class Resulted(Record):
-    kind: Literal["resulted"] = "resulted"
-    call: str
-    content: list[Block]
-    error: bool = False
-
-
-class Corrected(Record):
-    """The last reply broke the phase's rules."""
-
-    kind: Literal["corrected"] = "corrected"
-
-
-class GaveUp(Record):
-    """The duty failed. If it is tried again, its turns and corrections count from nothing."""
-
-    kind: Literal["gave_up"] = "gave_up"
-
-
-Entry = Begun | Opened | Told | Replied | CallMarked | Resulted | Corrected | GaveUp
 
 
 @dataclass(frozen=True)
@@ -94,7 +29,7 @@ class Log:
     def key(self) -> str:
         return key("conversation", self.docket, self.conversation)
 
-    def read(self, reader: Reader, skip: int = 0) -> list[Entry]:
+    def read(self, reader: Reader, skip: int = 0) -> list[LogEntry]:
         lines = cast(list[bytes], reader.redis.lrange(self.key, skip, -1))
         try:
             return [entry_reader().validate_json(line) for line in lines]
@@ -105,7 +40,7 @@ class Log:
         tx.watch(self.key)
         return tx.redis.llen(self.key)
 
-    def append(self, tx: Tx, entries: list[Entry]) -> None:
+    def append(self, tx: Tx, entries: list[LogEntry]) -> None:
         if not entries:
             return
         lines = [entry.model_dump_json() for entry in entries]
@@ -132,11 +67,11 @@ def text_of(content: list[Block]) -> str:
     return "\n".join(block["text"] for block in content if block["type"] == "text")
 
 
-def calls_in(entries: list[Entry]) -> list[tuple[str, ToolCall]]:
+def calls_in(entries: list[LogEntry]) -> list[tuple[str, ToolCall]]:
     """Each tool call in a log, with the agent that made it."""
     calls: list[tuple[str, ToolCall]] = []
     by_id: dict[str, ToolCall] = {}
-    agent, opened = "", Opened(duty="", phase="", subtask=None)
+    agent, opened = "", Opened(step="", phase="", subtask=None)
     for entry in entries:
         match entry:
             case Begun():
@@ -172,5 +107,5 @@ def drop(tx: Tx, docket: str) -> None:
 
 
 @cache
-def entry_reader() -> TypeAdapter[Entry]:
-    return TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
+def entry_reader() -> TypeAdapter[LogEntry]:
+    return TypeAdapter(Annotated[LogEntry, Field(discriminator="kind")])

@@ -1,6 +1,6 @@
 """Rule H3: each agent's memory, each edict's memo, and shangshu's shared memo."""
 
-from storage.records.base import Record, Stored
+from storage.records.owner import MemoryBook, MemoryEntry
 from storage.store import Reader, Table, Tx, key
 
 CAPACITY = 200
@@ -8,26 +8,14 @@ SHARED = "shared"
 """The book that every agent reads. An agent's own book is named by its id, an edict's by `memo_of`."""
 
 
-class Entry(Record):
-    id: int
-    """Unique across all books."""
-    text: str
-    pinned: bool = False
-
-
-class Book(Stored):
-    entries: list[Entry] = []
-    """Oldest first."""
-
-
-BOOKS = Table("memory", Book)
+BOOKS = Table("memory", MemoryBook)
 
 
 def memo_of(edict_id: int) -> str:
     return f"edict-{edict_id}"
 
 
-def entries(reader: Reader, book: str) -> list[Entry]:
+def entries(reader: Reader, book: str) -> list[MemoryEntry]:
     """Pinned entries first, then the newest first."""
     return _by_worth(_load(reader, book).entries)
 
@@ -47,7 +35,7 @@ def add(tx: Tx, book: str, text: str) -> int | None:
         delete(tx, least.id)
         held.remove(least)
     id = tx.next_id("memory")
-    tx.put(BOOKS, book, Book(entries=[*held, Entry(id=id, text=text)]))
+    tx.put(BOOKS, book, MemoryBook(entries=[*held, MemoryEntry(id=id, text=text)]))
     tx.set(_book_of(id), book.encode())
     return id
 
@@ -81,15 +69,15 @@ def _book_of(id: int) -> str:
     return key("memory-entry", id)
 
 
-def _load(reader: Reader, book: str) -> Book:
-    return reader.get(BOOKS, book) or Book()
+def _load(reader: Reader, book: str) -> MemoryBook:
+    return reader.get(BOOKS, book) or MemoryBook()
 
 
-def _by_worth(held: list[Entry]) -> list[Entry]:
+def _by_worth(held: list[MemoryEntry]) -> list[MemoryEntry]:
     return sorted(held, key=lambda entry: (entry.pinned, entry.id), reverse=True)
 
 
-def _find(tx: Tx, id: int) -> tuple[str, Book, Entry] | None:
+def _find(tx: Tx, id: int) -> tuple[str, MemoryBook, MemoryEntry] | None:
     if (shelved := tx.read(_book_of(id))) is None:
         return None
     name = shelved.decode()

@@ -4,49 +4,15 @@ import time
 from typing import cast
 from uuid import uuid4
 
-from storage.records.base import Record, Stored
 from storage.records.chat import Body, ChannelName, Chat, Progress, Say, Send, Settle
+from storage.records.messages import Audience, ChannelHealth, DeadLetter, Outbound
 from storage.store import Reader, Table, Tx, key
 
 ASIDE_KEPT = 200
 
 
-class Letter(Record):
-    id: str
-    chat: Chat
-    body: Say | Send | Settle
-    edict: int | None = None
-    parts_sent: int = 0
-
-
-class Audience(Stored):
-    """The chats in which an open decision has been asked."""
-
-    chats: list[Chat] = []
-
-
-class Aside(Record):
-    """A message that could not be delivered, or an update that could not be handled."""
-
-    at: float
-    channel: ChannelName
-    reason: str
-    letter: Letter | None = None
-    """None for something that came in."""
-    received: str = ""
-
-
-class Health(Stored):
-    channel: ChannelName
-    ok: bool
-    since: float
-    fault: str = ""
-    """The latest fault. It stays after the channel has recovered."""
-    fault_at: float | None = None
-
-
 AUDIENCES = Table("audience", Audience)
-HEALTH = Table("health", Health)
+HEALTH = Table("health", ChannelHealth)
 ASIDE = key("aside")
 
 
@@ -82,27 +48,27 @@ def audience(reader: Reader, decision: int) -> list[Chat]:
     return (reader.get(AUDIENCES, decision) or Audience()).chats
 
 
-def waiting(reader: Reader, chat: Chat) -> list[Letter]:
+def waiting(reader: Reader, chat: Chat) -> list[Outbound]:
     """Oldest first. Progress is not among them: see `stale_progress`."""
     lines = cast(list[bytes], reader.redis.lrange(_letters(chat), 0, -1))
-    return [Letter.model_validate_json(line) for line in lines]
+    return [Outbound.model_validate_json(line) for line in lines]
 
 
-def first(reader: Reader, chat: Chat) -> Letter | None:
+def first(reader: Reader, chat: Chat) -> Outbound | None:
     line = cast(bytes | None, reader.redis.lindex(_letters(chat), 0))
-    return None if line is None else Letter.model_validate_json(line)
+    return None if line is None else Outbound.model_validate_json(line)
 
 
-def advance(tx: Tx, letter: Letter, parts_sent: int) -> None:
+def advance(tx: Tx, outbound: Outbound, parts_sent: int) -> None:
     """Remember how much of the chat's first letter has landed."""
-    if _is_first(tx, letter):
-        line = letter.model_copy(update={"parts_sent": parts_sent}).model_dump_json()
-        tx.write(lambda pipe: pipe.lset(_letters(letter.chat), 0, line))
+    if _is_first(tx, outbound):
+        line = outbound.model_copy(update={"parts_sent": parts_sent}).model_dump_json()
+        tx.write(lambda pipe: pipe.lset(_letters(outbound.chat), 0, line))
 
 
-def remove(tx: Tx, letter: Letter) -> None:
-    if _is_first(tx, letter):
-        tx.write(lambda pipe: pipe.lpop(_letters(letter.chat)))
+def remove(tx: Tx, outbound: Outbound) -> None:
+    if _is_first(tx, outbound):
+        tx.write(lambda pipe: pipe.lpop(_letters(outbound.chat)))
 
 
 def stale_progress(reader: Reader, chat: Chat) -> dict[int, int]:
@@ -134,20 +100,22 @@ def backlog(reader: Reader, channel: ChannelName) -> int:
     return sum(reader.redis.llen(_letters(chat)) for chat in chats(reader, channel))
 
 
-def set_aside(tx: Tx, entry: Aside) -> None:
+def set_aside(tx: Tx, entry: DeadLetter) -> None:
     line = entry.model_dump_json()
     tx.write(lambda pipe: pipe.rpush(ASIDE, line))
     tx.write(lambda pipe: pipe.ltrim(ASIDE, -ASIDE_KEPT, -1))
 
 
-def aside(reader: Reader) -> list[Aside]:
+def aside(reader: Reader) -> list[DeadLetter]:
     """The latest that were set aside on any channel, oldest first."""
-    return [Aside.model_validate_json(line) for line in cast(list[bytes], reader.redis.lrange(ASIDE, 0, -1))]
+    return [
+        DeadLetter.model_validate_json(line) for line in cast(list[bytes], reader.redis.lrange(ASIDE, 0, -1))
+    ]
 
 
 def note_health(tx: Tx, channel: ChannelName, fault: str | None) -> None:
     now, ok = time.time(), fault is None
-    state = tx.get(HEALTH, channel) or Health(channel=channel, ok=ok, since=now)
+    state = tx.get(HEALTH, channel) or ChannelHealth(channel=channel, ok=ok, since=now)
     if state.ok != ok:
         state.ok, state.since = ok, now
     if fault is not None:
@@ -155,7 +123,7 @@ def note_health(tx: Tx, channel: ChannelName, fault: str | None) -> None:
     tx.put(HEALTH, channel, state)
 
 
-def health(reader: Reader, channel: ChannelName) -> Health | None:
+def health(reader: Reader, channel: ChannelName) -> ChannelHealth | None:
     """None when no gateway is serving the channel."""
     return reader.get(HEALTH, channel) if reader.redis.exists(lease_key(channel)) else None
 
@@ -168,14 +136,14 @@ def _stale(chat: Chat) -> str:
     return key("stale", chat.key)
 
 
-def _is_first(tx: Tx, letter: Letter) -> bool:
+def _is_first(tx: Tx, outbound: Outbound) -> bool:
     # Not watched: others only append, and the channel's lease makes its gateway the only one to remove.
-    head = first(tx, letter.chat)
-    return head is not None and head.id == letter.id
+    head = first(tx, outbound.chat)
+    return head is not None and head.id == outbound.id
 
 
 def _queue(tx: Tx, chat: Chat, body: Say | Send | Settle, edict: int | None) -> None:
-    line = Letter(id=uuid4().hex, chat=chat, body=body, edict=edict).model_dump_json()
+    line = Outbound(id=uuid4().hex, chat=chat, body=body, edict=edict).model_dump_json()
     tx.write(lambda pipe: pipe.rpush(_letters(chat), line))
     _ring(tx, chat)
 

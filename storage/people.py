@@ -4,16 +4,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from config.settings import ChannelSettings, Settings
-from storage.records.base import Stored
 from storage.records.chat import ChannelName, Person
+from storage.records.owner import Member
 from storage.store import Reader, Table, Tx
 
 Role = Literal["emperor", "guest"]
-
-
-class Member(Stored):
-    person: Person
-    paired_at: float
 
 
 MEMBERS = Table("member", Member)

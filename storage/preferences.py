@@ -1,20 +1,8 @@
 """Settings changed from the chat. They outlast restarts, and win over config.toml."""
 
-from config.roles import AgentId
-from config.settings import Language, Project, Settings
-from storage.records.base import Stored
+from config.settings import Settings
+from storage.records.owner import Preferences
 from storage.store import Reader, Table, Tx
-
-
-class Preferences(Stored):
-    language: Language | None = None
-    models: dict[AgentId, str] = {}
-    budget: dict[str, float] = {}
-    """By the name of the `[budget]` key."""
-    projects: dict[str, Project] = {}
-    default_projects: dict[str, str] = {}
-    """By chat key."""
-
 
 PREFERENCES = Table("preferences", Preferences)
 RECORD_KEY = PREFERENCES.key("all")

@@ -12,8 +12,8 @@ from typing import Any, cast
 from redis import Redis
 
 from config.settings import Limits
-from storage.lanes import NAMESPACE, Lane
-from storage.records.step import Step
+from storage.queue_names import NAMESPACE, QueueName
+from storage.records.docket import QueuedStep
 from storage.store import Reader, Store, Tx, key
 
 PREFIX = key("queues", "")
@@ -38,7 +38,7 @@ class Lease:
 
 @dataclass(frozen=True)
 class Survey:
-    backlog: dict[Lane, int]
+    backlog: dict[QueueName, int]
     """Steps that could run now, and that nobody has claimed."""
     leases: list[Lease]
     next_due_s: float | None
@@ -49,11 +49,11 @@ def call(redis: Redis, operation: str, *arguments: str | float) -> Any:
     return redis.eval(SCRIPT, 0, PREFIX, operation, *map(str, arguments))
 
 
-def place(tx: Tx, step: Step) -> None:
+def place(tx: Tx, step: QueuedStep) -> None:
     tx.write(lambda pipe: call(pipe, "place", _new_place(pipe, step)))
 
 
-def resume(tx: Tx, step: Step, died: bool) -> None:
+def resume(tx: Tx, step: QueuedStep, died: bool) -> None:
     tx.write(lambda pipe: call(pipe, "resume", _new_place(pipe, step), int(died)))
 
 
@@ -61,11 +61,13 @@ def remove(tx: Tx, id: str) -> None:
     tx.write(lambda pipe: call(pipe, "remove", id))
 
 
-def rerank(tx: Tx, step: Step) -> None:
-    tx.write(lambda pipe: call(pipe, "rerank", step.id, step.rank, Lane.of(step).key, _save_job(pipe, step)))
+def rerank(tx: Tx, step: QueuedStep) -> None:
+    tx.write(
+        lambda pipe: call(pipe, "rerank", step.id, step.rank, QueueName.of(step).key, _save_job(pipe, step))
+    )
 
 
-def push_again(tx: Tx, step: Step) -> None:
+def push_again(tx: Tx, step: QueuedStep) -> None:
     tx.write(lambda pipe: call(pipe, "push_again", step.id, _save_job(pipe, step)))
 
 
@@ -89,7 +91,7 @@ def survey(store: Store) -> Survey:
     """Queue the delayed steps whose time has come, and see what waits and what runs."""
     backlog, leases, next_due_ms = call(store.redis, "survey", *DEFAULT_SLOTS)
     return Survey(
-        {Lane.from_key(queue.decode()): count for queue, count in backlog},
+        {QueueName.from_key(queue.decode()): count for queue, count in backlog},
         [Lease(id.decode(), int(epoch), owner.decode(), bool(late)) for id, epoch, owner, late in leases],
         None if next_due_ms < 0 else next_due_ms / 1000,
     )
@@ -118,7 +120,7 @@ def delete_leftovers(store: Store) -> None:
         store.redis.delete(*dead)
 
 
-def _save_job(pipe: Redis, step: Step) -> str:
+def _save_job(pipe: Redis, step: QueuedStep) -> str:
     # A channel's process reaches this only with its first message, and should not wait for RQ to start.
     from rq.job import Job, JobStatus
     from rq.serializers import JSONSerializer
@@ -129,23 +131,23 @@ def _save_job(pipe: Redis, step: Step) -> str:
         args=(step.id, step.epoch),
         id=name.rpartition(":")[2],
         connection=pipe,
-        origin=Lane.of(step).name,
+        origin=QueueName.of(step).name,
         status=JobStatus.QUEUED,
         serializer=JSONSerializer,
     )
     job.save()
-    pipe.sadd("rq:queues", Lane.of(step).key)
+    pipe.sadd("rq:queues", QueueName.of(step).key)
     return name
 
 
-def _new_place(pipe: Redis, step: Step) -> str:
+def _new_place(pipe: Redis, step: QueuedStep) -> str:
     job_key = _save_job(pipe, step)
     return json.dumps(
         step.model_dump(include={"id", "actor", "rank", "needs_slot", "not_before"})
         | {
             # As text: Lua's JSON keeps only 14 digits of a number.
             "epoch": str(step.epoch),
-            "queue": Lane.of(step).key,
+            "queue": QueueName.of(step).key,
             "job": job_key.rpartition(":")[2],
             "job_key": job_key,
             "deaths": 0,

@@ -3,28 +3,15 @@
 from dataclasses import dataclass, field
 
 from config.roles import AgentId
-from storage.records.base import Record, Stored
 from storage.records.forms import RosterChange
+from storage.records.owner import Revision, Roster
 from storage.store import Reader, Table, Tx
-
-
-class Revision(Record):
-    number: int
-    change: RosterChange
-    edict: int | None
-    at: float
-    undone: bool = False
-
-
-class Roster(Stored):
-    revisions: list[Revision] = []
-
 
 ROSTERS = Table("roster", Roster)
 
 
 @dataclass
-class Standing:
+class AgentOverrides:
     """What the revisions in force add up to, for one agent."""
 
     additions: list[str] = field(default_factory=list)
@@ -58,9 +45,9 @@ def undo(tx: Tx, number: int) -> Revision | None:
     return revision
 
 
-def in_force(reader: Reader, agent: AgentId) -> Standing:
+def in_force(reader: Reader, agent: AgentId) -> AgentOverrides:
     """Where revisions disagree about a tool or a specialist, the later one holds."""
-    standing = Standing()
+    standing = AgentOverrides()
     for change in (each.change for each in revisions(reader) if not each.undone):
         if change.agent != agent:
             continue

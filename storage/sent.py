@@ -1,60 +1,32 @@
 """What a gateway remembers of the messages that it has sent, and of chats that have changed their id."""
 
-from storage.records.base import Record, Stored
-from storage.records.chat import Button, ChannelName, Chat, Say
+from storage.records.chat import ChannelName, Chat
+from storage.records.messages import DecisionMessages, ProgressMessage, SentMessage
 from storage.store import Reader, Table, Tx, key
 
 REMEMBERED_S = 180 * 86400
 
 
-class Sent(Stored):
-    """What a reply to a message refers to."""
-
-    chat: Chat
-    edict: int | None = None
-    buttons: list[Button] = []
+ASKED = Table("asked", DecisionMessages)
 
 
-class Asking(Record):
-    address: Chat
-    message: str
-    say: Say
-
-
-class Asked(Stored):
-    """The messages of one chat that show an open decision."""
-
-    askings: list[Asking] = []
-
-
-class Shown(Stored):
-    """An edict's progress message."""
-
-    address: Chat
-    message: str
-    text: str
-
-
-ASKED = Table("asked", Asked)
-
-
-def remember(tx: Tx, address: Chat, message: str, sent: Sent) -> None:
+def remember(tx: Tx, address: Chat, message: str, sent: SentMessage) -> None:
     tx.set(key("sent", address.channel, address.id, message), sent.model_dump_json().encode(), REMEMBERED_S)
 
 
-def recall(reader: Reader, address: Chat, message: str | None) -> Sent | None:
+def recall(reader: Reader, address: Chat, message: str | None) -> SentMessage | None:
     raw = reader.read(key("sent", address.channel, address.id, message)) if message else None
-    return None if raw is None else Sent.model_validate_json(raw)
+    return None if raw is None else SentMessage.model_validate_json(raw)
 
 
-def remember_progress(tx: Tx, chat: Chat, edict: int, shown: Shown) -> None:
+def remember_progress(tx: Tx, chat: Chat, edict: int, shown: ProgressMessage) -> None:
     tx.set(key("shown", place(chat, edict)), shown.model_dump_json().encode(), REMEMBERED_S)
-    remember(tx, shown.address, shown.message, Sent(chat=chat, edict=edict))
+    remember(tx, shown.address, shown.message, SentMessage(chat=chat, edict=edict))
 
 
-def recall_progress(reader: Reader, chat: Chat, edict: int) -> Shown | None:
+def recall_progress(reader: Reader, chat: Chat, edict: int) -> ProgressMessage | None:
     raw = reader.read(key("shown", place(chat, edict)))
-    return None if raw is None else Shown.model_validate_json(raw)
+    return None if raw is None else ProgressMessage.model_validate_json(raw)
 
 
 def place(chat: Chat, number: int) -> str:

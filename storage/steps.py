@@ -4,10 +4,10 @@ import time
 from dataclasses import dataclass
 
 from storage import queues
-from storage.records.step import Step
+from storage.records.docket import QueuedStep
 from storage.store import Reader, Store, Table, Tx, key
 
-STEPS = Table("step", Step)
+STEPS = Table("step", QueuedStep)
 PARKED = key("steps", "parked")
 ABANDONED = key("steps", "abandoned")
 
@@ -18,18 +18,18 @@ class Fenced(Exception):
 
 @dataclass(frozen=True)
 class Claim:
-    step: Step
+    step: QueuedStep
     deaths: int
     """How many attempts since the step was armed have lost their worker."""
 
 
-def edict_of(step: Step) -> int | None:
+def edict_of(step: QueuedStep) -> int | None:
     """None for a step of a desk or of the court."""
     number = step.docket.removeprefix("e")
     return int(number) if number.isdigit() else None
 
 
-def arm(tx: Tx, step: Step) -> Step:
+def arm(tx: Tx, step: QueuedStep) -> QueuedStep:
     """Have the step run, or run again. Returns it with its new epoch; an earlier attempt is fenced."""
     armed = _advance(tx, step)
     tx.write(lambda pipe: pipe.srem(PARKED, step.id))
@@ -64,7 +64,7 @@ def rerank(tx: Tx, id: str, rank: int) -> None:
         queues.rerank(tx, step)
 
 
-def fence(tx: Tx, step: Step) -> None:
+def fence(tx: Tx, step: QueuedStep) -> None:
     """Raise `Fenced` unless this attempt still owns its step when the transaction commits."""
     if _at_epoch(tx, step.id, step.epoch) is None:
         raise Fenced(step.id)
@@ -76,7 +76,7 @@ def claim(store: Store, id: str, epoch: int, owner: str) -> Claim | None:
     return Claim(STEPS.parse(id, answer[1] or b""), answer[0]) if answer else None
 
 
-def renew(store: Store, step: Step) -> bool:
+def renew(store: Store, step: QueuedStep) -> bool:
     """Keep the lease. False once the attempt has lost its step."""
     return bool(queues.call(store.redis, "renew", step.id, step.epoch, queues.LEASE_S))
 
@@ -116,12 +116,12 @@ def replace(tx: Tx, id: str) -> None:
         arm(tx, step)
 
 
-def _at_epoch(tx: Tx, id: str, epoch: int) -> Step | None:
+def _at_epoch(tx: Tx, id: str, epoch: int) -> QueuedStep | None:
     step = tx.get(STEPS, id)
     return step if step and step.epoch == epoch else None
 
 
-def _advance(tx: Tx, step: Step) -> Step:
+def _advance(tx: Tx, step: QueuedStep) -> QueuedStep:
     previous = tx.get(STEPS, step.id)
     # The clock is a floor, so an id that is dropped and used again, or restored, never repeats an epoch.
     epoch = max(previous.epoch + 1 if previous else 0, time.time_ns() // 1000)

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from aiohttp import web
 from redis import RedisError
 
-from bot.board import archive, dossier, login, overview, spending
+from bot.board import archive, edict_page, login, overview, spending
 from bot.board.rendering import FOLDER, POLICY, render
 from config.settings import Language, Settings
 from storage import blobs, dockets, preferences
@@ -189,18 +189,18 @@ def _board(visit: Visit) -> web.Response:
 
 
 def _edict(visit: Visit) -> web.Response:
-    return visit.page("edict", dossier=dossier.read(visit.store, visit.edict()))
+    return visit.page("edict", dossier=edict_page.read(visit.store, visit.edict()))
 
 
 def _edict_file(visit: Visit) -> web.Response:
     edict = visit.edict()
-    html = render("edict", visit.settings, visit.language, dossier=dossier.read(visit.store, edict))
+    html = render("edict", visit.settings, visit.language, dossier=edict_page.read(visit.store, edict))
     return _download(f"edict-{edict.id}.html", html)
 
 
 def _file(visit: Visit) -> web.Response:
     edict, named = visit.edict(), visit.request.match_info
-    files = dossier.deliverables(edict) if named["kind"] == "files" else edict.attachments
+    files = edict_page.deliverables(edict) if named["kind"] == "files" else edict.attachments
     if (index := int(named["index"])) >= len(files):
         raise Missing
     return _download(PurePosixPath(files[index].name).name, blobs.get(visit.store, files[index].blob))

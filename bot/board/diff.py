@@ -13,7 +13,7 @@ KINDS: dict[str, Kind] = {"+": "added", "-": "removed", " ": "same"}
 
 
 @dataclass(frozen=True)
-class Line:
+class DiffLine:
     kind: Kind
     text: str
     number: int | None = None
@@ -23,7 +23,7 @@ class Line:
 @dataclass
 class FileDiff:
     name: str
-    lines: list[Line] = field(default_factory=list)
+    lines: list[DiffLine] = field(default_factory=list)
 
     def count(self, kind: Kind) -> int:
         return sum(line.kind == kind for line in self.lines)
@@ -41,11 +41,11 @@ def parse(diff: str) -> list[FileDiff]:
         elif not files or (in_header and text.startswith(PLUMBING)):
             continue
         elif kind := KINDS.get(text[0]):
-            files[-1].lines.append(Line(kind, text, None if kind == "removed" else number))
+            files[-1].lines.append(DiffLine(kind, text, None if kind == "removed" else number))
             if number is not None and kind != "removed":
                 number += 1
         else:
-            files[-1].lines.append(Line("note", text))
+            files[-1].lines.append(DiffLine("note", text))
             if hunk := HUNK.match(text):
                 number, in_header = int(hunk[1]), False
             elif not text.startswith("\\"):

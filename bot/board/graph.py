@@ -12,7 +12,7 @@ LANE = 6
 
 Edge = tuple[str, str]
 Slot = str | Edge
-"""A place in a row: a subtask's box, or a lane that keeps a longer edge clear of the boxes."""
+"""A place in a row: a subtask's box, or a queue that keeps a longer edge clear of the boxes."""
 
 
 @dataclass(frozen=True)

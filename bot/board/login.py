@@ -6,27 +6,22 @@ from hashlib import sha256
 from bot.board import address
 from config.settings import Settings
 from storage import people
-from storage.records.base import Stored
 from storage.records.chat import Person
+from storage.records.owner import BoardLogin
 from storage.store import Reader, Table, Tx
 
 LINK_S = 15 * 60
 SESSION_S = 30 * 24 * 3600
 
 
-class Pass(Stored):
-    holder: Person | None = None
-    """The emperor who asked for it in a chat. It is good only while they are one."""
-
-
-LINKS = Table("board-link", Pass)
-SESSIONS = Table("board-session", Pass)
+LINKS = Table("board-link", BoardLogin)
+SESSIONS = Table("board-session", BoardLogin)
 
 
 def login_link(tx: Tx, settings: Settings, asker: Person | None = None) -> str:
     # Someone whom the settings name only by an alias cannot be looked up again without their message.
     holder = asker if asker and _is_emperor(tx, settings, asker) else None
-    return f"{address.current(settings)}/login/{_issue(tx, LINKS, Pass(holder=holder), LINK_S)}"
+    return f"{address.current(settings)}/login/{_issue(tx, LINKS, BoardLogin(holder=holder), LINK_S)}"
 
 
 def is_link(reader: Reader, settings: Settings, token: str) -> bool:
@@ -50,14 +45,14 @@ def log_out(tx: Tx, token: str) -> None:
     tx.unset(SESSIONS.key(_hashed(token)))
 
 
-def _issue(tx: Tx, table: Table[Pass], issued: Pass, life_s: float) -> str:
+def _issue(tx: Tx, table: Table[BoardLogin], issued: BoardLogin, life_s: float) -> str:
     # Hex, as chats mangle a link that holds underscores or ends in a hyphen.
     token = secrets.token_hex(20)
     tx.set(table.key(_hashed(token)), issued.model_dump_json().encode(), life_s)
     return token
 
 
-def _valid(reader: Reader, settings: Settings, table: Table[Pass], token: str) -> Pass | None:
+def _valid(reader: Reader, settings: Settings, table: Table[BoardLogin], token: str) -> BoardLogin | None:
     found = reader.get(table, _hashed(token))
     return found if found and (not found.holder or _is_emperor(reader, settings, found.holder)) else None
 

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from heapq import nlargest
 
 from bot.board.spending import Budgeted, budgets
-from config.roles import Actor
 from config.settings import Settings
 from storage import dockets
-from storage.records.base import Record, Stored
 from storage.records.chat import Decision
-from storage.records.docket import HoldReason
-from storage.records.edict import State, SubtaskState
+from storage.records.edict import State
 from storage.records.report import Memorial
+from storage.records.summaries import EdictCard
 from storage.store import Reader, Table
 
 SHOWN = 20
@@ -26,45 +24,13 @@ STAGES: dict[str, tuple[State, ...]] = {
 }
 
 
-class _Duty(Record):
-    agent: Actor
-
-
-class _Question(Record):
-    decision: int | None = None
-
-
-class _Subtask(Record):
-    state: SubtaskState
-
-
-class Card(Stored):
-    """The few fields of an edict that the board shows, which are much quicker to read than the whole."""
-
-    id: int
-    title: str
-    state: State
-    priority: str
-    project: str | None
-    created_at: float
-    strikes: int
-    holds: dict[HoldReason, float | None]
-    duties: dict[str, _Duty]
-    questions: dict[str, _Question]
-    subtasks: dict[str, _Subtask]
-
-    @property
-    def agents(self) -> list[Actor]:
-        return list(dict.fromkeys(duty.agent for duty in self.duties.values()))
-
-
-CARDS = Table(dockets.EDICTS.name, Card)
+CARDS = Table(dockets.EDICTS.name, EdictCard)
 
 
 @dataclass(frozen=True)
 class Column:
     stage: str
-    cards: list[Card]
+    cards: list[EdictCard]
     count: int
 
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from bot.channels.runs import Run
+from bot.channels.segments import Segment
 from config.words import Text, Words
-from storage.inbox import Arrival, Attachment
 from storage.records.chat import Button, Chat
+from storage.records.messages import Attachment, Inbound
 
 
 class ChannelError(Exception):
@@ -75,7 +75,7 @@ class Traits:
 class Page:
     """One message, never blank, and within the channel's `Traits`."""
 
-    runs: Sequence[Run]
+    segments: Sequence[Segment]
     buttons: Sequence[Button] = field(default_factory=tuple)
     editable: bool = False
     """It will be edited later: progress, or a decision."""
@@ -101,8 +101,8 @@ class Port(Protocol):
     async def new_words(self, old: Words | None) -> Words:
         """Wait until the language in force is another than that of `old`."""
 
-    async def accept(self, arrival: Arrival) -> bool:
-        """Return once the arrival is safely stored, waiting out a store that is away: acknowledge only then.
+    async def accept(self, inbound: Inbound) -> bool:
+        """Return once the message is safely stored, waiting out a store that is away: acknowledge only then.
 
         Repeats are dropped. The result says whether the sender is let in, for a button's toast.
         """

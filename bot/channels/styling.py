@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.tree import SyntaxTreeNode
 
-from bot.channels.runs import Run, merged, text_of
+from bot.channels.segments import Segment, merged, text_of
 from config.words import Text
 
 MAX_NESTING = 40
@@ -21,37 +21,37 @@ MARKS = "*`~#>|-:![]()\\"
 """All that may be read as markup, and so not be shown."""
 
 
-def styled(text: Text) -> list[Run]:
-    runs: list[Run] = []
+def styled(text: Text) -> list[Segment]:
+    segments: list[Segment] = []
     for span in text:
         match span.kind:
             case "own" | "plain":
-                runs.append(Run(span.text, bold=span.bold, live=span.kind == "own"))
+                segments.append(Segment(span.text, bold=span.bold, live=span.kind == "own"))
             case "code":
-                runs.append(Run(span.text, block=True))
+                segments.append(Segment(span.text, block=True))
             case "markdown":
-                runs += _markdown(span.text)
-    return merged(_blocks_apart([run for run in runs if run.text]))
+                segments += _markdown(span.text)
+    return merged(_blocks_apart([segment for segment in segments if segment.text]))
 
 
-def _blocks_apart(runs: list[Run]) -> Iterator[Run]:
-    for index, run in enumerate(runs):
+def _blocks_apart(segments: list[Segment]) -> Iterator[Segment]:
+    for index, segment in enumerate(segments):
         if index:
-            before = runs[index - 1]
-            opens = run.block and (before.block or not before.text.endswith("\n"))
-            if opens or (before.block and not run.text.startswith("\n")):
-                yield Run("\n")
-        yield run
+            before = segments[index - 1]
+            opens = segment.block and (before.block or not before.text.endswith("\n"))
+            if opens or (before.block and not segment.text.startswith("\n")):
+                yield Segment("\n")
+        yield segment
 
 
-def _markdown(source: str) -> list[Run]:
-    runs = _blocks(SyntaxTreeNode(_parser().parse(source)).children, "\n\n", "")
+def _markdown(source: str) -> list[Segment]:
+    segments = _blocks(SyntaxTreeNode(_parser().parse(source)).children, "\n\n", "")
     # The parser drops a few things, such as a table's surplus cells and very deep nesting.
-    return runs if _keeps_text(source, runs) else [Run(source)]
+    return segments if _keeps_text(source, segments) else [Segment(source)]
 
 
-def _keeps_text(source: str, runs: list[Run]) -> bool:
-    shown = iter("".join(run.language + run.text for run in runs))
+def _keeps_text(source: str, segments: list[Segment]) -> bool:
+    shown = iter("".join(segment.language + segment.text for segment in segments))
     wanted = "".join(SELF_LINK.sub(r"\1", source).split())
     return all(character in shown for character in wanted if character not in MARKS)
 
@@ -101,20 +101,20 @@ def _chinese_bold(state: StateInline, silent: bool) -> bool:
     return True
 
 
-def _blocks(nodes: Iterable[SyntaxTreeNode], gap: str, indent: str) -> list[Run]:
-    runs: list[Run] = []
+def _blocks(nodes: Iterable[SyntaxTreeNode], gap: str, indent: str) -> list[Segment]:
+    segments: list[Segment] = []
     for node in nodes:
         block = _block(node, indent)
-        if runs and block:
-            runs.append(Run(gap if block[0].block else gap + indent))
-        runs += block
-    return runs
+        if segments and block:
+            segments.append(Segment(gap if block[0].block else gap + indent))
+        segments += block
+    return segments
 
 
-def _block(node: SyntaxTreeNode, indent: str) -> list[Run]:
+def _block(node: SyntaxTreeNode, indent: str) -> list[Segment]:
     match node.type:
         case "paragraph" | "heading":
-            return list(_inline(node, Run("", bold=node.type == "heading"), indent))
+            return list(_inline(node, Segment("", bold=node.type == "heading"), indent))
         case "fence":
             return [_fence(node.info.strip(), node.content.removesuffix("\n"))]
         case "bullet_list" | "ordered_list":
@@ -122,31 +122,31 @@ def _block(node: SyntaxTreeNode, indent: str) -> list[Run]:
         case "list_item":
             # A diff's + and - look like bullets, so they are kept.
             marker = f"{node.info}{node.markup} ".replace("*", "•")
-            return [Run(marker), *_blocks(node.children, "\n", indent + "   ")]
+            return [Segment(marker), *_blocks(node.children, "\n", indent + "   ")]
         case "blockquote":
-            return [Run("> "), *_blocks(node.children, "\n", indent + "> ")]
+            return [Segment("> "), *_blocks(node.children, "\n", indent + "> ")]
         case "table":
-            return [Run(_table(node), block=True)]
+            return [Segment(_table(node), block=True)]
         case _:
-            return [Run(node.markup)]
+            return [Segment(node.markup)]
 
 
-def _fence(info: str, content: str) -> Run:
+def _fence(info: str, content: str) -> Segment:
     """Not every platform shows the language, so anything else on the opening line joins the text."""
     if content.strip() and LANGUAGE.fullmatch(info):
-        return Run(content, block=True, language=info)
-    return Run("\n".join(filter(None, (info, content))), block=True)
+        return Segment(content, block=True, language=info)
+    return Segment("\n".join(filter(None, (info, content))), block=True)
 
 
-def _inline(node: SyntaxTreeNode, style: Run, indent: str) -> Iterator[Run]:
+def _inline(node: SyntaxTreeNode, style: Segment, indent: str) -> Iterator[Segment]:
     for child in node.children:
         match child.type:
             case "text":
                 yield replace(style, text=child.content)
             case "softbreak" | "hardbreak":
-                yield Run("\n" + indent)
+                yield Segment("\n" + indent)
             case "code_inline":
-                yield Run(child.content, code=True)
+                yield Segment(child.content, code=True)
             case "strong":
                 yield from _inline(child, replace(style, bold=True), indent)
             case "em":
@@ -159,7 +159,7 @@ def _inline(node: SyntaxTreeNode, style: Run, indent: str) -> Iterator[Run]:
                 yield from _inline(child, style, indent)
 
 
-def _link(node: SyntaxTreeNode, style: Run, indent: str) -> Iterator[Run]:
+def _link(node: SyntaxTreeNode, style: Segment, indent: str) -> Iterator[Segment]:
     """The address is always shown, so that a label cannot disguise it."""
     address = str(node.attrs.get("href") or node.attrs.get("src") or "")
     label = list(_inline(node, style, indent))
@@ -172,12 +172,12 @@ def _link(node: SyntaxTreeNode, style: Run, indent: str) -> Iterator[Run]:
         yield replace(style, text=address, link=address)
     else:
         yield from label
-        yield from (Run(" ("), Run(address, link=address), Run(")"))
+        yield from (Segment(" ("), Segment(address, link=address), Segment(")"))
 
 
 def _table(node: SyntaxTreeNode) -> str:
     rows = [
-        [text_of(_inline(cell, Run(""), "")) for cell in row.children]
+        [text_of(_inline(cell, Segment(""), "")) for cell in row.children]
         for section in node.children
         for row in section.children
     ]

@@ -15,7 +15,7 @@ from config.words import Words, flatten
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     level: Literal["ok", "note", "fault"]
     text: str
     """For a fault, with its cure."""
@@ -35,87 +35,89 @@ def without_secrets(settings: Settings, text: str) -> str:
     return logs.redact(text)
 
 
-def settings_findings(settings: Settings, words: Words) -> Iterator[Finding]:
+def settings_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     path = settings_file()
     if not path.exists():
-        yield Finding("ok", words.line("doctor.no_file", file=str(path)))
+        yield Diagnosis("ok", words.line("doctor.no_file", file=str(path)))
         return
-    yield Finding("ok", str(path))
+    yield Diagnosis("ok", str(path))
     if stat.S_IMODE(path.stat().st_mode) & 0o077:
-        yield Finding("note", words.line("doctor.exposed", file=str(path)))
+        yield Diagnosis("note", words.line("doctor.exposed", file=str(path)))
 
 
-def model_findings(settings: Settings, words: Words) -> Iterator[Finding]:
+def model_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    from pipeline.agents.ping import ping
     from pipeline.model.prices import is_priced
-    from pipeline.model.probe import probe
 
     faults = set()
     for agent in distinct_agents(settings):
         model = settings.model_of(agent)
-        if (failure := probe(settings, agent)) is None:
-            yield Finding("ok", words.line("doctor.answers", model=model))
+        if (failure := ping(settings, agent)) is None:
+            yield Diagnosis("ok", words.line("doctor.answers", model=model))
         elif failure.detail not in faults:
             faults.add(failure.detail)
-            yield Finding("fault", failure.detail)
+            yield Diagnosis("fault", failure.detail)
         if not is_priced(settings, model):
-            yield Finding("note", words.line("doctor.unpriced", model=model))
+            yield Diagnosis("note", words.line("doctor.unpriced", model=model))
 
 
-def channel_findings(settings: Settings, words: Words) -> Iterator[Finding]:
+def channel_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     from bot.channels import registry
     from bot.channels.protocol import ChannelError
 
     if not settings.channels():
-        yield Finding("note", words.line("doctor.no_channel"))
+        yield Diagnosis("note", words.line("doctor.no_channel"))
     for name in settings.channels():
         try:
-            yield Finding("ok", f"{name.capitalize()}: {registry.check(settings, name)}")
+            yield Diagnosis("ok", f"{name.capitalize()}: {registry.check(settings, name)}")
         except ChannelError as error:
-            yield Finding("fault", f"{name.capitalize()}: {error}")
+            yield Diagnosis("fault", f"{name.capitalize()}: {error}")
 
 
-def sandbox_findings(settings: Settings, words: Words) -> Iterator[Finding]:
-    from pipeline.workshop.errors import SandboxError
-    from pipeline.workshop.sandboxes import choose
+def sandbox_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    from pipeline.sandbox.protocol import SandboxError
+    from pipeline.sandbox.registry import choose
 
     try:
         sandbox = choose(settings)
     except SandboxError as error:
-        yield Finding("fault", str(error))
+        yield Diagnosis("fault", str(error))
         return
-    yield Finding("ok", sandbox.name)
-    yield from (Finding("note", gap) for gap in sandbox.describe())
+    yield Diagnosis("ok", sandbox.name)
+    yield from (Diagnosis("note", gap) for gap in sandbox.describe())
 
 
-def git_findings(settings: Settings, words: Words) -> Iterator[Finding]:
+def git_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     git = shutil.which("git")
     done = subprocess.run([git, "--version"], capture_output=True, text=True, check=False) if git else None
     if done and done.returncode == 0:
-        yield Finding("ok", done.stdout.strip())
+        yield Diagnosis("ok", done.stdout.strip())
     else:
-        yield Finding("fault", words.line("doctor.no_git"))
+        yield Diagnosis("fault", words.line("doctor.no_git"))
 
 
-def project_findings(settings: Settings, words: Words) -> Iterator[Finding]:
+def project_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     from pipeline.projects import check
 
     if not settings.projects:
-        yield Finding("ok", words.line("doctor.none"))
+        yield Diagnosis("ok", words.line("doctor.none"))
     for name in settings.projects:
         fault = check(settings, name)
-        yield Finding("fault", fault) if fault else Finding("ok", name)
+        yield Diagnosis("fault", fault) if fault else Diagnosis("ok", name)
 
 
-def prompt_findings(settings: Settings, words: Words) -> Iterator[Finding]:
+def prompt_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     from config.prompting import override_faults
 
     faults = override_faults(settings.home)
-    yield from [Finding("fault", fault) for fault in faults] or [Finding("ok", words.line("doctor.sound"))]
+    yield from [Diagnosis("fault", fault) for fault in faults] or [
+        Diagnosis("ok", words.line("doctor.sound"))
+    ]
 
 
-def template_findings(settings: Settings, words: Words) -> Iterator[Finding]:
+def template_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     from config.templates.library import load_library
 
     library = load_library(settings.home, settings.language)
-    yield Finding("ok", words.line("doctor.usable", count=len(library.templates)))
-    yield from (Finding("fault", flatten(fault)) for fault in library.faults.values())
+    yield Diagnosis("ok", words.line("doctor.usable", count=len(library.templates)))
+    yield from (Diagnosis("fault", flatten(fault)) for fault in library.faults.values())

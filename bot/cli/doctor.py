@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from redis import RedisError
 
 from bot.cli import checks
-from bot.cli.checks import Finding
+from bot.cli.checks import Diagnosis
 from config.loading import SettingsError, load_settings
 from config.settings import Settings
 from config.words import words_for
@@ -35,7 +35,7 @@ def doctor() -> int:
     settings, stored = _open_store(configured)
     words, faults = words_for(settings.language), 0
 
-    def findings() -> Iterator[tuple[str, Finding]]:
+    def findings() -> Iterator[tuple[str, Diagnosis]]:
         yield from (("settings", each) for each in checks.settings_findings(settings, words))
         yield from stored
         for part, check in CHECKS.items():
@@ -49,7 +49,7 @@ def doctor() -> int:
     return 1 if faults else 0
 
 
-def _open_store(configured: Settings) -> tuple[Settings, list[tuple[str, Finding]]]:
+def _open_store(configured: Settings) -> tuple[Settings, list[tuple[str, Diagnosis]]]:
     """The settings with the chat's choices in force, where the store can say what those are."""
     try:
         with opened(configured) as store:
@@ -59,12 +59,12 @@ def _open_store(configured: Settings) -> tuple[Settings, list[tuple[str, Finding
             which = "doctor.external" if settings.redis.url else "doctor.embedded"
             unpaired = [words.line("doctor.unpaired", channel=name.capitalize()) for name in unruled]
             return settings, [
-                ("store", Finding("ok", words.line(which))),
-                *(("store", Finding("note", risk)) for risk in risks(store)),
-                *(("channels", Finding("note", text)) for text in unpaired),
+                ("store", Diagnosis("ok", words.line(which))),
+                *(("store", Diagnosis("note", risk)) for risk in risks(store)),
+                *(("channels", Diagnosis("note", text)) for text in unpaired),
             ]
     except StoreError as error:
         cure = str(error)
     except RedisError as error:
         cure = words_for(configured.language).line("doctor.store_failed", cause=str(error))
-    return configured, [("store", Finding("fault", cure))]
+    return configured, [("store", Diagnosis("fault", cure))]

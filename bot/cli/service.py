@@ -18,7 +18,7 @@ UNCONFIGURED = 2
 
 
 @dataclass(frozen=True)
-class Launch:
+class ServiceCommand:
     command: list[str]
     home: Path
     path: str
@@ -42,7 +42,7 @@ class Definition:
 def service(print_only: bool = False) -> int:
     settings = load_settings()
     words = words_for(settings.language)
-    launch = Launch(
+    launch = ServiceCommand(
         # Not resolved: a virtual environment is found through the link.
         command=[str(Path(sys.executable).with_name("sansheng")), "run"],
         home=settings.home.absolute(),
@@ -72,7 +72,7 @@ def service(print_only: bool = False) -> int:
     return 0
 
 
-def systemd(launch: Launch, *, system: bool) -> Definition:
+def systemd(launch: ServiceCommand, *, system: bool) -> Definition:
     lines = [
         "[Unit]",
         "Description=Sansheng",
@@ -109,7 +109,7 @@ def systemd(launch: Launch, *, system: bool) -> Definition:
     )
 
 
-def launchd(launch: Launch) -> Definition:
+def launchd(launch: ServiceCommand) -> Definition:
     file, log = Path.home() / f"Library/LaunchAgents/{LABEL}.plist", launch.home / "service.log"
     agent = {
         "Label": LABEL,

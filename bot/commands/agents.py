@@ -17,7 +17,7 @@ from pipeline.model.endpoint import is_claude
 from storage import preferences
 from storage import roster as rosters
 from storage.records.chat import Button
-from storage.roster import Revision
+from storage.records.owner import Revision
 
 # It goes into requests and commands as it is.
 _MODEL_NAME = re.compile(r"[A-Za-z0-9][\w.:/@+\[\]-]{0,119}", re.ASCII)

@@ -18,7 +18,7 @@ PAGE = 20
 
 @command(guests=True)
 def memorials(call: Call) -> None:
-    owner = None if call.by_emperor else call.remark.sender.key
+    owner = None if call.by_emperor else call.message.sender.key
     query = call.arguments.rest
     number = call.arguments.number()
     named = call.tx.get(MEMORIALS, number) if number is not None and not call.arguments else None
@@ -46,7 +46,7 @@ def _resend(call: Call, memorial: Memorial) -> None:
     files = Button(label=call.words.line("overview.files"), command=f"/files {memorial.id}")
     call.say(memorial_line(call, memorial), buttons=[files], edict=memorial.id)
     file = blobs.put_file(call.tx, f"memorial-{memorial.id}.md", memorial.text.encode())
-    outbox.post(call.tx, call.remark.chat, Send(file=file), memorial.id)
+    outbox.post(call.tx, call.message.chat, Send(file=file), memorial.id)
 
 
 @command()

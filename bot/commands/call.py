@@ -8,11 +8,11 @@ from functools import cached_property
 from bot.commands.arguments import Arguments
 from config.settings import Settings
 from config.words import Text, Words, join, words_for
-from pipeline.engine import Engine, held_for
+from pipeline.engine.engine import Engine, held_for
 from storage import audit, outbox, preferences
-from storage.preferences import Preferences
-from storage.records.chat import Button, Remark, Say
+from storage.records.chat import Button, Say, UserMessage
 from storage.records.docket import HoldReason
+from storage.records.owner import Preferences
 from storage.records.report import AuditEntry
 from storage.store import Tx
 
@@ -35,7 +35,7 @@ class Call:
     """As in config.toml, without the chat's preferences."""
     name: str
     arguments: Arguments
-    remark: Remark
+    message: UserMessage
     now: float = field(default_factory=time.time)
 
     @cached_property
@@ -52,7 +52,7 @@ class Call:
 
     @property
     def by_emperor(self) -> bool:
-        return self.remark.sender.role == "emperor"
+        return self.message.sender.role == "emperor"
 
     @property
     def usage(self) -> Text:
@@ -66,7 +66,7 @@ class Call:
 
     def log(self, action: str = "command") -> None:
         """Put this command in the audit log (rule A8). The engine does so itself for what it changes."""
-        sender = self.remark.sender
+        sender = self.message.sender
         reason = f"{sender.key}: /{self.name} {self.arguments.typed.strip()[:LOGGED_CHARS]}".rstrip()
         audit.append(
             self.tx, AuditEntry(ts=self.now, task=None, agent=sender.role, action=action, reason=reason)
@@ -80,4 +80,4 @@ class Call:
     def say(self, *lines: Text, buttons: Iterable[Button] = (), edict: int | None = None) -> None:
         """Reply. A button too long for Telegram is left out, so the text must say what to type."""
         fitting = [button for button in buttons if len(button.command.encode()) <= BUTTON_BYTES]
-        outbox.post(self.tx, self.remark.chat, Say(text=join(lines), buttons=fitting), edict)
+        outbox.post(self.tx, self.message.chat, Say(text=join(lines), buttons=fitting), edict)

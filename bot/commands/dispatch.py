@@ -6,18 +6,18 @@ from bot.commands.help import unknown
 from bot.commands.parsing import Invocation
 from bot.commands.registry import commands
 from config.settings import Settings
-from storage.records.chat import Remark
+from storage.records.chat import UserMessage
 from storage.store import Tx
 
 
-def execute(tx: Tx, settings: Settings, invocation: Invocation, remark: Remark) -> None:
+def execute(tx: Tx, settings: Settings, invocation: Invocation, message: UserMessage) -> None:
     """Carry out the command and post its replies. The sender is an emperor or a guest."""
-    call = Call(tx, settings, invocation.name, Arguments(invocation.argument), remark)
+    call = Call(tx, settings, invocation.name, Arguments(invocation.argument), message)
     command = commands().get(invocation.name)
     try:
         if command is None:
             raise unknown(call, invocation.name, call.arguments.rest)
-        if not command.allows(remark.sender.role):
+        if not command.allows(message.sender.role):
             call.log("command_refused")
             raise Refusal(call.words("commands.emperors_only", name=command.name))
         command.run(call)

@@ -29,13 +29,13 @@ def _overview(call: Call) -> Text:
     words = call.words
     groups = [
         join(own(f"/{each.name} ") + words(f"command.{each.name}.about") for each in members)
-        for _, members in groupby(listed_for(call.remark.sender.role), lambda each: each.group)
+        for _, members in groupby(listed_for(call.message.sender.role), lambda each: each.group)
     ]
     return join([words("commands.help_intro"), *groups, words("commands.help_more")], "\n\n")
 
 
 def unknown(call: Call, name: str, argument: str) -> Refusal:
-    near = nearest(name, (each.name for each in listed_for(call.remark.sender.role)))
+    near = nearest(name, (each.name for each in listed_for(call.message.sender.role)))
     if near is None:
         return Refusal(call.words("commands.unknown", name=name))
     return Refusal(

@@ -27,7 +27,7 @@ _CHINESE = {
 @command()
 def cost(call: Call) -> None:
     words = call.words
-    if call.arguments or call.remark.about is not None:
+    if call.arguments or call.message.about is not None:
         edict = edict_named(call)
         heading = words("cost.edict", id=edict.id, spent=spent(call, ledger.edict_spend(call.tx, edict.id)))
         call.say(heading, *_by_agent(call, ledger.edict_account(edict.id)), edict=edict.id)

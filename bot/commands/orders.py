@@ -7,7 +7,7 @@ from bot.commands.targets import CHOICES, agent_named, edict_named, last_number,
 from config.roles import MINISTRIES
 from pipeline.rules.events import Amend, Cancel, Hasten, Kill, Order, Pause, Resume, Retry, SendFiles
 from storage.dockets import DECISIONS
-from storage.records.chat import Remark
+from storage.records.chat import UserMessage
 from storage.records.edict import Edict
 
 
@@ -25,7 +25,7 @@ def direct(call: Call) -> None:
 
 @command(guests=True, listed=False)
 def promote(call: Call) -> None:
-    call.engine.promote(call.remark.chat, call.remark.sender, last_number(call))
+    call.engine.promote(call.message.chat, call.message.sender, last_number(call))
 
 
 @command(guests=True)
@@ -35,33 +35,33 @@ def decide(call: Call) -> None:
         if not waiting:
             raise Refusal(call.words("commands.no_decisions"))
         for each in waiting[:CHOICES]:
-            call.engine.reask(each, call.remark.chat)
+            call.engine.reask(each, call.message.chat)
         return
     typed = call.arguments.rest
     number, option = call.arguments.number(), call.arguments.number()
     if number is None or (option is None and call.arguments):
         raise Refusal(call.words("commands.bad_decision", typed=clip(typed)), call.usage)
     if option is not None:
-        call.engine.decide(number, option, call.remark.model_copy(update={"text": call.arguments.rest}))
+        call.engine.decide(number, option, call.message.model_copy(update={"text": call.arguments.rest}))
         return
     decision = call.tx.get(DECISIONS, number)
-    if decision is None or decision.outcome is not None or not call.remark.sender.may_govern(decision.owner):
+    if decision is None or decision.outcome is not None or not call.message.sender.may_govern(decision.owner):
         raise Refusal(call.words("commands.no_such_decision", id=number))
-    call.engine.reask(decision, call.remark.chat)
+    call.engine.reask(decision, call.message.chat)
 
 
 @command(guests=True)
 def amend(call: Call) -> None:
     # In a reply the whole text is the amendment, though it may begin with a number, unless `#N` leads.
-    replying = call.remark.about is not None and not call.arguments.peek().startswith(("#", "＃"))
-    if replying and call.arguments.peek() != str(call.remark.about):
-        number = call.remark.about
+    replying = call.message.about is not None and not call.arguments.peek().startswith(("#", "＃"))
+    if replying and call.arguments.peek() != str(call.message.about):
+        number = call.message.about
     else:
         number = call.arguments.number()
     if number is None:
         raise Refusal(call.words("commands.amend_which"), call.usage)
     target = visible_edict(call, number)
-    _order(call, target, Amend(_order_text(call).text, call.remark.files))
+    _order(call, target, Amend(_order_text(call).text, call.message.files))
 
 
 @command(guests=True)
@@ -103,10 +103,10 @@ def files(call: Call) -> None:
 
 
 def _order(call: Call, target: Edict, order: Order) -> None:
-    call.engine.order(target.id, order, call.remark.sender, call.remark.chat)
+    call.engine.order(target.id, order, call.message.sender, call.message.chat)
 
 
-def _order_text(call: Call) -> Remark:
+def _order_text(call: Call) -> UserMessage:
     if not call.arguments:
         raise Refusal(call.words("commands.text_missing"), call.usage)
-    return call.remark.model_copy(update={"text": call.arguments.rest})
+    return call.message.model_copy(update={"text": call.arguments.rest})

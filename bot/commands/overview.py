@@ -4,40 +4,29 @@ from bot.commands.call import Call
 from config.timezone import local_time
 from config.words import Text, flatten, join
 from storage import dockets
-from storage.records.base import Stored
 from storage.records.chat import Decision
-from storage.records.docket import HoldReason
-from storage.records.edict import State
+from storage.records.summaries import EdictHeading
 from storage.store import Table, key
 
 LISTED = 10
 
 
-class Glance(Stored):
-    """The few fields of an edict that a list needs, which are much quicker to read than the whole."""
-
-    id: int
-    title: str
-    state: State
-    holds: dict[HoldReason, float | None] = {}
+GLANCES = Table(dockets.EDICTS.name, EdictHeading)
 
 
-GLANCES = Table(dockets.EDICTS.name, Glance)
-
-
-def open_glances(call: Call, newest: int | None = None) -> list[Glance]:
+def open_glances(call: Call, newest: int | None = None) -> list[EdictHeading]:
     """The open edicts that the sender may see, newest first."""
-    index = dockets.OPEN_EDICTS if call.by_emperor else key("open", "by", call.remark.sender.key)
+    index = dockets.OPEN_EDICTS if call.by_emperor else key("open", "by", call.message.sender.key)
     return call.tx.many(GLANCES, sorted(map(int, call.tx.members(index)), reverse=True)[:newest])
 
 
-def closed_glances(call: Call, newest: int) -> list[Glance]:
+def closed_glances(call: Call, newest: int) -> list[EdictHeading]:
     """None for a guest, whose closed edicts have no index: /memorials finds them."""
     return call.tx.many(GLANCES, dockets.closed_ids(call.tx, newest)) if call.by_emperor else []
 
 
 def waiting_decisions(call: Call) -> list[Decision]:
-    return [each for each in dockets.open_decisions(call.tx) if call.remark.sender.may_govern(each.owner)]
+    return [each for each in dockets.open_decisions(call.tx) if call.message.sender.may_govern(each.owner)]
 
 
 def all_waiting_section(call: Call) -> Text:
@@ -49,7 +38,7 @@ def all_waiting_section(call: Call) -> Text:
 
 
 def open_section(call: Call) -> Text:
-    count = dockets.open_count(call.tx, None if call.by_emperor else call.remark.sender.key)
+    count = dockets.open_count(call.tx, None if call.by_emperor else call.message.sender.key)
     if not count:
         return call.words("commands.no_open_edicts")
     lines = [edict_line(call, each) for each in open_glances(call, LISTED)]
@@ -65,11 +54,11 @@ def waiting_section(call: Call, waiting: list[Decision], total: int = 0) -> Text
     return section(call, call.words("overview.waiting", count=total), lines, total)
 
 
-def edict_line(call: Call, glance: Glance) -> Text:
+def edict_line(call: Call, glance: EdictHeading) -> Text:
     return call.words("overview.edict", id=glance.id, title=clip(glance.title), state=state_of(call, glance))
 
 
-def state_of(call: Call, glance: Glance) -> Text:
+def state_of(call: Call, glance: EdictHeading) -> Text:
     holds = [call.words(f"hold.{reason}") for reason in glance.holds]
     return join([call.words(f"state.{glance.state.value}"), *holds], " · ")
 

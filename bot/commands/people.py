@@ -13,14 +13,14 @@ from storage.records.chat import Button, Person
 
 @command(guests=True)
 def whoami(call: Call) -> None:
-    sender = call.remark.sender
+    sender = call.message.sender
     call.say(
         call.words(
             "people.whoami",
             role=call.words(f"people.role.{sender.role}"),
             channel=sender.channel.capitalize(),
             id=sender.id,
-            chat=call.remark.chat.id,
+            chat=call.message.chat.id,
         )
     )
 
@@ -31,7 +31,7 @@ def invite(call: Call) -> None:
     call.arguments.keyword("guest", "访客")
     if call.arguments:
         raise Refusal(call.usage)
-    if role == "emperor" and not call.remark.private:
+    if role == "emperor" and not call.message.private:
         raise Refusal(call.words("people.in_private"))
     call.log()
     call.say(
@@ -43,11 +43,11 @@ def invite(call: Call) -> None:
 @command()
 def revoke(call: Call) -> None:
     typed = call.arguments.rest.strip()
-    others = [each for each in people.paired(call.tx) if each.key != call.remark.sender.key]
+    others = [each for each in people.paired(call.tx) if each.key != call.message.sender.key]
     configured = [
         each for name in call.settings.channels() for each in people.configured(call.settings, name)
     ]
-    if _named([call.remark.sender], typed) and not _named(others, typed):
+    if _named([call.message.sender], typed) and not _named(others, typed):
         raise Refusal(call.words("people.not_yourself"))
     named = _named(others, typed)
     if fixed := _named(configured, named[0].key if len(named) == 1 else typed):
@@ -86,9 +86,9 @@ def _dismiss(call: Call, person: Person) -> None:
     """Nothing more may run in their name, and the court's reports must not go on reaching them."""
     people.revoke(call.tx, person.key)
     for schedule in schedules.listed(call.tx):
-        if schedule.remark.sender.key == person.key:
+        if schedule.message.sender.key == person.key:
             call.tx.delete(schedules.SCHEDULES, schedule.id)
     court = dockets.court(call.tx)
     if court.emperor and court.emperor.key == person.key:
-        court.emperor, court.chat = call.remark.sender, call.remark.chat
+        court.emperor, court.chat = call.message.sender, call.message.chat
         dockets.save(call.tx, court)

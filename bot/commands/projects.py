@@ -39,7 +39,7 @@ def _list(call: Call) -> None:
     from pipeline.projects.sources import without_credentials
 
     words, projects = call.words, call.settings.projects
-    default = preferences.load(call.tx).default_projects.get(call.remark.chat.key)
+    default = preferences.load(call.tx).default_projects.get(call.message.chat.key)
     lines = [
         words(
             "project_command.default_line" if name == default else "project_command.line",
@@ -63,9 +63,9 @@ def _list(call: Call) -> None:
 def _use(call: Call, name: str | None) -> None:
     chosen = preferences.load(call.tx)
     if name is None:
-        chosen.default_projects.pop(call.remark.chat.key, None)
+        chosen.default_projects.pop(call.message.chat.key, None)
     else:
-        chosen.default_projects[call.remark.chat.key] = name
+        chosen.default_projects[call.message.chat.key] = name
     call.prefer(chosen)
     call.say(
         call.words("project_command.using", name=name) if name else call.words("project_command.cleared")

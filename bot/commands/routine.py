@@ -23,7 +23,8 @@ from config.timezone import local_time, zone
 from config.words import Text
 from storage import dockets, ledger, schedules
 from storage.records.chat import Button
-from storage.schedules import SCHEDULES, Schedule
+from storage.records.owner import Schedule
+from storage.schedules import SCHEDULES
 
 DAY_S = 86_400
 MAX_SCHEDULES = 50
@@ -50,7 +51,7 @@ def court(call: Call) -> None:
         )
     )
     for decision in waiting[:LISTED]:
-        call.engine.reask(decision, call.remark.chat)
+        call.engine.reask(decision, call.message.chat)
 
 
 @command()
@@ -77,7 +78,7 @@ def _add(call: Call) -> None:
     added = Schedule(
         id=call.tx.next_id("schedule"),
         cron=cron,
-        remark=call.remark.model_copy(update={"text": call.arguments.rest, "about": None}),
+        message=call.message.model_copy(update={"text": call.arguments.rest, "about": None}),
         after=call.now,
     )
     call.tx.put(SCHEDULES, added.id, added)
@@ -102,13 +103,13 @@ def _remove(call: Call) -> None:
         raise Refusal(call.words("schedule.no_such", id=number))
     call.tx.delete(SCHEDULES, number)
     call.log()
-    call.say(call.words("schedule.removed", id=number, text=clip(found.remark.text)))
+    call.say(call.words("schedule.removed", id=number, text=clip(found.message.text)))
 
 
 def _line(call: Call, each: Schedule) -> Text:
     at = next_run(each.cron, each.after, zone(call.settings))
     coming = "–" if at is None else moment(call, at)
-    return call.words("schedule.line", id=each.id, text=clip(each.remark.text), cron=each.cron, next=coming)
+    return call.words("schedule.line", id=each.id, text=clip(each.message.text), cron=each.cron, next=coming)
 
 
 def _remove_button(call: Call, each: Schedule) -> Button:

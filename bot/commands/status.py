@@ -6,7 +6,6 @@ from bot.commands.call import Call, Refusal
 from bot.commands.money import spent
 from bot.commands.overview import (
     LISTED,
-    Glance,
     all_waiting_section,
     clip,
     moment,
@@ -26,6 +25,7 @@ from storage.records.chat import Button, ChannelName, Send
 from storage.records.edict import Edict, State
 from storage.records.forms import Criterion, SubtaskSpec
 from storage.records.report import AuditEntry
+from storage.records.summaries import EdictHeading
 
 HANDOFFS = 30
 AUDITED = 15
@@ -35,7 +35,7 @@ ASIDE_SHOWN_S = 7 * 24 * 3600
 
 @command(guests=True)
 def status(call: Call) -> None:
-    if call.arguments or call.remark.about is not None:
+    if call.arguments or call.message.about is not None:
         _one(call, edict_named(call))
         return
     parts = [open_section(call), all_waiting_section(call)]
@@ -83,7 +83,7 @@ def plan(call: Call) -> None:
 
 @command()
 def audit(call: Call) -> None:
-    number = edict_named(call).id if call.arguments or call.remark.about is not None else None
+    number = edict_named(call).id if call.arguments or call.message.about is not None else None
     entries = log.entries(call.tx, number, AUDITED + 1)
     if not entries:
         raise Refusal(call.words("audit_command.empty"))
@@ -98,15 +98,15 @@ def audit(call: Call) -> None:
 @command(guests=True)
 def page(call: Call) -> None:
     edict = edict_named(call, closed_too=True)
-    from bot.board.export import edict_page
+    from bot.board.export import standalone_page
 
-    file = blobs.put_file(call.tx, f"edict-{edict.id}.html", edict_page(call.tx, call.settings, edict))
-    outbox.post(call.tx, call.remark.chat, Send(file=file), edict.id)
+    file = blobs.put_file(call.tx, f"edict-{edict.id}.html", standalone_page(call.tx, call.settings, edict))
+    outbox.post(call.tx, call.message.chat, Send(file=file), edict.id)
 
 
 def _one(call: Call, edict: Edict) -> None:
     words = call.words
-    state = state_of(call, Glance(id=edict.id, title=edict.title, state=edict.state, holds=edict.holds))
+    state = state_of(call, EdictHeading(id=edict.id, title=edict.title, state=edict.state, holds=edict.holds))
     outcome = words(f"status.{edict.report.status}") if edict.report else []
     elapsed = words.duration((edict.closed_at or call.now) - edict.created_at)
     facts = [edict.priority, edict.project or "", elapsed]
@@ -158,7 +158,7 @@ def _aside(call: Call) -> Text:
     recent = [each for each in outbox.aside(call.tx) if each.at > call.now - ASIDE_SHOWN_S]
     lines = [
         call.words(
-            "overview.undelivered" if each.letter else "overview.unread",
+            "overview.undelivered" if each.outbound else "overview.unread",
             when=moment(call, each.at),
             channel=each.channel.capitalize(),
             reason=clip(each.reason, 160),
@@ -185,11 +185,11 @@ def _channel(call: Call, name: ChannelName) -> Text:
 def _login(call: Call) -> Text:
     if call.settings.board is None:
         return []
-    if not call.remark.private:
+    if not call.message.private:
         return call.words("overview.login_in_private")
     from bot.board.login import login_link
 
-    return call.words("overview.login", link=own(login_link(call.tx, call.settings, call.remark.sender)))
+    return call.words("overview.login", link=own(login_link(call.tx, call.settings, call.message.sender)))
 
 
 def _subtask(call: Call, spec: SubtaskSpec) -> Text:

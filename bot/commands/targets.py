@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 
 from bot.commands.arguments import fold, nearest
 from bot.commands.call import Call, Refusal
-from bot.commands.overview import Glance, clip, closed_glances, open_glances
+from bot.commands.overview import clip, closed_glances, open_glances
 from config.roles import AGENTS, AgentId
 from config.words import Text, plain, words_for
 from storage.dockets import EDICTS
 from storage.records.chat import Button
 from storage.records.edict import Edict
 from storage.records.report import Memorial
+from storage.records.summaries import EdictHeading
 
 CHOICES = 8
 
@@ -20,7 +21,7 @@ def edict_named(call: Call, *, closed_too: bool = False, prefix: str | None = No
 
     `prefix` is the command that the choices' buttons complete.
     """
-    number = last_number(call) if call.arguments else call.remark.about
+    number = last_number(call) if call.arguments else call.message.about
     if number is None:
         glances = open_glances(call, CHOICES) + (closed_glances(call, CHOICES) if closed_too else [])
         if not glances:
@@ -42,12 +43,12 @@ def last_number(call: Call) -> int:
 def visible_edict(call: Call, number: int) -> Edict:
     """A guest cannot tell another's edict from one that does not exist."""
     edict = call.tx.get(EDICTS, number)
-    if edict is None or not call.remark.sender.may_govern(edict.sender):
+    if edict is None or not call.message.sender.may_govern(edict.sender):
         raise Refusal(call.words("commands.no_such_edict", id=number))
     return edict
 
 
-def edict_buttons(prefix: str, glances: Sequence[Glance | Memorial]) -> list[Button]:
+def edict_buttons(prefix: str, glances: Sequence[EdictHeading | Memorial]) -> list[Button]:
     return [
         Button(label=f"#{each.id} {clip(each.title, 24)}", command=f"{prefix} {each.id}")
         for each in glances[:CHOICES]

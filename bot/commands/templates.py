@@ -35,7 +35,7 @@ def templates(call: Call) -> None:
     project = project_named(call, values[PROJECT]) if names_project else None
     if missing := [each for each in template.parameters if each not in template.defaults | values]:
         raise Refusal(call.words("templates.missing", names=", ".join(missing)), _usage(name, template))
-    call.engine.decree(call.remark.model_copy(update={"text": template.fill(values)}), project=project)
+    call.engine.decree(call.message.model_copy(update={"text": template.fill(values)}), project=project)
 
 
 def _list(call: Call, library: Library) -> None:

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from typing import Any
 
-from bot.demo.script import Call, Script
+from bot.demo.script import Script, ScriptedCall
 
 TOKEN_BYTES = 4
 
@@ -27,13 +27,13 @@ class ScriptedModel(ThreadingHTTPServer):
         id = next(self._ids)
         usage = {"input_tokens": len(request) // TOKEN_BYTES, "output_tokens": len(str(reply)) // TOKEN_BYTES}
         block: dict[str, Any]
-        if isinstance(reply, Call):
+        if isinstance(reply, ScriptedCall):
             block = {"type": "tool_use", "id": f"toolu_{id}", "name": reply.tool, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
         else:
             block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
         message = {"id": f"msg_{id}", "type": "message", "role": "assistant", "content": [], "usage": usage}
-        stop = "tool_use" if isinstance(reply, Call) else "end_turn"
+        stop = "tool_use" if isinstance(reply, ScriptedCall) else "end_turn"
         yield {"type": "message_start", "message": message}
         yield {"type": "content_block_start", "index": 0, "content_block": block}
         yield {"type": "content_block_delta", "index": 0, "delta": delta}

@@ -70,12 +70,12 @@ CHECKS = {
 
 
 @dataclass(frozen=True)
-class Call:
+class ScriptedCall:
     tool: str
     arguments: dict[str, Any]
 
 
-Script = dict[str, list[Call | str]]
+Script = dict[str, list[ScriptedCall | str]]
 """By phase, or for a ministry's work by subtask."""
 
 
@@ -83,11 +83,14 @@ def script(words: Words) -> Script:
     def line(key: str) -> str:
         return words.line(f"demo.{key}")
 
-    def work(files: dict[str, str], check: str, summary: str) -> list[Call | str]:
+    def work(files: dict[str, str], check: str, summary: str) -> list[ScriptedCall | str]:
         return [
-            *(Call("write_file", {"path": path, "content": content}) for path, content in files.items()),
-            Call("run", {"command": CHECKS[check]}),
-            Call("submit_work", {"summary": line(summary)}),
+            *(
+                ScriptedCall("write_file", {"path": path, "content": content})
+                for path, content in files.items()
+            ),
+            ScriptedCall("run", {"command": CHECKS[check]}),
+            ScriptedCall("submit_work", {"summary": line(summary)}),
         ]
 
     vetoes: list[dict[str, Any]] = [
@@ -97,17 +100,19 @@ def script(words: Words) -> Script:
     return {
         "triage": [
             line("greeting"),
-            Call("submit_edict", {"title": line("title"), "summary": line("order")}),
+            ScriptedCall("submit_edict", {"title": line("title"), "summary": line("order")}),
         ],
-        "plan": [Call("submit_plan", _plan(line, vetoed)) for vetoed in range(3)],
-        "review": [Call("submit_review", review) for review in [*vetoes, {"approve": True}]],
+        "plan": [ScriptedCall("submit_plan", _plan(line, vetoed)) for vetoed in range(3)],
+        "review": [ScriptedCall("submit_review", review) for review in [*vetoes, {"approve": True}]],
         "T1": work({"csv2md.py": CONVERTER, "test_csv2md.py": TESTS}, "tests_pass", "summary"),
         "T2": work({"sample.csv": SAMPLE}, "sample_awkward", "sample_summary"),
         "T3": work({"README.md": MANUAL.format(about=line("manual_text"))}, "manual_true", "manual_summary"),
-        "inspect": [Call("submit_inspection", {"approve": True})],
-        "remedy": [Call("submit_remedy", {"action": "escalate", "subtask": "T1", "note": line("no_remedy")})],
-        "report": [Call("submit_report", {"summary": line("report")})],
-        "audit": [Call("submit_audit", {"approve": True, "results": results})],
+        "inspect": [ScriptedCall("submit_inspection", {"approve": True})],
+        "remedy": [
+            ScriptedCall("submit_remedy", {"action": "escalate", "subtask": "T1", "note": line("no_remedy")})
+        ],
+        "report": [ScriptedCall("submit_report", {"summary": line("report")})],
+        "audit": [ScriptedCall("submit_audit", {"approve": True, "results": results})],
     }
 
 

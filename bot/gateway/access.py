@@ -1,4 +1,4 @@
-"""Whether an arrival is meant for the bot, who sent it, and whether it is within their limits."""
+"""Whether an inbound message is meant for the bot, who sent it, and whether it is within their limits."""
 
 import re
 import unicodedata
@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from bot.commands import Invocation, parse
 from config.settings import Limits, Settings
 from config.words import Text, Words
-from pipeline.engine import awaits
+from pipeline.engine.engine import awaits
 from storage import people, sent
-from storage.inbox import Arrival
-from storage.records.base import Stored
 from storage.records.chat import Chat, Person
-from storage.sent import Sent
+from storage.records.messages import Inbound, RateWindow, SentMessage
 from storage.store import Reader, Table, Tx
 
 NUMBER = re.compile(r"\s*#?(\d{1,2})[.。)）]?\s*")
@@ -25,33 +23,26 @@ class Reading:
     person: Person | None
     """None for a stranger."""
     invocation: Invocation | None
-    replied: Sent | None
+    replied: SentMessage | None
     for_us: bool
 
 
-class Minute(Stored):
-    """One person's messages since `start`."""
-
-    start: float
-    count: int = 0
+MINUTES = Table("minute", RateWindow)
 
 
-MINUTES = Table("minute", Minute)
-
-
-def read(reader: Reader, settings: Settings, arrival: Arrival) -> Reading:
-    replied = sent.recall(reader, arrival.chat, arrival.reply_to)
+def read(reader: Reader, settings: Settings, inbound: Inbound) -> Reading:
+    replied = sent.recall(reader, inbound.chat, inbound.reply_to)
     # Not every platform says in which thread a button was pressed.
-    chat = replied.chat if replied and arrival.kind == "press" else sent.origin(reader, arrival.chat)
-    person = people.identify(reader, settings, chat.channel, arrival.sender, arrival.name, arrival.aliases)
-    invocation = None if arrival.forwarded else parse(arrival.text)
-    if arrival.kind == "press":
-        invocation = invocation or _numbered_button(replied, arrival.text)
+    chat = replied.chat if replied and inbound.kind == "press" else sent.origin(reader, inbound.chat)
+    person = people.identify(reader, settings, chat.channel, inbound.sender, inbound.name, inbound.aliases)
+    invocation = None if inbound.forwarded else parse(inbound.text)
+    if inbound.kind == "press":
+        invocation = invocation or _numbered_button(replied, inbound.text)
         for_us = invocation is not None
     else:
-        button = _numbered_button(replied, arrival.text)
+        button = _numbered_button(replied, inbound.text)
         invocation = button if button and button.name == "decide" else invocation
-        for_us = arrival.addressed or bool(replied or invocation) or _is_awaited(reader, chat, person)
+        for_us = inbound.addressed or bool(replied or invocation) or _is_awaited(reader, chat, person)
     return Reading(chat, person, invocation, replied, for_us)
 
 
@@ -60,19 +51,19 @@ def number_in(text: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def may_fetch(reader: Reader, settings: Settings, arrival: Arrival, words: Words) -> bool:
-    reading = read(reader, settings, arrival)
-    if reading.person is None or not reading.for_us or oversize(arrival, settings.limits, words):
+def may_fetch(reader: Reader, settings: Settings, inbound: Inbound, words: Words) -> bool:
+    reading = read(reader, settings, inbound)
+    if reading.person is None or not reading.for_us or oversize(inbound, settings.limits, words):
         return False
-    return _minute(reader, reading.person, arrival.at).count < allowance(reading.person, settings.limits)
+    return _minute(reader, reading.person, inbound.at).count < allowance(reading.person, settings.limits)
 
 
-def oversize(arrival: Arrival, limits: Limits, words: Words) -> Text:
+def oversize(inbound: Inbound, limits: Limits, words: Words) -> Text:
     """The refusal, or nothing."""
-    if len(arrival.text) > limits.message_chars:
-        return words("gateway.too_long", size=len(arrival.text), limit=limits.message_chars)
-    if len(arrival.attachments) > limits.attachments:
-        return words("gateway.too_many_files", count=len(arrival.attachments), limit=limits.attachments)
+    if len(inbound.text) > limits.message_chars:
+        return words("gateway.too_long", size=len(inbound.text), limit=limits.message_chars)
+    if len(inbound.attachments) > limits.attachments:
+        return words("gateway.too_many_files", count=len(inbound.attachments), limit=limits.attachments)
     return []
 
 
@@ -88,7 +79,7 @@ def count_message(tx: Tx, person: Person, at: float) -> int:
     return minute.count
 
 
-def _numbered_button(replied: Sent | None, text: str) -> Invocation | None:
+def _numbered_button(replied: SentMessage | None, text: str) -> Invocation | None:
     number = number_in(text)
     if replied is None or number is None or not 0 < number <= len(replied.buttons):
         return None
@@ -99,6 +90,6 @@ def _is_awaited(reader: Reader, chat: Chat, person: Person | None) -> bool:
     return person is not None and bool(awaits(reader, chat, person))
 
 
-def _minute(reader: Reader, person: Person, at: float) -> Minute:
+def _minute(reader: Reader, person: Person, at: float) -> RateWindow:
     minute = reader.get(MINUTES, person.key)
-    return minute if minute and abs(at - minute.start) < 60 else Minute(start=at)
+    return minute if minute and abs(at - minute.start) < 60 else RateWindow(start=at)

@@ -8,14 +8,13 @@ from typing import TypeVar
 
 from bot.channels.protocol import BadCredentials, Moved, Page, Refused, Unavailable
 from bot.gateway import layout
-from bot.gateway.attachments import safe_name
+from bot.gateway.context import GatewayContext, PerChatTasks, pauses, plain_if_refused
 from bot.gateway.layout import Document
-from bot.gateway.station import Lanes, Station, pauses, plain_if_refused
+from config.text import safe_name
 from config.words import Text, Words
 from storage import blobs, outbox, sent
-from storage.outbox import Letter
 from storage.records.chat import Chat, File, Say, Send, Settle
-from storage.sent import Asked, Asking, Sent
+from storage.records.messages import DecisionMessage, DecisionMessages, Outbound, SentMessage
 from storage.store import Store, StoreError, Tx
 
 log = logging.getLogger(__name__)
@@ -26,32 +25,32 @@ T = TypeVar("T")
 
 
 class Delivery:
-    def __init__(self, station: Station) -> None:
-        self._station = station
-        self.lanes = Lanes(station, self._drain)
+    def __init__(self, context: GatewayContext) -> None:
+        self._context = context
+        self.tasks = PerChatTasks(context, self._drain)
 
     async def _drain(self, chat: Chat) -> None:
         def look(store: Store) -> "Courier | None":
-            letter = outbox.first(store, chat)
-            if letter is None:
+            outbound = outbox.first(store, chat)
+            if outbound is None:
                 return None
-            return Courier(self._station, letter, sent.address(store, chat), self._station.words(store))
+            return Courier(self._context, outbound, sent.address(store, chat), self._context.words(store))
 
-        while courier := await self._station.read(look):
+        while courier := await self._context.read(look):
             await courier.deliver()
 
 
 class Courier:
     """Takes one letter to its chat."""
 
-    def __init__(self, station: Station, letter: Letter, address: Chat, words: Words) -> None:
-        self._station, self._letter, self._address, self._words = station, letter, address, words
-        self._channel, self._traits = station.channel, station.channel.traits
+    def __init__(self, context: GatewayContext, outbound: Outbound, address: Chat, words: Words) -> None:
+        self._context, self._outbound, self._address, self._words = context, outbound, address, words
+        self._channel, self._traits = context.channel, context.channel.traits
 
     async def deliver(self) -> None:
         """Returns when the letter has left the outbox: it has landed, or never can."""
         try:
-            match self._letter.body:
+            match self._outbound.body:
                 case Say() as say:
                     await self._say(say)
                 case Send(file=file):
@@ -59,14 +58,14 @@ class Courier:
                 case Settle() as settle:
                     await self._settle(settle)
         except Exception as error:
-            reason = self._station.describe(error)
+            reason = self._context.describe(error)
             log.warning("A message was set aside: %s", reason, exc_info=not isinstance(error, Refused))
 
             def give_up(tx: Tx) -> None:
-                outbox.remove(tx, self._letter)
-                self._station.set_aside(tx, reason, self._letter)
+                outbox.remove(tx, self._outbound)
+                self._context.set_aside(tx, reason, self._outbound)
 
-            await self._station.transact(give_up)
+            await self._context.transact(give_up)
 
     async def _say(self, say: Say) -> None:
         # Long Markdown can take seconds, in which other chats' updates must still be acknowledged.
@@ -84,26 +83,28 @@ class Courier:
             await self._tell(self._words("gateway.sending_too_large", name=file.name, **sizes))
         else:
             try:
-                data = await self._station.read(lambda store: blobs.get(store, file.blob))
+                data = await self._context.read(lambda store: blobs.get(store, file.blob))
                 await self._post([Document(safe_name(file.name), data)])
             except (Refused, StoreError) as error:
-                reason = self._station.describe(error)
+                reason = self._context.describe(error)
                 await self._tell(self._words("gateway.sending_failed", name=file.name, reason=reason))
 
     async def _settle(self, settle: Settle) -> None:
-        place = sent.place(self._letter.chat, settle.decision)
-        askings = (await self._station.read(lambda store: store.get(sent.ASKED, place)) or Asked()).askings
+        place = sent.place(self._outbound.chat, settle.decision)
+        askings = (
+            await self._context.read(lambda store: store.get(sent.ASKED, place)) or DecisionMessages()
+        ).askings
         shown = [await self._amend(asking, settle.outcome) for asking in askings]
-        if settle.typed_in == self._letter.chat or (askings and not shown[-1]):
+        if settle.typed_in == self._outbound.chat or (askings and not shown[-1]):
             await self._tell(settle.outcome)
 
         def done(tx: Tx) -> None:
             tx.delete(sent.ASKED, place)
-            outbox.remove(tx, self._letter)
+            outbox.remove(tx, self._outbound)
 
-        await self._station.transact(done)
+        await self._context.transact(done)
 
-    async def _amend(self, asking: Asking, outcome: Text) -> bool:
+    async def _amend(self, asking: DecisionMessage, outcome: Text) -> bool:
         """Take the buttons off a decision's message. True if it now shows the whole outcome."""
         if not self._traits.edits or asking.address != self._address:
             return False
@@ -116,16 +117,16 @@ class Courier:
         return len(pages) == 1
 
     async def _post(self, parts: list[Page | Document], say: Say | None = None) -> None:
-        start = self._letter.parts_sent
+        start = self._outbound.parts_sent
         if start >= len(parts):
-            await self._station.transact(lambda tx: outbox.remove(tx, self._letter))
+            await self._context.transact(lambda tx: outbox.remove(tx, self._outbound))
         for number, part in enumerate(parts[start:], start + 1):
             message = await self._insist(partial(self._transmit, part, number))
-            await self._station.transact(partial(self._landed, message, number, number == len(parts), say))
+            await self._context.transact(partial(self._landed, message, number, number == len(parts), say))
 
     async def _transmit(self, part: Page | Document, number: int) -> str:
         def key(form: str) -> str:
-            return f"{self._letter.id}{form}{number}"
+            return f"{self._outbound.id}{form}{number}"
 
         if isinstance(part, Document):
             return await self._channel.send_file(self._address, part.name, part.data, key("f"))
@@ -134,18 +135,18 @@ class Courier:
         )
 
     def _landed(self, message: str, number: int, last: bool, say: Say | None, tx: Tx) -> None:
-        letter = self._letter
-        record = Sent(chat=letter.chat, edict=letter.edict, buttons=say.buttons if say else [])
+        outbound = self._outbound
+        record = SentMessage(chat=outbound.chat, edict=outbound.edict, buttons=say.buttons if say else [])
         sent.remember(tx, self._address, message, record)
         if not last:
-            outbox.advance(tx, letter, number)
+            outbox.advance(tx, outbound, number)
             return
-        outbox.remove(tx, letter)
+        outbox.remove(tx, outbound)
         if say and say.decision is not None:
-            place = sent.place(letter.chat, say.decision)
-            earlier = (tx.get(sent.ASKED, place) or Asked()).askings
-            asking = Asking(address=self._address, message=message, say=say)
-            tx.put(sent.ASKED, place, Asked(askings=[*earlier, asking]))
+            place = sent.place(outbound.chat, say.decision)
+            earlier = (tx.get(sent.ASKED, place) or DecisionMessages()).askings
+            asking = DecisionMessage(address=self._address, message=message, say=say)
+            tx.put(sent.ASKED, place, DecisionMessages(askings=[*earlier, asking]))
 
     async def _insist(self, attempt: Callable[[], Awaitable[T]], follow: bool = True) -> T:
         waits = pauses(LONGEST_PAUSE_S)
@@ -159,9 +160,9 @@ class Courier:
             # Bad credentials end the process by way of `listen`; the letter waits for the next one.
             except (Unavailable, BadCredentials) as error:
                 pause = error.retry_after or next(waits)
-                log.info("Sending again in %.1f s: %s", pause, self._station.describe(error))
+                log.info("Sending again in %.1f s: %s", pause, self._context.describe(error))
                 await asyncio.sleep(pause)
 
     async def _follow(self, new: str) -> None:
-        await self._station.transact(lambda tx: sent.move(tx, self._station.name, self._address.id, new))
+        await self._context.transact(lambda tx: sent.move(tx, self._context.name, self._address.id, new))
         self._address = self._address.model_copy(update={"id": new})

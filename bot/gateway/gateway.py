@@ -9,15 +9,15 @@ from contextlib import suppress
 from bot.channels.protocol import Activity, BadCredentials, ChannelError, Unavailable
 from bot.commands import parse
 from bot.gateway import pairing
+from bot.gateway.context import GatewayContext, PerChatTasks, pauses
 from bot.gateway.delivery import Delivery
 from bot.gateway.intake import Intake
 from bot.gateway.progress import Reporter
 from bot.gateway.routing import emperors_chat
-from bot.gateway.station import Lanes, Station, pauses
 from config.words import Text, Words, words_for
 from storage import dockets, inbox, outbox, people, sent
-from storage.inbox import Arrival
 from storage.records.chat import Chat, Say
+from storage.records.messages import Inbound
 from storage.records.tasks import LookInto, Triage
 from storage.store import Store, Tx
 
@@ -32,36 +32,36 @@ CLOSED_WATCHED = 10
 
 
 class Gateway:
-    def __init__(self, station: Station) -> None:
-        self._station = station
-        self._intake = Intake(station, self._routed)
-        self._letters = Delivery(station).lanes
-        self._progress = Reporter(station, self._letters).lanes
-        self._typing = Lanes(station, self._type)
+    def __init__(self, context: GatewayContext) -> None:
+        self._context = context
+        self._intake = Intake(context, self._routed)
+        self._letters = Delivery(context).tasks
+        self._progress = Reporter(context, self._letters).tasks
+        self._typing = PerChatTasks(context, self._type)
         self._causes: dict[Chat, str] = {}
         self._health: str | None = "starting"
-        self.words = words_for(station.settings.language)
+        self.words = words_for(context.settings.language)
         self._reworded = asyncio.Event()
 
     async def run(self) -> None:
         """Until cancelled or the channel's input ends. Raises `BadCredentials`."""
-        station = self._station
+        context = self._context
         try:
             await self._follow_language()
-            for arrival in await station.read(lambda store: inbox.waiting(store, station.name)):
-                self._intake.enqueue(arrival)
+            for inbound in await context.read(lambda store: inbox.waiting(store, context.name)):
+                self._intake.enqueue(inbound)
             self.mail(None)
             await self._stay_connected()
         finally:
             # A send that is cut off would be repeated after the restart.
             if sending := list(self._letters.running.values()):
                 await asyncio.wait(sending, timeout=LAST_WORDS_S)
-            await station.stop()
+            await context.stop()
 
     def mail(self, chat: Chat | None) -> None:
         """Deliver what waits for the chat, or for every chat."""
         if chat is None:
-            self._station.spawn(self._look_for_mail())
+            self._context.spawn(self._look_for_mail())
         else:
             self._letters.wake(chat)
             self._progress.wake(chat)
@@ -72,30 +72,30 @@ class Gateway:
             await self._reworded.wait()
         return self.words
 
-    async def accept(self, arrival: Arrival) -> bool:
-        station = self._station
+    async def accept(self, inbound: Inbound) -> bool:
+        context = self._context
 
-        def store(tx: Tx) -> tuple[Arrival | None, bool]:
-            person = people.identify(tx, station.settings, station.name, arrival.sender, "", arrival.aliases)
-            return inbox.add(tx, arrival), person is not None
+        def store(tx: Tx) -> tuple[Inbound | None, bool]:
+            person = people.identify(tx, context.settings, context.name, inbound.sender, "", inbound.aliases)
+            return inbox.add(tx, inbound), person is not None
 
         async def keep() -> bool:
-            waiting, known = await station.transact(store)
+            waiting, known = await context.transact(store)
             if waiting:
                 self._intake.enqueue(waiting)
             return known
 
-        # A channel that stops waiting must not leave the arrival stored and forgotten.
-        return await asyncio.shield(station.spawn(keep()))
+        # A channel that stops waiting must not leave the inbound message stored and forgotten.
+        return await asyncio.shield(context.spawn(keep()))
 
     async def set_aside(self, received: str, reason: str) -> None:
-        station = self._station
-        reason, received = station.describe(reason), station.describe(received)
+        context = self._context
+        reason, received = context.describe(reason), context.describe(received)
         log.warning("An update was set aside: %s", reason)
-        await station.transact(lambda tx: station.set_aside(tx, reason, received=received[:RECEIVED_KEPT]))
+        await context.transact(lambda tx: context.set_aside(tx, reason, received=received[:RECEIVED_KEPT]))
 
     async def moved(self, old: str, new: str) -> None:
-        await self._station.transact(lambda tx: sent.move(tx, self._station.name, old, new))
+        await self._context.transact(lambda tx: sent.move(tx, self._context.name, old, new))
 
     async def connected(self) -> None:
         await self._note_health(None)
@@ -108,34 +108,34 @@ class Gateway:
             # A closed edict may still be merging, or gathering its files.
             read += store.many(dockets.EDICTS, dockets.closed_ids(store, CLOSED_WATCHED))
             ours = [docket for docket in read if docket.chat == chat]
-            working = any(docket.runs(duty) for docket in ours for duty in docket.duties.values())
+            working = any(docket.runs(step) for docket in ours for step in docket.steps.values())
             decisions = [each.id for each in dockets.open_decisions(store) if each.chat == chat]
             return Activity(heard or working or outbox.first(store, chat) is not None, decisions)
 
-        return await self._station.read(look)
+        return await self._context.read(look)
 
     async def tell_emperor(self, text: Text) -> None:
         def tell(tx: Tx) -> None:
-            if chat := emperors_chat(tx, self._station.name):
+            if chat := emperors_chat(tx, self._context.name):
                 outbox.post(tx, chat, Say(text=text))
 
-        await self._station.transact(tell)
+        await self._context.transact(tell)
 
     async def _stay_connected(self) -> None:
         waits = pauses(LONGEST_PAUSE_S)
         while True:
             began = time.monotonic()
             try:
-                return await self._station.channel.listen(self)
+                return await self._context.channel.listen(self)
             except BadCredentials:
                 raise
             except Exception as error:
                 if not isinstance(error, ChannelError):
-                    log.exception("The %s channel failed", self._station.name)
+                    log.exception("The %s channel failed", self._context.name)
                 steady = self._health is None and time.monotonic() - began > STEADY_S
                 if steady:
                     waits = pauses(LONGEST_PAUSE_S)
-                await self._note_health(self._station.describe(error))
+                await self._note_health(self._context.describe(error))
                 pause = 0 if steady else next(waits)
                 await asyncio.sleep(max(pause, (isinstance(error, Unavailable) and error.retry_after) or 0))
 
@@ -143,44 +143,44 @@ class Gateway:
         if fault != self._health:
             self._health = fault
             log.log(
-                logging.WARNING if fault else logging.INFO, "%s: %s", self._station.name, fault or "connected"
+                logging.WARNING if fault else logging.INFO, "%s: %s", self._context.name, fault or "connected"
             )
-            await self._station.transact(lambda tx: outbox.note_health(tx, self._station.name, fault))
+            await self._context.transact(lambda tx: outbox.note_health(tx, self._context.name, fault))
 
     async def _look_for_mail(self) -> None:
-        for chat in await self._station.read(lambda store: outbox.chats(store, self._station.name)):
+        for chat in await self._context.read(lambda store: outbox.chats(store, self._context.name)):
             self.mail(chat)
 
-    def _routed(self, arrival: Arrival, chat: Chat) -> None:
-        self._station.spawn(self._follow_language())
-        invocation = parse(arrival.text)
+    def _routed(self, inbound: Inbound, chat: Chat) -> None:
+        self._context.spawn(self._follow_language())
+        invocation = parse(inbound.text)
         if invocation and invocation.name == "pair":
-            self._station.spawn(self._renew_code())
-        elif self._station.channel.traits.typing_s:
-            self._causes[chat] = arrival.id
+            self._context.spawn(self._renew_code())
+        elif self._context.channel.traits.typing_s:
+            self._causes[chat] = inbound.id
             self._typing.wake(chat)
 
     async def _follow_language(self) -> None:
-        self.words = await self._station.read(self._station.words)
+        self.words = await self._context.read(self._context.words)
         self._reworded.set()
 
     async def _renew_code(self) -> None:
-        if line := await self._station.read(lambda store: pairing.renewal(store, self._station.settings)):
+        if line := await self._context.read(lambda store: pairing.renewal(store, self._context.settings)):
             print(line, flush=True)
 
     async def _type(self, chat: Chat) -> None:
         def thinking(store: Store) -> Chat | None:
             desk = dockets.desk(store, chat)
-            due = (d for d in desk.duties.values() if desk.runs(d) and d.not_before <= time.time())
+            due = (d for d in desk.steps.values() if desk.runs(d) and d.not_before <= time.time())
             return (
                 sent.address(store, chat) if any(isinstance(d.task, Triage | LookInto) for d in due) else None
             )
 
-        channel = self._station.channel
+        channel = self._context.channel
         # An answer that comes at once needs no sign, and should not queue behind one.
         await asyncio.sleep(TYPING_AFTER_S)
         cause = self._causes.pop(chat, "")
-        while cause and (address := await self._station.read(thinking)):
+        while cause and (address := await self._context.read(thinking)):
             with suppress(ChannelError):
                 await channel.typing(address, cause)
             if channel.traits.typing_s in (None, math.inf):

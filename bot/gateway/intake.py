@@ -12,12 +12,12 @@ from functools import partial
 from bot.commands import parse
 from bot.gateway import access, attachments
 from bot.gateway.attachments import Fetched
+from bot.gateway.context import GatewayContext, PerChatTasks
 from bot.gateway.routing import Route
-from bot.gateway.station import Lanes, Station
 from pipeline.rules.triage import means_stop
 from storage import inbox, outbox, people, sent
-from storage.inbox import Arrival
 from storage.records.chat import Chat, Say
+from storage.records.messages import Inbound
 from storage.store import Tx
 
 log = logging.getLogger(__name__)
@@ -29,10 +29,10 @@ ORDERS = ("edict", "direct")
 
 
 @dataclass
-class Line:
+class ChatInbox:
     """A copy of one chat's part of the inbox."""
 
-    waiting: list[Arrival] = field(default_factory=list)
+    waiting: list[Inbound] = field(default_factory=list)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def change(self, timeout_s: float | None = None) -> None:
@@ -42,17 +42,17 @@ class Line:
 
 
 class Intake:
-    def __init__(self, station: Station, on_routed: Callable[[Arrival, Chat], None]) -> None:
-        self._station, self._on_routed = station, on_routed
-        self._lines: defaultdict[Chat, Line] = defaultdict(Line)
-        self.lanes = Lanes(station, self._work)
+    def __init__(self, context: GatewayContext, on_routed: Callable[[Inbound, Chat], None]) -> None:
+        self._context, self._on_routed = context, on_routed
+        self._lines: defaultdict[Chat, ChatInbox] = defaultdict(ChatInbox)
+        self.tasks = PerChatTasks(context, self._work)
 
-    def enqueue(self, arrival: Arrival) -> None:
-        line = self._lines[arrival.chat]
-        if all(arrival.id != other.id for other in line.waiting):
-            line.waiting.append(arrival)
+    def enqueue(self, inbound: Inbound) -> None:
+        line = self._lines[inbound.chat]
+        if all(inbound.id != other.id for other in line.waiting):
+            line.waiting.append(inbound)
             line.changed.set()
-            self.lanes.wake(arrival.chat)
+            self.tasks.wake(inbound.chat)
 
     async def _work(self, chat: Chat) -> None:
         line = self._lines[chat]
@@ -60,69 +60,69 @@ class Intake:
             await self._handle(line, await _pieces(line))
         del self._lines[chat]
 
-    async def _handle(self, line: Line, pieces: list[Arrival]) -> None:
-        arrival = _joined(pieces)
+    async def _handle(self, line: ChatInbox, pieces: list[Inbound]) -> None:
+        inbound = _joined(pieces)
         try:
-            if not await self._answers_the_bot(arrival) and _takes_material(arrival):
-                arrival = arrival.model_copy(update={"attachments": arrival.attachments + arrival.quoted})
-            fetched = await self._fetch(line, pieces, arrival) if arrival.attachments else Fetched()
-            await self._route(pieces, arrival, fetched)
+            if not await self._answers_the_bot(inbound) and _takes_material(inbound):
+                inbound = inbound.model_copy(update={"attachments": inbound.attachments + inbound.quoted})
+            fetched = await self._fetch(line, pieces, inbound) if inbound.attachments else Fetched()
+            await self._route(pieces, inbound, fetched)
         except Exception as error:
             log.exception("A message could not be handled, and was set aside")
-            reason = self._station.describe(error)
-            await self._station.transact(lambda tx: self._give_up(tx, pieces, arrival, reason))
+            reason = self._context.describe(error)
+            await self._context.transact(lambda tx: self._give_up(tx, pieces, inbound, reason))
         for piece in pieces:
             line.waiting.remove(piece)
 
-    async def _answers_the_bot(self, arrival: Arrival) -> bool:
-        if arrival.reply_to is None:
+    async def _answers_the_bot(self, inbound: Inbound) -> bool:
+        if inbound.reply_to is None:
             return False
-        recall = partial(sent.recall, address=arrival.chat, message=arrival.reply_to)
-        if await self._station.read(recall):
+        recall = partial(sent.recall, address=inbound.chat, message=inbound.reply_to)
+        if await self._context.read(recall):
             return True
         # A quick reply can outrun the record of the message that it answers.
         await asyncio.sleep(RECORD_LAG_S)
-        return await self._station.read(recall) is not None
+        return await self._context.read(recall) is not None
 
-    async def _fetch(self, line: Line, pieces: list[Arrival], arrival: Arrival) -> Fetched:
+    async def _fetch(self, line: ChatInbox, pieces: list[Inbound], inbound: Inbound) -> Fetched:
         """Commands overtake the download; other messages keep their place behind it."""
-        station = self._station
-        words = await station.read(station.words)
-        if not await station.read(lambda store: access.may_fetch(store, station.settings, arrival, words)):
+        context = self._context
+        words = await context.read(context.words)
+        if not await context.read(lambda store: access.may_fetch(store, context.settings, inbound, words)):
             return Fetched()
-        download = station.spawn(attachments.fetch(station, arrival.attachments, words))
+        download = context.spawn(attachments.fetch(context, inbound.attachments, words))
         download.add_done_callback(lambda _: line.changed.set())
         while not download.done():
             urgent = next((each for each in line.waiting if each not in pieces and _overtakes(each)), None)
             await (self._handle(line, [urgent]) if urgent else line.change())
         return download.result()
 
-    async def _route(self, pieces: list[Arrival], arrival: Arrival, fetched: Fetched) -> None:
-        station = self._station
+    async def _route(self, pieces: list[Inbound], inbound: Inbound, fetched: Fetched) -> None:
+        context = self._context
 
         def route(tx: Tx) -> Chat | None:
             if not _take(tx, pieces):
                 return None
-            reading = access.read(tx, station.settings, arrival)
-            Route(tx, station.settings, station.channel.traits, station.words(tx), arrival, reading).follow(
+            reading = access.read(tx, context.settings, inbound)
+            Route(tx, context.settings, context.channel.traits, context.words(tx), inbound, reading).follow(
                 fetched
             )
             return reading.chat if reading.for_us else None
 
-        if chat := await station.transact(route):
-            self._on_routed(arrival, chat)
+        if chat := await context.transact(route):
+            self._on_routed(inbound, chat)
 
-    def _give_up(self, tx: Tx, pieces: list[Arrival], arrival: Arrival, reason: str) -> None:
+    def _give_up(self, tx: Tx, pieces: list[Inbound], inbound: Inbound, reason: str) -> None:
         if _take(tx, pieces):
-            self._station.set_aside(tx, reason, received=arrival.model_dump_json())
-            settings, channel = self._station.settings, self._station.name
-            known = people.identify(tx, settings, channel, arrival.sender, aliases=arrival.aliases)
-            if arrival.addressed and (known or not arrival.discreet):
-                apology = self._station.words(tx)("gateway.failed")
-                outbox.post(tx, sent.origin(tx, arrival.chat), Say(text=apology))
+            self._context.set_aside(tx, reason, received=inbound.model_dump_json())
+            settings, channel = self._context.settings, self._context.name
+            known = people.identify(tx, settings, channel, inbound.sender, aliases=inbound.aliases)
+            if inbound.addressed and (known or not inbound.discreet):
+                apology = self._context.words(tx)("gateway.failed")
+                outbox.post(tx, sent.origin(tx, inbound.chat), Say(text=apology))
 
 
-async def _pieces(line: Line) -> list[Arrival]:
+async def _pieces(line: ChatInbox) -> list[Inbound]:
     """The first arrival, with the rest of its album or long text. Nothing else is kept waiting."""
     pieces = line.waiting[:1]
     while (last := pieces[-1]).album or last.runs_on is not None:
@@ -136,14 +136,14 @@ async def _pieces(line: Line) -> list[Arrival]:
     return pieces
 
 
-def _continues(last: Arrival, following: Arrival) -> bool:
+def _continues(last: Inbound, following: Inbound) -> bool:
     if last.album:
         return following.album == last.album
     is_text = following.kind == "message" and not following.attachments and not parse(following.text)
     return is_text and following.at - last.at <= NEXT_PIECE_S
 
 
-def _joined(pieces: list[Arrival]) -> Arrival:
+def _joined(pieces: list[Inbound]) -> Inbound:
     first, *rest = pieces
     if not rest:
         return first
@@ -160,16 +160,16 @@ def _joined(pieces: list[Arrival]) -> Arrival:
     return first.model_copy(update=whole)
 
 
-def _overtakes(arrival: Arrival) -> bool:
-    invocation = parse(arrival.text)
-    is_whole = not arrival.attachments and arrival.runs_on is None
-    return arrival.kind == "press" or (is_whole and invocation is not None and invocation.name not in ORDERS)
+def _overtakes(inbound: Inbound) -> bool:
+    invocation = parse(inbound.text)
+    is_whole = not inbound.attachments and inbound.runs_on is None
+    return inbound.kind == "press" or (is_whole and invocation is not None and invocation.name not in ORDERS)
 
 
-def _takes_material(arrival: Arrival) -> bool:
-    return arrival.kind == "message" and not _overtakes(arrival) and not means_stop(arrival.text)
+def _takes_material(inbound: Inbound) -> bool:
+    return inbound.kind == "message" and not _overtakes(inbound) and not means_stop(inbound.text)
 
 
-def _take(tx: Tx, pieces: list[Arrival]) -> bool:
+def _take(tx: Tx, pieces: list[Inbound]) -> bool:
     taken = [inbox.take(tx, piece) for piece in pieces]
     return any(taken)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from bot.channels.protocol import Page, Traits
-from bot.channels.runs import Run, split, text_of
+from bot.channels.segments import Segment, split, text_of
 from bot.channels.styling import styled
 from config.words import Text, Words, flatten, join, own, plain
 from storage.records.chat import Button, Say
@@ -19,8 +19,8 @@ class Document:
     data: bytes
 
 
-def paginate(runs: list[Run], traits: Traits) -> list[list[Run]]:
-    return split(runs, traits.text_limit, traits.measure, traits.styled_runs)
+def paginate(segments: list[Segment], traits: Traits) -> list[list[Segment]]:
+    return split(segments, traits.text_limit, traits.measure, traits.styled_runs)
 
 
 def parts(say: Say, traits: Traits, words: Words) -> list[Page | Document]:
@@ -38,11 +38,12 @@ def settled(say: Say, outcome: Text, traits: Traits, words: Words) -> list[Page]
     last = _body(say, traits, words)[1][-1]
     shares_page = len(_extended(last, _footer(say, traits, words), traits)) == 1
     return [
-        Page(runs, editable=True) for runs in _extended(last if shares_page else [], styled(outcome), traits)
+        Page(segments, editable=True)
+        for segments in _extended(last if shares_page else [], styled(outcome), traits)
     ]
 
 
-def _body(say: Say, traits: Traits, words: Words) -> tuple[list[Document], list[list[Run]]]:
+def _body(say: Say, traits: Traits, words: Words) -> tuple[list[Document], list[list[Segment]]]:
     pages = paginate(styled(say.text), traits)
     if len(pages) <= MOST_PAGES:
         return [], pages or [[]]
@@ -51,13 +52,13 @@ def _body(say: Say, traits: Traits, words: Words) -> tuple[list[Document], list[
     return [Document("message.md", flatten(say.text).encode())], paginate(styled(notice), traits)
 
 
-def _extended(page: list[Run], runs: list[Run], traits: Traits) -> list[list[Run]]:
+def _extended(page: list[Segment], segments: list[Segment], traits: Traits) -> list[list[Segment]]:
     """The page with the runs if both fit; otherwise the page, untouched, and then the runs."""
-    together = paginate([*page, Run("\n\n"), *runs] if page and runs else page + runs, traits)
-    return together if len(together) <= 1 else [page] * bool(page) + paginate(runs, traits)
+    together = paginate([*page, Segment("\n\n"), *segments] if page and segments else page + segments, traits)
+    return together if len(together) <= 1 else [page] * bool(page) + paginate(segments, traits)
 
 
-def _footer(say: Say, traits: Traits, words: Words) -> list[Run]:
+def _footer(say: Say, traits: Traits, words: Words) -> list[Segment]:
     if say.decision is None:
         unsaid = [each for each in say.buttons if not traits.buttons and not _is_said(each, say.text)]
         return _hint(join(map(_typed_form, unsaid)))
@@ -80,7 +81,7 @@ def _typed_form(button: Button) -> Text:
     return join([label, own(_one_line(button.command))], ": ")
 
 
-def _hint(text: Text) -> list[Run]:
+def _hint(text: Text) -> list[Segment]:
     return [replace(run, faint=True) for run in styled(text)]
 
 

@@ -25,7 +25,7 @@ RENEW_S = 10
 RETRY_S = 0.5
 
 
-class Lease(threading.Thread):
+class GatewayLease(threading.Thread):
     """Calls back from its own thread. `on_mail(None)` means that announcements may have been missed."""
 
     def __init__(

@@ -8,14 +8,14 @@ from functools import partial
 from uuid import NAMESPACE_URL, uuid5
 
 from bot.channels.protocol import BadCredentials, Moved, Page, Refused, Unavailable
-from bot.channels.runs import text_of
+from bot.channels.segments import text_of
 from bot.channels.styling import styled
+from bot.gateway.context import GatewayContext, PerChatTasks, plain_if_refused
 from bot.gateway.layout import paginate
 from bot.gateway.progress_text import milestone, progress
-from bot.gateway.station import Lanes, Station, plain_if_refused
 from storage import dockets, ledger, outbox, sent
 from storage.records.chat import Chat
-from storage.sent import Shown
+from storage.records.messages import ProgressMessage
 from storage.store import Store, Tx
 
 log = logging.getLogger(__name__)
@@ -34,45 +34,47 @@ class Update:
 
 
 class Reporter:
-    def __init__(self, station: Station, letters: Lanes) -> None:
-        self._station, self._letters, self._channel = station, letters, station.channel
+    def __init__(self, context: GatewayContext, letters: PerChatTasks) -> None:
+        self._context, self._letters, self._channel = context, letters, context.channel
         self._turn_at = 0.0
-        self.lanes = Lanes(station, self._catch_up)
+        self.tasks = PerChatTasks(context, self._catch_up)
 
     async def _catch_up(self, chat: Chat) -> None:
         await self._letters.finished(chat)
-        for edict, changes in (await self._station.read(lambda s: outbox.stale_progress(s, chat))).items():
+        for edict, changes in (await self._context.read(lambda s: outbox.stale_progress(s, chat))).items():
             await self._letters.finished(chat)
             try:
                 await self._bring_up(chat, edict, changes)
             except Moved as moved:
-                await self._station.transact(
+                await self._context.transact(
                     partial(sent.move, channel=chat.channel, old=chat.id, new=moved.to)
                 )
-                self.lanes.wake(chat)
+                self.tasks.wake(chat)
             except (Unavailable, BadCredentials) as error:
                 await asyncio.sleep(error.retry_after or RETRY_S)
-                self.lanes.wake(chat)
-        await self._station.transact(partial(outbox.forget_if_empty, chat=chat))
+                self.tasks.wake(chat)
+        await self._context.transact(partial(outbox.forget_if_empty, chat=chat))
 
     async def _bring_up(self, chat: Chat, edict: int, changes: int) -> None:
-        update = await self._station.read(lambda store: self._update(store, chat, edict))
+        update = await self._context.read(lambda store: self._update(store, chat, edict))
         message = await self._show(update, edict) if update else None
 
         def record(tx: Tx) -> None:
             outbox.progress_shown(tx, chat, edict, changes)
             if update and message:
-                shown = Shown(address=update.address, message=message, text=text_of(update.page.runs))
+                shown = ProgressMessage(
+                    address=update.address, message=message, text=text_of(update.page.segments)
+                )
                 sent.remember_progress(tx, chat, edict, shown)
 
-        await self._station.transact(record)
+        await self._context.transact(record)
         if update:
             await asyncio.sleep(self._channel.pace(update.address))
 
     def _update(self, store: Store, chat: Chat, id: int) -> Update | None:
         """None if there is nothing new to show."""
         edict, shown = store.get(dockets.EDICTS, id), sent.recall_progress(store, chat, id)
-        address, traits, words = sent.address(store, chat), self._channel.traits, self._station.words(store)
+        address, traits, words = sent.address(store, chat), self._channel.traits, self._context.words(store)
         message = shown.message if shown and traits.edits and shown.address == address else None
         # A closed edict's last word is its report, not a new message after it.
         if edict is None or not (edict.open or message):
@@ -101,5 +103,5 @@ class Reporter:
             await plain_if_refused(partial(self._channel.edit, update.address, update.message), update.page)
         except Refused as refusal:
             # Most likely the message was deleted, by someone who would not thank us for another.
-            log.info("The progress of edict %s is not shown: %s", edict, self._station.describe(refusal))
+            log.info("The progress of edict %s is not shown: %s", edict, self._context.describe(refusal))
         return update.message

@@ -1,4 +1,4 @@
-"""Gives an arrival its effect, inside the transaction that takes it off the inbox."""
+"""Gives an inbound message its effect, inside the transaction that takes it off the inbox."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,10 @@ from bot.gateway.access import Reading
 from bot.gateway.attachments import Fetched
 from config.settings import Settings
 from config.words import Text, Words, join
-from pipeline.engine import Engine
+from pipeline.engine.engine import Engine
 from storage import dockets, outbox
-from storage.inbox import Arrival
-from storage.records.chat import ChannelName, Chat, Person, Remark, Say
+from storage.records.chat import ChannelName, Chat, Person, Say, UserMessage
+from storage.records.messages import Inbound
 from storage.store import Reader, Tx, key
 
 STRANGER_PAUSE_S = 600
@@ -30,7 +30,7 @@ class Route:
     settings: Settings
     traits: Traits
     words: Words
-    arrival: Arrival
+    inbound: Inbound
     reading: Reading
 
     def follow(self, fetched: Fetched) -> None:
@@ -39,62 +39,62 @@ class Route:
             return
         if person and not self._within_limits(person):
             return
-        if invocation and invocation.name == "pair" and self.arrival.kind == "message":
+        if invocation and invocation.name == "pair" and self.inbound.kind == "message":
             self._pair(invocation.argument)
         elif person is None:
             self._turn_away()
-        elif self.arrival.kind == "edit":
+        elif self.inbound.kind == "edit":
             self._reply(self.words("gateway.edited"))
         else:
             self._serve(person, fetched)
 
     def _within_limits(self, person: Person) -> bool:
         limit = access.allowance(person, self.settings.limits)
-        count = access.count_message(self.tx, person, self.arrival.at)
+        count = access.count_message(self.tx, person, self.inbound.at)
         if count == limit + 1:
             self._reply(self.words("gateway.too_fast", limit=limit))
         if count > limit:
             return False
-        refusal = access.oversize(self.arrival, self.settings.limits, self.words)
+        refusal = access.oversize(self.inbound, self.settings.limits, self.words)
         self._reply(refusal)
         return not refusal
 
     def _pair(self, code: str) -> None:
-        known, arrival = self.reading.person, self.arrival
-        applicant = known or Person(channel=arrival.chat.channel, id=arrival.sender, name=arrival.name)
+        known, inbound = self.reading.person, self.inbound
+        applicant = known or Person(channel=inbound.chat.channel, id=inbound.sender, name=inbound.name)
         answer = pairing.pair(self.tx, self.settings, self.words, applicant, known is not None, code)
-        after = access.read(self.tx, self.settings, arrival).person
-        if after or not arrival.discreet:
+        after = access.read(self.tx, self.settings, inbound).person
+        if after or not inbound.discreet:
             self._reply(answer)
         if after:
             self._note_chat(after)
 
     def _turn_away(self) -> None:
-        told = key("stranger", self.arrival.chat.channel, self.arrival.sender)
-        if not self.arrival.discreet and not self.tx.read(told):
+        told = key("stranger", self.inbound.chat.channel, self.inbound.sender)
+        if not self.inbound.discreet and not self.tx.read(told):
             self.tx.set(told, b"1", STRANGER_PAUSE_S)
-            self._reply(self.words("gateway.stranger", id=self.arrival.sender))
+            self._reply(self.words("gateway.stranger", id=self.inbound.sender))
 
     def _serve(self, person: Person, fetched: Fetched) -> None:
-        arrival, replied = self.arrival, self.reading.replied
+        inbound, replied = self.inbound, self.reading.replied
         self._note_chat(person)
-        unreadable = arrival.kind == "unsupported" or not (arrival.text.strip() or arrival.attachments)
+        unreadable = inbound.kind == "unsupported" or not (inbound.text.strip() or inbound.attachments)
         problems = [self.words("gateway.unsupported")] * unreadable + fetched.problems
-        anything_left = bool(arrival.text.strip() or fetched.files)
+        anything_left = bool(inbound.text.strip() or fetched.files)
         if problems:
             self._reply(join([*problems, self.words("gateway.text_kept") if anything_left else []]))
         if not anything_left:
             return
-        remark = Remark(
+        message = UserMessage(
             chat=self.reading.chat,
             sender=person,
-            text=arrival.text,
+            text=inbound.text,
             files=fetched.files,
             about=replied.edict if replied else None,
             private=self._is_private(person),
-            pressed=arrival.kind == "press",
+            pressed=inbound.kind == "press",
         )
-        invocation, number = self.reading.invocation, access.number_in(arrival.text)
+        invocation, number = self.reading.invocation, access.number_in(inbound.text)
         match [] if number is None or invocation else self._open_to_numbers(person):
             case [decision]:
                 invocation = Invocation("decide", f"{decision} {number}")
@@ -102,14 +102,14 @@ class Route:
                 self._reply(self.words("gateway.which_question", decision=newest, option=number or 0))
                 return
         if invocation:
-            execute(self.tx, self.settings, invocation, remark)
+            execute(self.tx, self.settings, invocation, message)
         else:
-            Engine(self.tx, self.settings).hear(remark)
+            Engine(self.tx, self.settings).hear(message)
 
     def _is_private(self, person: Person) -> bool:
         """Not every platform says so of a press, so each person's private chat is remembered."""
-        name, chat = key("private-chat", person.key), self.arrival.chat.id.encode()
-        if self.arrival.private and self.tx.read(name) != chat:
+        name, chat = key("private-chat", person.key), self.inbound.chat.id.encode()
+        if self.inbound.private and self.tx.read(name) != chat:
             self.tx.set(name, chat)
         return self.tx.read(name) == chat
 

@@ -9,9 +9,9 @@ from functools import partial
 
 from bot.channels import registry
 from bot.channels.protocol import BadCredentials, Channel
+from bot.gateway.context import GatewayContext
 from bot.gateway.gateway import Gateway
-from bot.gateway.lease import Lease
-from bot.gateway.station import Station
+from bot.gateway.lease import GatewayLease
 from config.settings import Settings
 from config.words import words_for
 from storage.connection import connect
@@ -24,11 +24,11 @@ def serve(settings: Settings, channel: ChannelName, adapter: Channel | None = No
     `adapter` stands in for the channel's usual one, as a terminal with a script does for the demo.
     """
 
-    async def until_signalled(station: Station) -> int:
+    async def until_signalled(context: GatewayContext) -> int:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        return await Service(station).run(stop)
+        return await GatewayService(context).run(stop)
 
     try:
         adapter = adapter or registry.create(settings, channel)
@@ -37,28 +37,28 @@ def serve(settings: Settings, channel: ChannelName, adapter: Channel | None = No
         return 2
     # The gateway waits out an outage itself, where SIGTERM can interrupt it.
     store = connect(settings, patience_s=0)
-    return asyncio.run(until_signalled(Station(store, settings, channel, adapter)))
+    return asyncio.run(until_signalled(GatewayContext(store, settings, channel, adapter)))
 
 
-class Service:
+class GatewayService:
     """Runs a gateway for as long as this process holds the channel's lease."""
 
-    def __init__(self, station: Station) -> None:
-        self._station = station
+    def __init__(self, context: GatewayContext) -> None:
+        self._context = context
         self._held: bool | None = None
         self._gateway: Gateway | None = None
         self._running: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()
 
     async def run(self, stop: asyncio.Event) -> int:
-        station, loop = self._station, asyncio.get_running_loop()
+        context, loop = self._context, asyncio.get_running_loop()
 
         def hand_over(callback: Callable[..., None], value: object) -> None:
             with suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(callback, value)
 
-        lease = Lease(
-            station.store, station.name, partial(hand_over, self._claimed), partial(hand_over, self._mail)
+        lease = GatewayLease(
+            context.store, context.name, partial(hand_over, self._claimed), partial(hand_over, self._mail)
         )
         lease.start()
         stopping = asyncio.create_task(stop.wait())
@@ -66,16 +66,16 @@ class Service:
         try:
             return await self._follow_lease(stop)
         except BadCredentials as error:
-            print(station.describe(error), file=sys.stderr, flush=True)
+            print(context.describe(error), file=sys.stderr, flush=True)
             return 2
         finally:
             stopping.cancel()
             await self._stand_down()
-            await station.channel.close()
+            await context.channel.close()
             await asyncio.to_thread(lease.end)
 
     async def _follow_lease(self, stop: asyncio.Event) -> int:
-        name, words = self._station.name, words_for(self._station.settings.language)
+        name, words = self._context.name, words_for(self._context.settings.language)
         while True:
             await self._changed.wait()
             self._changed.clear()
@@ -85,7 +85,7 @@ class Service:
             if stop.is_set():
                 return 0
             if self._held and self._running is None:
-                self._gateway = Gateway(self._station)
+                self._gateway = Gateway(self._context)
                 self._running = asyncio.create_task(self._gateway.run())
                 self._running.add_done_callback(lambda _: self._changed.set())
             elif not self._held:
@@ -100,7 +100,7 @@ class Service:
         if running:
             running.cancel()
             await asyncio.wait([running])
-            await self._station.stop()
+            await self._context.stop()
 
     def _claimed(self, held: bool) -> None:
         if held != self._held:

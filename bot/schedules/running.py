@@ -6,8 +6,9 @@ from bot.schedules.timing import next_run
 from config.settings import Settings
 from config.timezone import zone
 from storage import dockets, schedules
-from storage.records.chat import Remark
-from storage.schedules import MORNING, SCHEDULES, SITTINGS, Sitting
+from storage.records.chat import UserMessage
+from storage.records.owner import MorningCourt
+from storage.schedules import MORNING, SCHEDULES, SITTINGS
 from storage.store import Reader, Store, Tx
 
 
@@ -26,13 +27,13 @@ def _is_due(cron: str, after: float, settings: Settings, now: float) -> bool:
 
 
 def _run(tx: Tx, id: int, settings: Settings, now: float) -> None:
-    from pipeline.engine import Engine
+    from pipeline.engine.engine import Engine
 
     schedule = tx.get(SCHEDULES, id)
     if schedule is None or not _is_due(schedule.cron, schedule.after, settings, now):
         return
     tx.put(SCHEDULES, id, schedule.model_copy(update={"after": now}))
-    Engine(tx, settings, now).recur(schedule.remark)
+    Engine(tx, settings, now).recur(schedule.message)
 
 
 def _court_is_due(reader: Reader, settings: Settings, now: float) -> bool:
@@ -49,9 +50,12 @@ def _sit(tx: Tx, settings: Settings, now: float) -> None:
         return
     # The first tick only starts the clock: no sitting has been missed yet.
     first = tx.get(SITTINGS, MORNING) is None
-    tx.put(SITTINGS, MORNING, Sitting(after=now))
+    tx.put(SITTINGS, MORNING, MorningCourt(after=now))
     court = dockets.court(tx)
     if court.emperor and not first:
         execute(
-            tx, settings, Invocation("court"), Remark(chat=court.chat, sender=court.emperor, text="/court")
+            tx,
+            settings,
+            Invocation("court"),
+            UserMessage(chat=court.chat, sender=court.emperor, text="/court"),
         )

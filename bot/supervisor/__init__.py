@@ -1,5 +1,5 @@
 """Starts, watches and stops the store, the channels and the workers."""
 
-from bot.supervisor.tenure import is_running
+from bot.supervisor.home_lock import is_running
 
 __all__ = ["is_running"]

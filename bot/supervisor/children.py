@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Nursery:
+class Spawner:
     settings: Settings
     screen: bool
     """Whether the log is shown as well as filed."""

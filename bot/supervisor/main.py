@@ -13,9 +13,9 @@ from redis import RedisError
 
 from bot.gateway import pairing
 from bot.supervisor import children, services
-from bot.supervisor.children import Nursery
-from bot.supervisor.services import MISCONFIGURED, Service
-from bot.supervisor.tenure import tenure
+from bot.supervisor.children import Spawner
+from bot.supervisor.home_lock import tenure
+from bot.supervisor.services import MISCONFIGURED, ChildService
 from config.logs import redact
 from config.roles import AgentId
 from config.settings import Settings
@@ -25,7 +25,7 @@ from storage.server import Server
 from storage.store import StoreError
 
 if TYPE_CHECKING:
-    from bot.supervisor.rounds import Rounds
+    from bot.supervisor.maintenance import Maintenance
 
 OUTAGE_PAUSE_S = 0.1
 STORE_RESTART_S = 1
@@ -49,14 +49,14 @@ def run(
     if not gateway and not settings.redis.url:
         print("A worker host needs the gateway's Redis. Set [redis] url on both machines.", file=sys.stderr)
         return MISCONFIGURED
-    supervisor = Supervisor(Nursery(settings, screen=foreground is None))
+    supervisor = Supervisor(Spawner(settings, screen=foreground is None))
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         # Under nohup a hang-up stays ignored.
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, supervisor.request_stop)
     try:
         with tenure(settings):
-            supervisor.nursery.start_log()
+            supervisor.spawner.start_log()
             with opened(settings, supervisor.server) as store:
                 for risk in risks(store) if settings.redis.url else []:
                     log.warning(risk)
@@ -69,12 +69,12 @@ def run(
 
 
 class Supervisor:
-    def __init__(self, nursery: Nursery) -> None:
-        self.nursery = nursery
-        self.server = None if nursery.settings.redis.url else Server(nursery.settings.home)
+    def __init__(self, spawner: Spawner) -> None:
+        self.spawner = spawner
+        self.server = None if spawner.settings.redis.url else Server(spawner.settings.home)
         self._stopping = False
-        self._channels: list[Service] = []
-        self._services: list[Service] = []
+        self._channels: list[ChildService] = []
+        self._services: list[ChildService] = []
         self._foreground: BaseProcess | None = None
         self._trouble = ""
         self._store_restart_at = 0.0
@@ -89,32 +89,32 @@ class Supervisor:
         agents: list[AgentId] | None,
         foreground: Callable[[], int] | None,
     ) -> int:
-        settings = self.nursery.settings
+        settings = self.spawner.settings
         with ExitStack() as stack:
             stack.callback(lambda: children.stop(self._processes()))
-            self._channels = [services.channel(self.nursery, name) for name in channels]
-            board = [services.board(self.nursery)] if gateway and settings.board else []
+            self._channels = [services.channel(self.spawner, name) for name in channels]
+            board = [services.board(self.spawner)] if gateway and settings.board else []
             self._services = self._channels + board
             if foreground:
-                self._foreground = self.nursery.start("terminal", foreground, keyboard=True)
+                self._foreground = self.spawner.start("terminal", foreground, keyboard=True)
 
             # Only now, so that the channels neither wait for these imports nor carry them.
+            from bot.supervisor.maintenance import Maintenance
             from bot.supervisor.pool import Pool
-            from bot.supervisor.rounds import Rounds
-            from pipeline.hosts import ACTORS, Host
-            from pipeline.worker import warm
+            from pipeline.runtime.hosts import ACTORS, WorkerHost
+            from pipeline.runtime.worker import warm
 
             if children.FORKS:
                 warm(settings)
             # With no patience: it is this process that has to bring the store back.
-            host = Host(connect(settings, patience_s=0), settings, gateway, agents or ACTORS)
-            pool = Pool(host, self.nursery.start)
-            rounds = Rounds(host, pool)
-            stack.callback(rounds.hand_back)
+            host = WorkerHost(connect(settings, patience_s=0), settings, gateway, agents or ACTORS)
+            pool = Pool(host, self.spawner.start)
+            maintenance = Maintenance(host, pool)
+            stack.callback(maintenance.hand_back)
             stack.callback(lambda: children.stop(self._processes() + pool.processes))
             log.info("Sansheng is running in %s", settings.home)
             while (code := self._exit_code()) is None:
-                self._round(rounds)
+                self._round(maintenance)
             log.info("Stopping")
             return code
 
@@ -133,13 +133,13 @@ class Supervisor:
             return MISCONFIGURED
         return None
 
-    def _round(self, rounds: "Rounds") -> None:
+    def _round(self, maintenance: "Maintenance") -> None:
         try:
             for service in self._services:
                 service.tend()
-            rounds.go()
+            maintenance.go()
         except (RedisError, OSError) as error:
-            rounds.interrupt()
+            maintenance.interrupt()
             if not self._trouble and not self._stopping:
                 self._complain(f"Work waits for the store: {error}")
             self._restart_store()

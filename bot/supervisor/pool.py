@@ -12,8 +12,8 @@ from uuid import uuid4
 from bot.supervisor.children import Life
 from config.roles import Actor
 from config.settings import Settings
-from pipeline.hosts import Host, by_turn
-from storage.lanes import Lane
+from pipeline.runtime.hosts import WorkerHost, by_turn
+from storage.queue_names import QueueName
 from storage.queues import Lease, Survey
 
 BESIDES_CLERKS = 4
@@ -25,9 +25,9 @@ STILLBORN_S = 1
 
 
 @dataclass
-class Hand:
+class WorkerProcess:
     process: BaseProcess
-    lanes: frozenset[Lane]
+    queue_names: frozenset[QueueName]
     reserved_for: Actor | None
     born: float
     expected_since: float | None = None
@@ -37,79 +37,81 @@ class Hand:
 
 
 class Pool:
-    def __init__(self, host: Host, start: Callable[[str, Life], BaseProcess]) -> None:
+    def __init__(self, host: WorkerHost, start: Callable[[str, Life], BaseProcess]) -> None:
         self._host = host
         self._start = start
-        self._hands: dict[str, Hand] = {}
+        self._workers: dict[str, WorkerProcess] = {}
         self._rest_until = 0.0
         place = f"{socket.gethostname()} {host.settings.home.resolve()}"
         self._prefix = f"worker-{sha256(place.encode(errors='replace')).hexdigest()[:8]}-"
 
     @property
     def processes(self) -> list[BaseProcess]:
-        return [hand.process for hand in self._hands.values()]
+        return [worker.process for worker in self._workers.values()]
 
     def reap(self) -> bool:
         """Forget the workers that have ended. True if there were any."""
-        ended = [name for name, hand in self._hands.items() if hand.process.exitcode is not None]
+        ended = [name for name, worker in self._workers.items() if worker.process.exitcode is not None]
         for name in ended:
-            hand, now = self._hands.pop(name), time.monotonic()
-            if (hand.process.exitcode or 0) >= 0 and now - hand.born < STILLBORN_S:
+            worker, now = self._workers.pop(name), time.monotonic()
+            if (worker.process.exitcode or 0) >= 0 and now - worker.born < STILLBORN_S:
                 self._rest_until = now + STILLBORN_S
-            hand.process.close()
+            worker.process.close()
         return bool(ended)
 
     def orphaned(self, lease: Lease) -> bool:
         """Whether its owner was a worker of this home, now or before a restart, and has ended."""
-        return lease.owner.startswith(self._prefix) and lease.owner not in self._hands
+        return lease.owner.startswith(self._prefix) and lease.owner not in self._workers
 
     def dismiss(self, owner: str) -> None:
         """Kill a worker that has stopped renewing its lease, if it is one of ours."""
-        if hand := self._hands.get(owner):
-            hand.process.kill()
+        if worker := self._workers.get(owner):
+            worker.process.kill()
 
     def staff(self, survey: Survey) -> None:
         """Start a worker for each waiting step that no idle worker is about to take."""
         now = time.monotonic()
         busy = {lease.owner for lease in survey.leases}
-        for name, hand in self._hands.items():
-            late = hand.expected_since is not None and now - hand.expected_since > DOUBT_S
-            hand.doubted = name not in busy and (hand.doubted or late)
-        idle = [hand for name, hand in self._hands.items() if name not in busy and not hand.doubted]
-        idle.sort(key=lambda hand: len(hand.lanes))
+        for name, worker in self._workers.items():
+            late = worker.expected_since is not None and now - worker.expected_since > DOUBT_S
+            worker.doubted = name not in busy and (worker.doubted or late)
+        idle = [worker for name, worker in self._workers.items() if name not in busy and not worker.doubted]
+        idle.sort(key=lambda worker: len(worker.queue_names))
         expected = []
-        served = cache(partial(self._host.lanes, survey.backlog))
-        for lane in by_turn(survey.backlog):
-            for _ in range(survey.backlog[lane]):
-                if taker := next((hand for hand in idle if lane in hand.lanes), None):
+        served = cache(partial(self._host.queue_names, survey.backlog))
+        for queue_name in by_turn(survey.backlog):
+            for _ in range(survey.backlog[queue_name]):
+                if taker := next((worker for worker in idle if queue_name in worker.queue_names), None):
                     idle.remove(taker)
                     expected.append(taker)
-                elif not self._hire_for(lane, served):
+                elif not self._hire_for(queue_name, served):
                     break
-        for hand in self._hands.values():
-            hand.expected_since = (hand.expected_since or now) if hand in expected else None
-        if not self._hands and now >= self._rest_until:
+        for worker in self._workers.values():
+            worker.expected_since = (worker.expected_since or now) if worker in expected else None
+        if not self._workers and now >= self._rest_until:
             self._hire(served(), None)
 
-    def _hire_for(self, lane: Lane, served: Callable[[], list[Lane]]) -> bool:
-        kinds = [hand.reserved_for for hand in self._hands.values()]
+    def _hire_for(self, queue_name: QueueName, served: Callable[[], list[QueueName]]) -> bool:
+        kinds = [worker.reserved_for for worker in self._workers.values()]
         general = kinds.count(None) < self._host.settings.limits.clerks + BESIDES_CLERKS
-        room = general or kinds.count(lane.actor) < RESERVED.get(lane.actor, 1)
-        if not room or time.monotonic() < self._rest_until or lane not in served():
+        room = general or kinds.count(queue_name.actor) < RESERVED.get(queue_name.actor, 1)
+        if not room or time.monotonic() < self._rest_until or queue_name not in served():
             return False
         if general:
             self._hire(served(), None)
         else:
-            self._hire([each for each in served() if each.actor == lane.actor], lane.actor)
+            self._hire([each for each in served() if each.actor == queue_name.actor], queue_name.actor)
         return True
 
-    def _hire(self, lanes: list[Lane], reserved_for: Actor | None) -> None:
+    def _hire(self, queue_names: list[QueueName], reserved_for: Actor | None) -> None:
         name = self._prefix + uuid4().hex[:8]
-        life = partial(_serve, self._host.settings, name, lanes, resident=not self._hands)
-        self._hands[name] = Hand(self._start(name, life), frozenset(lanes), reserved_for, time.monotonic())
+        life = partial(_serve, self._host.settings, name, queue_names, resident=not self._workers)
+        self._workers[name] = WorkerProcess(
+            self._start(name, life), frozenset(queue_names), reserved_for, time.monotonic()
+        )
 
 
-def _serve(settings: Settings, name: str, lanes: list[Lane], resident: bool) -> int:
-    from pipeline.worker import serve
+def _serve(settings: Settings, name: str, queue_names: list[QueueName], resident: bool) -> int:
+    from pipeline.runtime.worker import serve
 
-    return serve(settings, name, lanes, resident)
+    return serve(settings, name, queue_names, resident)

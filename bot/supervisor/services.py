@@ -5,7 +5,7 @@ import time
 from functools import partial
 from multiprocessing.process import BaseProcess
 
-from bot.supervisor.children import Life, Nursery
+from bot.supervisor.children import Life, Spawner
 from config.settings import Settings
 from storage.records.chat import ChannelName
 
@@ -17,9 +17,9 @@ STEADY_S = 30
 log = logging.getLogger(__name__)
 
 
-class Service:
-    def __init__(self, nursery: Nursery, name: str, life: Life) -> None:
-        self._start = partial(nursery.start, name, life)
+class ChildService:
+    def __init__(self, spawner: Spawner, name: str, life: Life) -> None:
+        self._start = partial(spawner.start, name, life)
         self._delay_s = FIRST_DELAY_S
         self._started_at = time.monotonic()
         self._restart_at: float | None = None
@@ -45,12 +45,12 @@ class Service:
             self.process, self._started_at, self._restart_at = self._start(), now, None
 
 
-def channel(nursery: Nursery, name: ChannelName) -> Service:
-    return Service(nursery, name, partial(_serve_channel, nursery.settings, name))
+def channel(spawner: Spawner, name: ChannelName) -> ChildService:
+    return ChildService(spawner, name, partial(_serve_channel, spawner.settings, name))
 
 
-def board(nursery: Nursery) -> Service:
-    return Service(nursery, "board", partial(_serve_board, nursery.settings))
+def board(spawner: Spawner) -> ChildService:
+    return ChildService(spawner, "board", partial(_serve_board, spawner.settings))
 
 
 def _serve_channel(settings: Settings, name: ChannelName) -> int:

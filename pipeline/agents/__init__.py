@@ -1,5 +1,1 @@
-"""The ten agents: what each is told, which tools it holds, and what it answers."""
-
-from pipeline.agents.duties import perform, warm
-
-__all__ = ["perform", "warm"]
+"""The ten agents: what each is told, its tools, and the loop that runs its model. Start at `phases`."""

@@ -1,7 +1,7 @@
 """The tools by which agents answer. Their names and fields are a fixed contract."""
 
 from config.roles import AgentId
-from pipeline.model.tools import AnswerTool
+from pipeline.agents.tools.protocol import AnswerTool
 from storage.records import forms
 
 TRIAGE = (

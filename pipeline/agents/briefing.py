@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from config.text import cut
 from config.timezone import local_time
 from pipeline import projects
 from pipeline.agents import answers
-from pipeline.agents.office import AnyTool, Office
-from pipeline.agents.tools import personnel, reading, remembering, web
-from pipeline.chores.attachments import attachment_paths
-from pipeline.model.tools import AnswerTool, Phase, PhaseName
-from pipeline.projects.host import Host
-from pipeline.workshop.briefing import describe_tools
-from pipeline.workshop.output import cut
+from pipeline.agents.context import AgentContext, AnyTool
+from pipeline.agents.tools import agent_changes, reading, remember, web
+from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName
+from pipeline.projects.host import HostShell
+from pipeline.workspace.attachments import attachment_paths
+from pipeline.workspace.description import describe_tools
 from storage import dockets, memory, roster
 from storage.records.chat import File
-from storage.records.edict import Edict, Version
+from storage.records.edict import Edict, PlanVersion
 
 GUIDES = ("AGENTS.md", "CLAUDE.md")
 GUIDE_CHARS = 16_000
@@ -29,7 +29,7 @@ class Guide:
 
 
 def phase(
-    office: Office,
+    context: AgentContext,
     name: PhaseName,
     answer: AnswerTool,
     instructions: Callable[[bool], str],
@@ -38,108 +38,110 @@ def phase(
 ) -> Phase:
     """`instructions` is told whether the conversation is fresh; if not, it may leave out what was said."""
     everyday = [
-        *reading.tools(office),
-        *web.tools(office, name),
-        *remembering.tools(office),
-        *personnel.review_tools(office),
+        *reading.tools(context),
+        *web.tools(context, name),
+        *remember.tools(context),
+        *agent_changes.review_tools(context),
     ]
-    working = office.allowed([*everyday, *tools])
+    working = context.allowed([*everyday, *tools])
 
     def opening(fresh: bool) -> str:
-        parts = [_background(office) if fresh else "", _order(office), instructions(fresh)]
+        parts = [_background(context) if fresh else "", _order(context), instructions(fresh)]
         return "\n\n".join(filter(None, parts))
 
     return Phase(
         name=name,
-        system=office.system(),
-        tools=[*working, *answers.held_with(office.agent, answer)],
+        system=context.system(),
+        tools=[*working, *answers.held_with(context.agent, answer)],
         usable={tool.name for tool in [*working, answer]},
         briefing=lambda: opening(True),
         continuation=lambda: opening(False),
-        objections=office.objections,
+        objections=context.objections,
         subtask=subtask,
     )
 
 
-def sandbox(office: Office) -> str:
+def sandbox(context: AgentContext) -> str:
     """What a command or a check can use."""
-    run = office.run
-    return describe_tools(run.store, run.settings, run.project)
+    attempt = context.attempt
+    return describe_tools(attempt.store, attempt.settings, attempt.project)
 
 
-def standing_veto(edict: Edict, versions: Sequence[Version]) -> Version | None:
+def standing_veto(edict: Edict, versions: Sequence[PlanVersion]) -> PlanVersion | None:
     """The last of these plans, if menxia vetoed it and the emperor has not since adopted it."""
     last = versions[-1] if versions else None
     unsettled = edict.plan is None or edict.strikes or edict.must_adopt_view
     return last if unsettled and last and last.review and not last.review.approve else None
 
 
-def listing(office: Office, chars: int) -> str:
-    """The duty's files, which saves the call that would list them. Empty if they are only attachments."""
-    docket = office.run.docket
+def listing(context: AgentContext, chars: int) -> str:
+    """The step's files, which saves the call that would list them. Empty if they are only attachments."""
+    docket = context.attempt.docket
     inherited = isinstance(docket, Edict) and (docket.follows or docket.merged)
-    return cut(office.workspace.files.listing(), chars) if office.run.project or inherited else ""
+    return cut(context.workspace.files.listing(), chars) if context.attempt.project or inherited else ""
 
 
 def file_list(files: Iterable[File]) -> str:
     return "\n".join(f"{file.name} ({file.size} bytes)" for file in files)
 
 
-def notes(office: Office, book: str) -> str:
+def recalled(context: AgentContext, book: str) -> str:
     """As much of a book as fits a briefing, pinned entries first. A guest's business reads none (H3)."""
     lines, room = [], NOTES_CHARS
-    for entry in [] if office.for_guest else memory.entries(office.run.store, book):
-        line = "- " + cut(entry.text, remembering.NOTE_CHARS)
+    for entry in [] if context.for_guest else memory.entries(context.attempt.store, book):
+        line = "- " + cut(entry.text, remember.NOTE_CHARS)
         if (room := room - len(line)) < 0:
             break
         lines.append(line)
     return "\n".join(lines)
 
 
-def _order(office: Office) -> str:
-    run = office.run
-    if not isinstance(edict := run.docket, Edict):
+def _order(context: AgentContext) -> str:
+    attempt = context.attempt
+    if not isinstance(edict := attempt.docket, Edict):
         return ""
     placed = zip(edict.attachments, attachment_paths(edict), strict=False)
     attachments = [file.model_copy(update={"name": path}) for file, path in placed]
-    return office.render(
+    return context.render(
         "parts/edict",
-        given=local_time(run.settings, edict.created_at),
+        given=local_time(attempt.settings, edict.created_at),
         attachments=file_list(attachments),
-        earlier=run.store.get(dockets.EDICTS, edict.follows) if edict.follows else None,
-        reforms=_reforms(office, edict),
-        memo=notes(office, memory.memo_of(edict.id)),
+        earlier=attempt.store.get(dockets.EDICTS, edict.follows) if edict.follows else None,
+        reforms=_reforms(context, edict),
+        memo=recalled(context, memory.memo_of(edict.id)),
     )
 
 
-def _reforms(office: Office, edict: Edict) -> str:
+def _reforms(context: AgentContext, edict: Edict) -> str:
     """They leave no file, so this is the audit's only evidence of them."""
     if all(subtask.assigned_to != "libu_hr" for subtask in edict.subtasks.values()):
         return ""
-    made = [each for each in roster.revisions(office.run.store) if each.edict == edict.id and not each.undone]
+    made = [
+        each for each in roster.revisions(context.attempt.store) if each.edict == edict.id and not each.undone
+    ]
     return "\n".join(each.change.model_dump_json(exclude_defaults=True) for each in made)
 
 
-def _background(office: Office) -> str:
-    return office.render(
+def _background(context: AgentContext) -> str:
+    return context.render(
         "parts/background",
-        name=office.run.step.project,
-        project=office.run.project,
-        guide=_guide(office),
-        own=notes(office, office.agent),
-        shared=notes(office, memory.SHARED),
+        name=context.attempt.queued.project,
+        project=context.attempt.project,
+        guide=_guide(context),
+        own=recalled(context, context.agent),
+        shared=recalled(context, memory.SHARED),
     )
 
 
-def _guide(office: Office) -> Guide | None:
+def _guide(context: AgentContext) -> Guide | None:
     """Read from the owner's commit: it needs no clone, and work cannot rewrite what its inspector is told."""
-    run = office.run
-    start = run.docket.start if isinstance(run.docket, Edict) else None
-    if not (run.step.project and start and start.base):
+    attempt = context.attempt
+    start = attempt.docket.start if isinstance(attempt.docket, Edict) else None
+    if not (attempt.queued.project and start and start.base):
         return None
-    mirror = projects.repository(run.settings, run.step.project, start.base, run.stop)
+    mirror = projects.repository(attempt.settings, attempt.queued.project, start.base, attempt.stop)
     for name in GUIDES:
-        found = Host(run.settings, run.stop).try_git(
+        found = HostShell(attempt.settings, attempt.stop).try_git(
             mirror,
             "cat-file",
             "--batch=%(objecttype)",
@@ -148,6 +150,6 @@ def _guide(office: Office) -> Guide | None:
         )
         kind, _, text = found.text.partition("\n")
         if kind == "blob":
-            office.note_private()
+            context.note_private()
             return Guide(name, cut(text, GUIDE_CHARS))
     return None

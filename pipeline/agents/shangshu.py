@@ -1,22 +1,22 @@
 """shangshu settles trouble (rules D5 and G3), and writes the report (E6)."""
 
 from pipeline.agents import answers, briefing
-from pipeline.agents.office import Office
-from pipeline.model.tools import Phase
+from pipeline.agents.context import AgentContext
+from pipeline.agents.tools.protocol import Phase
 from storage.records.tasks import Remedy
 
 
-def remedy(office: Office, task: Remedy) -> Phase:
-    subtask = office.run.edict.subtasks[task.subtask] if task.subtask else None
+def remedy(context: AgentContext, task: Remedy) -> Phase:
+    subtask = context.attempt.edict.subtasks[task.subtask] if task.subtask else None
 
     def instructions(fresh: bool) -> str:
-        return office.render("phases/remedy", subtask=subtask)
+        return context.render("phases/remedy", subtask=subtask)
 
-    return briefing.phase(office, "remedy", answers.REMEDY, instructions, task.subtask)
+    return briefing.phase(context, "remedy", answers.REMEDY, instructions, task.subtask)
 
 
-def report(office: Office) -> Phase:
+def report(context: AgentContext) -> Phase:
     def instructions(fresh: bool) -> str:
-        return office.render("phases/report", merged=office.run.edict.integration)
+        return context.render("phases/report", merged=context.attempt.edict.integration)
 
-    return briefing.phase(office, "report", answers.REPORT, instructions)
+    return briefing.phase(context, "report", answers.REPORT, instructions)

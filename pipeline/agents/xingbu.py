@@ -1,15 +1,15 @@
 """xingbu inspects a subtask's work against the red lines (rule E1). Its own subtasks are in `ministry`."""
 
 from pipeline.agents import answers, briefing
-from pipeline.agents.office import Office
-from pipeline.model.tools import Phase
+from pipeline.agents.context import AgentContext
+from pipeline.agents.tools.protocol import Phase
 from storage.records.tasks import Inspect
 
 
-def inspect(office: Office, task: Inspect) -> Phase:
-    subtask = office.run.edict.subtasks[task.subtask]
+def inspect(context: AgentContext, task: Inspect) -> Phase:
+    subtask = context.attempt.edict.subtasks[task.subtask]
 
     def instructions(fresh: bool) -> str:
-        return office.render("phases/inspect", subtask=subtask, found=subtask.verification)
+        return context.render("phases/inspect", subtask=subtask, found=subtask.verification)
 
-    return briefing.phase(office, "inspect", answers.INSPECTION, instructions, task.subtask)
+    return briefing.phase(context, "inspect", answers.INSPECTION, instructions, task.subtask)

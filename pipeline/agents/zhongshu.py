@@ -2,41 +2,41 @@
 
 from config.roles import MINISTRIES
 from pipeline.agents import answers, briefing
-from pipeline.agents.office import Office
-from pipeline.model.tools import Phase
+from pipeline.agents.context import AgentContext
+from pipeline.agents.tools.protocol import Phase
 from storage import roster
-from storage.records.tasks import Draft, RewriteCheck
+from storage.records.tasks import RewriteCheck, WritePlan
 
 LISTING_CHARS = 8_000
 
 
-def draft(office: Office, task: Draft) -> Phase:
-    edict = office.run.edict
+def draft(context: AgentContext, task: WritePlan) -> Phase:
+    edict = context.attempt.edict
     vetoed = briefing.standing_veto(edict, edict.versions)
 
     def instructions(fresh: bool) -> str:
         # Only one who is revising their own plan has surely been told how to plan.
-        fresh = fresh or not (vetoed and vetoed.author == office.agent)
-        return office.render(
+        fresh = fresh or not (vetoed and vetoed.author == context.agent)
+        return context.render(
             "phases/plan",
             fresh=fresh,
-            sandbox=briefing.sandbox(office),
-            listing=briefing.listing(office, LISTING_CHARS) if fresh else "",
+            sandbox=briefing.sandbox(context),
+            listing=briefing.listing(context, LISTING_CHARS) if fresh else "",
             specialists=[
                 (ministry, name, brief)
                 for ministry in MINISTRIES
-                for name, brief in roster.in_force(office.run.store, ministry).specialists.items()
+                for name, brief in roster.in_force(context.attempt.store, ministry).specialists.items()
             ],
             vetoed=vetoed,
         )
 
-    return briefing.phase(office, "plan", answers.PLAN, instructions)
+    return briefing.phase(context, "plan", answers.PLAN, instructions)
 
 
-def rewrite_check(office: Office, task: RewriteCheck) -> Phase:
-    subtask = office.run.edict.subtasks[task.subtask]
+def rewrite_check(context: AgentContext, task: RewriteCheck) -> Phase:
+    subtask = context.attempt.edict.subtasks[task.subtask]
 
     def instructions(fresh: bool) -> str:
-        return office.render("phases/rewrite_check", sandbox=briefing.sandbox(office), subtask=subtask)
+        return context.render("phases/rewrite_check", sandbox=briefing.sandbox(context), subtask=subtask)
 
-    return briefing.phase(office, "plan", answers.PLAN, instructions, task.subtask)
+    return briefing.phase(context, "plan", answers.PLAN, instructions, task.subtask)

@@ -14,11 +14,12 @@ from urllib.parse import quote, urlsplit
 from config.roles import AgentId
 from config.settings import Settings
 from config.words import words_for
-from pipeline.model import abortable, faults, prices, sdk
+from pipeline import abort
+from pipeline.agents.tools.protocol import PhaseName
+from pipeline.model import faults, prices, sdk
 from pipeline.model.endpoint import ANTHROPIC_URL, Endpoint, endpoint_of, is_claude
 from pipeline.model.faults import Rejected
 from pipeline.model.stream import Assembly, Reply
-from pipeline.model.tools import PhaseName
 from pipeline.rules.events import Failed
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ CACHED = {"type": "ephemeral"}
 # The SDK obeys these whatever it is passed: one adds headers for any host, the other logs whole requests.
 INHERITED = ("ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_LOG")
 
-Outcome = Reply | Failed | Rejected
+CallResult = Reply | Failed | Rejected
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def warm() -> None:
 
 def send(
     settings: Settings, request: Request, deadline: float, stop: threading.Event
-) -> tuple[Outcome, prices.Usage]:
+) -> tuple[CallResult, prices.Usage]:
     """Make one try, until `deadline` (by `time.monotonic`) or `stop`; either gives a timeout.
 
     The usage is what is known to have been billed, whatever the outcome.
@@ -72,8 +73,8 @@ def send(
     if endpoint.key and not (endpoint.key.isascii() and endpoint.key.isprintable()):
         cure = words.line("model_call.odd_key", setting=endpoint.key_setting)
         return Failed("credentials", cure), assembly.usage
-    exchange = _exchange(_client(endpoint, abortable.own_loop()), settings, request, assembly)
-    outcome = abortable.complete(exchange, deadline, stop)
+    exchange = _exchange(_client(endpoint, abort.own_loop()), settings, request, assembly)
+    outcome = abort.complete(exchange, deadline, stop)
     return outcome or Failed("timeout", words.line("model_call.timeout")), assembly.usage
 
 
@@ -116,7 +117,7 @@ def _new_client(endpoint: Endpoint) -> "AsyncAnthropic":
 
 async def _exchange(
     client: "AsyncAnthropic", settings: Settings, request: Request, assembly: Assembly
-) -> Outcome:
+) -> CallResult:
     import anthropic
     import httpx2
 

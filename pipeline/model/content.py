@@ -3,10 +3,10 @@
 from base64 import b64encode
 from dataclasses import dataclass
 
-from pipeline.model import notices
-from pipeline.model.tools import Content, Image
-from pipeline.workshop.output import cut
-from storage.conversations import Block
+from config.text import clean, cut
+from pipeline.agents import notices
+from pipeline.agents.tools.protocol import Content, Image
+from storage.records.conversation import Block
 
 CHARS_PER_TOKEN = 3
 IMAGE_TOKENS = 2_000
@@ -15,13 +15,8 @@ IMAGES = 20
 IMAGE_BYTES = 15_000_000
 
 
-def storable(text: str) -> str:
-    """Lone surrogates can be neither stored nor sent."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def text_block(text: str) -> Block:
-    return {"type": "text", "text": storable(text) if text.strip() else notices.EMPTY}
+    return {"type": "text", "text": clean(text) if text.strip() else notices.EMPTY}
 
 
 def estimate_tokens(content: list[Block]) -> int:

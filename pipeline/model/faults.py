@@ -9,11 +9,10 @@ from email.utils import parsedate_to_datetime
 
 from config.roles import AgentId
 from config.settings import Settings
+from config.text import clean, cut
 from config.words import words_for
-from pipeline.model.content import storable
 from pipeline.model.endpoint import Endpoint, endpoint_of
 from pipeline.rules.events import Failed
-from pipeline.workshop.output import cut
 
 # An error inside a stream comes with status 200, so its type has to stand for the status.
 STATUSES = {
@@ -75,7 +74,7 @@ def from_error(
 def quote(endpoint: Endpoint, message: str) -> str:
     """A provider's words, made fit for the chat. Some repeat the key in their errors."""
     message = message.replace(endpoint.key, "***") if endpoint.key else message
-    return " ".join(cut(storable(message), 300).split())
+    return " ".join(cut(clean(message), 300).split())
 
 
 def _parts(body: object) -> tuple[str, str, str]:

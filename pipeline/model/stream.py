@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
-from pipeline.model.content import CHARS_PER_TOKEN, storable
+from config.text import clean
+from pipeline.model.content import CHARS_PER_TOKEN
 from pipeline.model.prices import Usage
-from storage.conversations import Block
+from storage.records.conversation import Block
 
 # By type of delta: its field, which is also the block's field that it adds to.
 FRAGMENTS = {
@@ -89,7 +90,7 @@ class Assembly:
             # The API sends empty text blocks, but refuses to have them back.
             if block["type"] != "text" or (block.get("text") or "").strip():
                 content.append(block)
-        return Reply(json.loads(storable(json.dumps(content, ensure_ascii=False))), stop, self.usage, garbled)
+        return Reply(json.loads(clean(json.dumps(content, ensure_ascii=False))), stop, self.usage, garbled)
 
     def _count(self, counts: dict[str, Any]) -> None:
         # Some providers close a stream with zeros for the input that they reported at its start.

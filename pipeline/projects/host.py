@@ -72,7 +72,7 @@ class Exit:
 
 
 @dataclass(frozen=True)
-class Host:
+class HostShell:
     settings: Settings
     stop: Event = field(default_factory=Event)
     """Kills the running program."""
@@ -81,8 +81,8 @@ class Host:
     def words(self) -> Words:
         return words_for(self.settings.language)
 
-    def unstoppable(self) -> "Host":
-        return Host(self.settings)
+    def unstoppable(self) -> "HostShell":
+        return HostShell(self.settings)
 
     def run(
         self,

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from threading import Event
 
 from config.settings import Settings
-from pipeline.projects.host import Exit, Host, ProjectError
+from pipeline.projects.host import Exit, HostShell, ProjectError
 from pipeline.projects.sources import checkout, is_url, without_credentials
 
 CHECK_LIMIT_S = 20
@@ -34,7 +34,7 @@ class Mirror:
     """A bare repository under the home folder. Nothing is ever pruned from it."""
 
     def __init__(self, settings: Settings, name: str, stop: Event | None = None) -> None:
-        self.host = Host(settings, stop or Event())
+        self.host = HostShell(settings, stop or Event())
         if name not in settings.projects:
             raise self.host.error("repo.unknown", name=name)
         self.name = name

@@ -7,8 +7,8 @@ from base64 import b64decode
 from pathlib import PurePosixPath
 from typing import Any
 
-from pipeline.model.content import storable
-from pipeline.model.tools import Image, ToolError
+from config.text import clean
+from pipeline.agents.tools.protocol import Image, ToolError
 from pipeline.research import extractor
 
 READ_S = 30
@@ -34,13 +34,13 @@ def is_image(name: str) -> bool:
 def document_text(name: str, data: bytes, first_page: int = 1, chars: int = CHARS) -> str:
     """Whole pages from `first_page` on, as many as fit `chars`. Word and Excel files are cut into pages."""
     options = {"suffix": _suffix(name), "first_page": max(first_page, 1), "chars": chars}
-    return storable(_extract(name, "read", data, options))
+    return clean(_extract(name, "read", data, options))
 
 
 def matches(name: str, data: bytes, pattern: str) -> list[str]:
     """`name:page N:text` for each line of a document that matches a regular expression."""
     found = _extract(name, "search", data, {"suffix": _suffix(name), "pattern": pattern[:PATTERN_CHARS]})
-    return [storable(f"{name}:{line}") for line in found]
+    return [clean(f"{name}:{line}") for line in found]
 
 
 def scanned_pages(name: str, data: bytes, first_page: int) -> list[str | Image]:
@@ -56,7 +56,7 @@ def scanned_pages(name: str, data: bytes, first_page: int) -> list[str | Image]:
 
 def page_text(name: str, html: bytes, charset: str | None) -> str:
     """A web page's main text, as Markdown."""
-    return storable(_extract(name, "html", html, {"url": name, "charset": charset}))
+    return clean(_extract(name, "html", html, {"url": name, "charset": charset}))
 
 
 def image(name: str, data: bytes) -> Image:

@@ -9,8 +9,8 @@ from threading import Event
 import httpx2
 
 from config.settings import Settings
-from pipeline.model import abortable
-from pipeline.model.tools import ToolError
+from pipeline import abort
+from pipeline.agents.tools.protocol import ToolError
 from pipeline.research.addresses import is_public
 
 DOWNLOAD_S = 20
@@ -37,7 +37,7 @@ def is_text(media_type: str) -> bool:
 def download(settings: Settings, url: str, stop: Event, seconds: float = DOWNLOAD_S) -> Download:
     """Raises `ToolError`. Text past `PAGE_BYTES`, or a file past the limit on attachments, is not whole."""
     try:
-        found = abortable.complete(_follow(settings, httpx2.URL(url)), time.monotonic() + seconds, stop)
+        found = abort.complete(_follow(settings, httpx2.URL(url)), time.monotonic() + seconds, stop)
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
         raise ToolError(f"{url} could not be fetched: {str(error) or type(error).__name__}") from error
     if found is None:

@@ -4,12 +4,12 @@ from mimetypes import guess_extension
 from urllib.parse import urlsplit
 
 from config.prompting import material
-from pipeline.model.meter import check_stop
-from pipeline.model.tools import Content, Result, ToolError
+from pipeline.agents.meter import check_stop
+from pipeline.agents.tools.protocol import Content, ToolError, ToolResult
+from pipeline.engine.attempt import Attempt
 from pipeline.research import documents, trail
 from pipeline.research.download import Download, download, is_text
 from pipeline.rules.events import NeedsApproval
-from pipeline.run import Run
 from storage.records.docket import Desk, Permission
 from storage.records.edict import Edict
 from storage.records.tasks import LookInto
@@ -19,28 +19,30 @@ URL_CHARS = 2_000
 TEXT_SHARE = 0.8
 
 
-def fetch_url(run: Run, url: str, offset: int = 0) -> Result | NeedsApproval:
+def fetch_url(attempt: Attempt, url: str, offset: int = 0) -> ToolResult | NeedsApproval:
     """A page's main text, from `offset` characters in. Raises `ToolError`."""
     url = url.strip() if "://" in url else f"https://{url.strip()}"
     if len(url) > URL_CHARS:
         raise ToolError(f"The address is longer than {URL_CHARS} characters.")
-    if trail.needs_approval(run.store, run.docket.key, url, _emperors_words(run)):
+    if trail.needs_approval(attempt.store, attempt.docket.key, url, _emperors_words(attempt)):
         permission = Permission(need="fetch", subject=url)
-        match run.verdict(permission):
+        match attempt.verdict(permission):
             case None:
                 return NeedsApproval(permission)
             case False:
                 raise ToolError(f"The emperor has refused to have {url} fetched. Go on without it.")
     try:
-        found = download(run.settings, url, run.stop)
+        found = download(attempt.settings, url, attempt.stop)
     finally:
-        check_stop(run)
-    content = _content(run, found, max(offset, 0))
-    return Result(content, effects=lambda tx: trail.note(tx, run.docket.key, "fetched", [url, found.url]))
+        check_stop(attempt)
+    content = _content(attempt, found, max(offset, 0))
+    return ToolResult(
+        content, effects=lambda tx: trail.note(tx, attempt.docket.key, "fetched", [url, found.url])
+    )
 
 
-def _content(run: Run, found: Download, offset: int) -> Content:
-    end = offset + int(run.settings.limits.output_chars * TEXT_SHARE)
+def _content(attempt: Attempt, found: Download, offset: int) -> Content:
+    end = offset + int(attempt.settings.limits.output_chars * TEXT_SHARE)
     name = found.url
     if is_text(found.media_type):
         is_page = "html" in found.media_type
@@ -50,7 +52,7 @@ def _content(run: Run, found: Download, offset: int) -> Content:
             else found.data.decode(found.charset or "utf-8-sig", errors="replace")
         )
     elif not found.whole:
-        raise ToolError(f"{name} is larger than {run.settings.limits.attachment_mb:g} MB.")
+        raise ToolError(f"{name} is larger than {attempt.settings.limits.attachment_mb:g} MB.")
     else:
         typed = (urlsplit(name).path, f"file{guess_extension(found.media_type) or ''}")
         if any(map(documents.is_image, typed)):
@@ -66,9 +68,9 @@ def _content(run: Run, found: Download, offset: int) -> Content:
     return "\n".join([material(text[offset:end], name), *notes])
 
 
-def _emperors_words(run: Run) -> str:
-    docket, task = run.docket, run.duty.task
-    said = [task.remark.text] if isinstance(task, LookInto) else []
+def _emperors_words(attempt: Attempt) -> str:
+    docket, task = attempt.docket, attempt.step.task
+    said = [task.message.text] if isinstance(task, LookInto) else []
     if isinstance(docket, Edict):
         said += [docket.request, *docket.instructions]
     elif isinstance(docket, Desk):

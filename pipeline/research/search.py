@@ -8,15 +8,16 @@ import httpx2
 
 from config.prompting import material
 from config.settings import SearchSettings
-from pipeline.model import abortable, meter
+from config.text import clean
+from pipeline import abort
+from pipeline.agents import meter
+from pipeline.agents.tools.protocol import PhaseName, ToolError, ToolResult
+from pipeline.engine.attempt import Attempt
 from pipeline.model.client import Request
-from pipeline.model.content import storable
 from pipeline.model.faults import Rejected
 from pipeline.model.stream import Reply
-from pipeline.model.tools import PhaseName, Result, ToolError
 from pipeline.research import trail
 from pipeline.rules.events import Failed, OverBudget
-from pipeline.run import Run
 
 BRAVE_URL = "https://api.search.brave.com"
 SERVER_TOOL = {"type": "web_search_20250305", "name": "web_search", "max_uses": 1}
@@ -27,51 +28,53 @@ QUERY_CHARS = 400
 
 
 @dataclass(frozen=True)
-class Hit:
+class SearchResult:
     url: str
     title: str
     snippet: str
 
 
-def web_search(run: Run, query: str, phase: PhaseName) -> Result | OverBudget:
+def web_search(attempt: Attempt, query: str, phase: PhaseName) -> ToolResult | OverBudget:
     """Raises `ToolError`."""
     query = query.strip()
     if not 0 < len(query) <= QUERY_CHARS:
         raise ToolError(f"A query has from 1 to {QUERY_CHARS} characters.")
-    search, deadline = run.settings.search, time.monotonic() + SEARCH_S
+    search, deadline = attempt.settings.search, time.monotonic() + SEARCH_S
     if search.provider == "none":
         raise ToolError("No search is set up. The owner can set search.provider in config.toml.")
     if search.provider == "model":
-        hits = _by_model(run, query, phase, deadline)
+        hits = _by_model(attempt, query, phase, deadline)
     else:
-        hits = abortable.complete(_by_service(search, query), deadline, run.stop)
-    meter.check_stop(run)
+        hits = abort.complete(_by_service(search, query), deadline, attempt.stop)
+    meter.check_stop(attempt)
     if hits is None:
         raise ToolError(f"The search gave no answer in {SEARCH_S} seconds.")
     if isinstance(hits, OverBudget):
         return hits
     if not hits:
-        return Result("Nothing was found. Try other words.")
+        return ToolResult("Nothing was found. Try other words.")
     listing = "\n\n".join(f"{hit.title}\n{hit.url}\n{hit.snippet}".strip() for hit in hits)
     urls = [hit.url for hit in hits]
-    return Result(
+    return ToolResult(
         f"{material(listing, 'web search')}\nFetch a page before you rely on it or cite it.",
-        effects=lambda tx: trail.note(tx, run.docket.key, "found", urls),
+        effects=lambda tx: trail.note(tx, attempt.docket.key, "found", urls),
     )
 
 
-def _by_model(run: Run, query: str, phase: PhaseName, deadline: float) -> list[Hit] | OverBudget | None:
+def _by_model(
+    attempt: Attempt, query: str, phase: PhaseName, deadline: float
+) -> list[SearchResult] | OverBudget | None:
     """A call of its own, so that the provider's bulky results stay out of the agent's conversation."""
     ask = f"Search the web once for the following, then reply with only the word Done.\n\n{query}"
     request = Request(
-        meter.agent_of(run),
+        meter.agent_of(attempt),
         phase,
         [{"role": "user", "content": ask}],
         tools=[SERVER_TOOL],
-        edict=meter.edict_of(run),
-        subtask=getattr(run.duty.task, "subtask", None),
+        edict=meter.edict_of(attempt),
+        subtask=getattr(attempt.step.task, "subtask", None),
     )
-    match meter.ask(run, request, deadline):
+    match meter.ask(attempt, request, deadline):
         case Failed(detail=detail) | Rejected(Failed(detail=detail)):
             raise ToolError(f"The search failed: {detail}")
         case Reply(content=content):
@@ -86,7 +89,7 @@ def _by_model(run: Run, query: str, phase: PhaseName, deadline: float) -> list[H
     raise ToolError("The model's provider ran no search. The owner may need another search.provider.")
 
 
-async def _by_service(search: SearchSettings, query: str) -> list[Hit]:
+async def _by_service(search: SearchSettings, query: str) -> list[SearchResult]:
     if search.provider == "brave":
         if search.api_key is None:
             raise ToolError("Brave search needs a key. The owner must set search.api_key.")
@@ -115,10 +118,10 @@ async def _get(url: str, params: dict[str, str], headers: dict[str, str], cure: 
     raise ToolError(f"The search failed ({fault}). The owner should check {cure}.")
 
 
-def _hits(results: object, snippet: str) -> list[Hit]:
+def _hits(results: object, snippet: str) -> list[SearchResult]:
     return [
-        Hit(
-            storable(str(each["url"])),
+        SearchResult(
+            clean(str(each["url"])),
             str(each.get("title") or ""),
             str(each.get(snippet) or "")[:SNIPPET_CHARS],
         )

@@ -5,7 +5,7 @@ from pipeline.rules import events as ev
 from pipeline.rules import recovery
 from pipeline.rules.turn import Turn
 from storage.records import tasks
-from storage.records.docket import Court, Docket, Duty, Health
+from storage.records.docket import AgentHealth, Court, Docket, Step
 from storage.records.forms import ConfirmForm
 
 FAULTS = 3
@@ -24,25 +24,25 @@ def down_since(court: Court, agent: Actor) -> float | None:
 
 def mark_down(turn: Turn[Docket], agent: AgentId, why: str) -> None:
     """Its model does not answer, although another agent's does."""
-    health = turn.court.health.setdefault(agent, Health())
+    health = turn.court.health.setdefault(agent, AgentHealth())
     if health.down_since is None:
         health.down_since = turn.now
         turn.log(agent, "unavailable", why)
         count_fault(turn, agent, why)
 
 
-def answered(turn: Turn[Docket], duty: Duty) -> None:
-    if duty.error:
+def answered(turn: Turn[Docket], step: Step) -> None:
+    if step.error:
         turn.trouble_over("outage")
-    if duty.agent != "workshop" and down_since(turn.court, duty.agent):
-        turn.court.health[duty.agent].down_since = None
-        turn.log(duty.agent, "available")
-        turn.trouble_over(duty.agent)
+    if step.agent != "workshop" and down_since(turn.court, step.agent):
+        turn.court.health[step.agent].down_since = None
+        turn.log(step.agent, "available")
+        turn.trouble_over(step.agent)
         turn.trouble_over("departments")
 
 
 def count_fault(turn: Turn[Docket], agent: AgentId, why: str) -> None:
-    health = turn.court.health.setdefault(agent, Health())
+    health = turn.court.health.setdefault(agent, AgentHealth())
     health.faults = [fault for fault in health.faults if turn.now - fault[0] < WINDOW_S] + [(turn.now, why)]
     if len(health.faults) < FAULTS or health.tripped:
         return
@@ -50,52 +50,52 @@ def count_fault(turn: Turn[Docket], agent: AgentId, why: str) -> None:
     turn.log(agent, "breaker_tripped", why)
     turn.say_once(f"breaker-{agent}", "trouble.breaker", agent=turn.words(f"agent.{agent}"), faults=FAULTS)
     if agent in ("libu_hr", "menxia"):
-        probe(turn.at_court(), agent)
+        ping(turn.at_court(), agent)
     else:
         matter = tasks.Reinstatement(agent=agent, faults=[why for _, why in health.faults])
         turn.at_court().assign("libu_hr", tasks.Confirm(matter=matter))
 
 
-def wait_for_return(turn: Turn[Docket], duty: Duty) -> None:
+def wait_for_return(turn: Turn[Docket], step: Step) -> None:
     """Look again shortly. Looking calls no model."""
-    turn.run_again(duty, min(POLL_S, turn.settings.limits.outage_delay_s))
+    turn.run_again(step, min(POLL_S, turn.settings.limits.outage_delay_s))
 
 
-def probe(turn: Turn[Court], agent: AgentId) -> None:
+def ping(turn: Turn[Court], agent: AgentId) -> None:
     """Ask whether the agent answers, unless its return is already in hand."""
-    for duty in turn.court.duties.values():
-        if _subject(duty) == agent:
+    for step in turn.court.steps.values():
+        if _subject(step) == agent:
             return
     if not any(question.agent == agent for question in turn.court.questions.values()):
-        turn.assign(agent, tasks.Probe())
+        turn.assign(agent, tasks.Ping())
 
 
-def _subject(duty: Duty) -> Actor | None:
-    match duty.task:
+def _subject(step: Step) -> Actor | None:
+    match step.task:
         case tasks.Confirm(matter=tasks.Reinstatement(agent=agent)):
             return agent
-        case tasks.Probe():
-            return duty.agent
+        case tasks.Ping():
+            return step.agent
     return None
 
 
-def ended(turn: Turn[Court], duty: Duty, ending: ev.Ending) -> None:
-    """One of the court's own duties has ended."""
-    del turn.court.duties[duty.id]
-    agent = _subject(duty)
-    form = ending.form if isinstance(ending, ev.Answered) else None
-    match duty.task, form:
+def ended(turn: Turn[Court], step: Step, outcome: ev.Outcome) -> None:
+    """One of the court's own steps has ended."""
+    del turn.court.steps[step.id]
+    agent = _subject(step)
+    form = outcome.form if isinstance(outcome, ev.Answered) else None
+    match step.task, form:
         case tasks.Confirm(matter=tasks.Reform(change=change)), ConfirmForm():
             turn.log("menxia", "late_review", f"{'approved' if form.approve else 'refused'}: {form.reason}")
             if not form.approve:
                 turn.say("late_review", agent=turn.words(f"agent.{change.agent}"), why=form.reason)
         case tasks.Confirm(matter=tasks.Reform()), _:
-            turn.court.duties[duty.id] = duty
-            duty.retries += 1
-            if duty.retries > 23:
-                del turn.court.duties[duty.id]
+            turn.court.steps[step.id] = step
+            step.retries += 1
+            if step.retries > 23:
+                del turn.court.steps[step.id]
                 turn.say("late_review_missed")
-            turn.run_again(duty, recovery.LONGEST_WAIT_S)
+            turn.run_again(step, recovery.LONGEST_WAIT_S)
         case _ if agent is None or agent == "workshop" or not turn.court.is_tripped(agent):
             pass
         case tasks.Confirm(matter=tasks.Reinstatement(diagnosis=None) as matter), ConfirmForm():
@@ -106,7 +106,7 @@ def ended(turn: Turn[Court], duty: Duty, ending: ev.Ending) -> None:
         case tasks.Confirm(), ConfirmForm():
             _ask(turn, agent, form.reason)
         case tasks.Confirm(), _:
-            probe(turn, agent)
+            ping(turn, agent)
         case _, None:
             _probe_failed(turn, agent)
         case _:
@@ -119,7 +119,7 @@ def _probe_failed(turn: Turn[Court], agent: AgentId) -> None:
     if health.probes == 1:
         _ask(turn, agent, health.faults[-1][1])
     if health.probes < PROBES:
-        turn.run_again(turn.assign(agent, tasks.Probe()), turn.settings.limits.outage_delay_s)
+        turn.run_again(turn.assign(agent, tasks.Ping()), turn.settings.limits.outage_delay_s)
 
 
 def _ask(turn: Turn[Court], agent: AgentId, why: str) -> None:
@@ -128,7 +128,7 @@ def _ask(turn: Turn[Court], agent: AgentId, why: str) -> None:
 
 
 def reinstate(turn: Turn[Court], agent: AgentId, by: str, why: str) -> None:
-    turn.court.health[agent] = Health()
-    turn.revoke(lambda duty: _subject(duty) == agent)
+    turn.court.health[agent] = AgentHealth()
+    turn.revoke(lambda step: _subject(step) == agent)
     turn.withdraw(lambda question: question.agent == agent)
     turn.log(by, "reinstated", why, to=agent)

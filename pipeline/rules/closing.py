@@ -7,7 +7,7 @@ from storage.records import tasks
 from storage.records.chat import File, Option, Say, Send
 from storage.records.edict import Edict, State, SubtaskState
 from storage.records.forms import AuditForm, ReportForm, ReviewForm
-from storage.records.work import Integration, Offer, Publication
+from storage.records.work import HostAction, Integration, Publication
 
 
 def integrated(turn: EdictTurn, integration: Integration) -> None:
@@ -124,7 +124,7 @@ def cancel(turn: EdictTurn, by: str, reason: str) -> None:
 
 def _close(turn: EdictTurn) -> None:
     edict = turn.edict
-    edict.duties, edict.questions, edict.holds, edict.grants, edict.closed_at = {}, {}, {}, [], turn.now
+    edict.steps, edict.questions, edict.holds, edict.grants, edict.closed_at = {}, {}, {}, [], turn.now
 
 
 def _has_loose_work(edict: Edict) -> bool:
@@ -155,7 +155,7 @@ def _offer(turn: EdictTurn) -> None:
     turn.ask("offer", text, [*options, "leave"], grants=True)
 
 
-def _label(turn: EdictTurn, offer: Offer) -> str:
+def _label(turn: EdictTurn, offer: HostAction) -> str:
     kind, _, name = offer.name.partition(":")
     return turn.words.line(f"offer.{kind}", name=name)
 
@@ -164,14 +164,14 @@ def offer_taken(turn: EdictTurn, name: str) -> None:
     publication = turn.edict.publication
     for offer in publication.offers if publication else []:
         if offer.name == name:
-            turn.assign("workshop", tasks.Errand(offer=offer))
+            turn.assign("workshop", tasks.RunHostAction(offer=offer))
 
 
-def errand_ran(turn: EdictTurn, offer: Offer, ok: bool, output: str) -> None:
+def host_action_ran(turn: EdictTurn, offer: HostAction, ok: bool, output: str) -> None:
     """What failed is offered again, since only the emperor may repeat it (rule F5)."""
     assert turn.edict.publication
     turn.log("engine", "errand_done" if ok else "errand_failed", f"{offer.command}: {output}")
-    turn.say("errand.done" if ok else "errand.failed", label=_label(turn, offer), output=output)
+    turn.say("host_action.done" if ok else "host_action.failed", label=_label(turn, offer), output=output)
     if ok:
         turn.edict.publication.offers.remove(offer)
     _offer(turn)

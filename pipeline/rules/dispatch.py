@@ -10,14 +10,14 @@ def advance(turn: EdictTurn) -> None:
     """Start whatever can start, after any change to a subtask."""
     edict = turn.edict
     subtasks = edict.subtasks.values()
-    merging = any(isinstance(duty.task, tasks.Merge) for duty in edict.duties.values())
+    merging = any(isinstance(step.task, tasks.Merge) for step in edict.steps.values())
     if not merging and (cleared := next((subtask for subtask in subtasks if subtask.cleared), None)):
         turn.assign("workshop", tasks.Merge(subtask=cleared.id))
     for subtask in sorted(_ready(edict), key=lambda subtask: -critical_path(edict, subtask.id)):
         _start(turn, subtask)
     if all(subtask.finished for subtask in subtasks):
         _integrate(turn)
-    elif not any(is_about_subtask(duty.task) for duty in edict.duties.values()):
+    elif not any(is_about_subtask(step.task) for step in edict.steps.values()):
         turn.block("shangshu", "all that is left waits for the emperor")
     elif edict.state is State.ASSIGNED:
         turn.move(State.NEXT, "shangshu", "dispatched")

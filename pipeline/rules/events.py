@@ -45,7 +45,7 @@ class OverBudget:
 
 @dataclass(frozen=True)
 class NeedsApproval:
-    """The same duty runs again, with the permission in its `granted` or its `denied`."""
+    """The same step runs again, with the permission in its `granted` or its `denied`."""
 
     permission: Permission
 
@@ -63,7 +63,7 @@ class Disputed:
 
 
 @dataclass(frozen=True)
-class Petitioned:
+class LeaveAsked:
     matter: WiderPaths | DirectChannel | Reform
 
 
@@ -120,19 +120,19 @@ class Gathered:
 
 
 @dataclass(frozen=True)
-class ErrandRan:
+class HostActionRan:
     """`output` is for the emperor: what happened, the link, or the reason for refusing."""
 
     ok: bool
     output: str
 
 
-Request = HelpWanted | Disputed | Petitioned | Stuck
+Request = HelpWanted | Disputed | LeaveAsked | Stuck
 """A ministry's step ends with one of these; the reply is the `note` of its next `Work`."""
-ChoreResult = (
-    Prepared | Baselined | Verified | Merged | Conflicted | Integrated | Published | Gathered | ErrandRan
+CodeResult = (
+    Prepared | Baselined | Verified | Merged | Conflicted | Integrated | Published | Gathered | HostActionRan
 )
-Ending = Answered | Failed | OverBudget | NeedsApproval | Request | ChoreResult
+Outcome = Answered | Failed | OverBudget | NeedsApproval | Request | CodeResult
 
 # What a step reports while it runs. The rules may refuse, with a reason for the model.
 
@@ -175,7 +175,7 @@ class GrantUsed:
 
 
 @dataclass(frozen=True)
-class ErrandBegun:
+class HostActionBegun:
     pass
 
 
@@ -195,7 +195,7 @@ Interim = (
     | NoteSent
     | ActionProposed
     | GrantUsed
-    | ErrandBegun
+    | HostActionBegun
     | Noted
 )
 

@@ -6,7 +6,7 @@ from config.roles import Ministry
 from pipeline.rules import breakers, planning, plans
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
-from storage.records.edict import State, Version
+from storage.records.edict import PlanVersion, State
 from storage.records.forms import EdictForm, SubtaskSpec
 from storage.records.work import Snapshot
 
@@ -32,23 +32,25 @@ def open_edict(turn: EdictTurn, form: EdictForm | None, ministry: Ministry | Non
             id="T1", assigned_to=ministry, description=edict.request, paths=["**"], acceptance_criteria=[]
         )
         edict.mode = "imperial_direct"
-        edict.versions.append(Version(plan=plans.short_plan(edict.title, spec), author="taizi", at=turn.now))
+        edict.versions.append(
+            PlanVersion(plan=plans.short_plan(edict.title, spec), author="taizi", at=turn.now)
+        )
     elif form and form.fast_track:
         plan = plans.fast_track(form, edict.request)
         if isinstance(plan, str):
             turn.log("taizi", "fast_track_refused", plan)
         else:
             edict.mode = "fast_track"
-            edict.versions.append(Version(plan=plan, author="taizi", at=turn.now))
+            edict.versions.append(PlanVersion(plan=plan, author="taizi", at=turn.now))
     turn.say(
         f"accepted.{edict.mode}",
         agent=turn.words(f"agent.{ministry or 'zhongshu'}"),
         project=turn.words("accepted.project", name=edict.project) if edict.project else [],
     )
-    duty = turn.assign("workshop", tasks.Prepare())
+    step = turn.assign("workshop", tasks.Prepare())
     if missing := _missing(turn, form):
-        duty.waiting = True
-        turn.ask("missing", turn.text(f"missing.{missing}"), ["proceed", "cancel"], duty=duty.id)
+        step.waiting = True
+        turn.ask("missing", turn.text(f"missing.{missing}"), ["proceed", "cancel"], step=step.id)
     admit(turn)
 
 
@@ -74,7 +76,7 @@ def admit(turn: EdictTurn) -> None:
     turn.edict.holds["breaker"] = turn.now + turn.settings.limits.outage_delay_s
     turn.say_once("departments", "trouble.departments")
     for department in down:
-        breakers.probe(turn.at_court(), department)
+        breakers.ping(turn.at_court(), department)
 
 
 def prepared(turn: EdictTurn, tree: Snapshot) -> None:
@@ -82,13 +84,13 @@ def prepared(turn: EdictTurn, tree: Snapshot) -> None:
     edict.attachments += edict.late_files
     edict.head, edict.late_files = tree, []
     if edict.start is not None:
-        turn.assign("zhongshu", tasks.Draft(note=planning.AMENDED))
+        turn.assign("zhongshu", tasks.WritePlan(note=planning.AMENDED))
         return
     edict.start = tree
     if edict.mode == "full":
         turn.move(State.ZHONGSHU, "taizi", "to be planned")
         turn.hand("taizi", "zhongshu", "edict")
-        turn.assign("zhongshu", tasks.Draft())
+        turn.assign("zhongshu", tasks.WritePlan())
         return
     skipped = f"{edict.mode}: walked through with no model call"
     turn.move(State.ZHONGSHU, "taizi", skipped)

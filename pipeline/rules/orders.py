@@ -56,7 +56,7 @@ def _send_files(turn: EdictTurn) -> None:
         closing.send(turn, edict.report.deliverables)
     elif edict.head is None:
         turn.say("no_work_yet")
-    elif not any(isinstance(duty.task, tasks.Gather) for duty in edict.duties.values()):
+    elif not any(isinstance(step.task, tasks.Gather) for step in edict.steps.values()):
         turn.assign("workshop", tasks.Gather())
 
 
@@ -102,7 +102,7 @@ def cancel_confirmed(turn: EdictTurn, agent: str, answer: ConfirmForm) -> None:
 def drop_proposed_cancel(turn: EdictTurn, by: str, why: str) -> None:
     parked = turn.edict.parked
     if parked and parked.target is State.CANCELLED:
-        turn.revoke(lambda duty: isinstance(duty.task, tasks.Confirm) and duty.task.matter.kind == "cancel")
+        turn.revoke(lambda step: isinstance(step.task, tasks.Confirm) and step.task.matter.kind == "cancel")
         turn.unpark(by, why)
 
 
@@ -124,27 +124,27 @@ def _retry(turn: EdictTurn) -> bool:
         if question.kind in ("stalled", "escalation", "audit"):
             del edict.questions[question.id]
             turn.log("emperor", "retry", question.kind)
-            if question.duty:
-                turn.replace(edict.duties[question.duty])
+            if question.step:
+                turn.replace(edict.steps[question.step])
             else:
                 remedies.try_again(turn, question.subtask, "")
-    for duty in edict.duties.values():
-        if duty.not_before > turn.now and not duty.waiting:
-            turn.log("emperor", "retry", duty.task.kind)
-            turn.run_again(duty)
+    for step in edict.steps.values():
+        if step.not_before > turn.now and not step.waiting:
+            turn.log("emperor", "retry", step.task.kind)
+            turn.run_again(step)
     return len(turn.effects) > before
 
 
 def _kill(turn: EdictTurn, agent: AgentId) -> None:
     victims = [
-        d for d in turn.edict.duties.values() if d.agent == agent and not isinstance(d.task, tasks.Probe)
+        d for d in turn.edict.steps.values() if d.agent == agent and not isinstance(d.task, tasks.Ping)
     ]
-    for duty in victims:
-        turn.log("emperor", "kill", duty.task.kind, to=agent)
-        if isinstance(duty.task, tasks.Work):
-            subtask = turn.edict.subtasks[duty.task.subtask]
-            subtask.trouble = f"The emperor stopped your predecessor. {duty.error}\n{subtask.trouble}".strip()
-        turn.replace(duty)
+    for step in victims:
+        turn.log("emperor", "kill", step.task.kind, to=agent)
+        if isinstance(step.task, tasks.Work):
+            subtask = turn.edict.subtasks[step.task.subtask]
+            subtask.trouble = f"The emperor stopped your predecessor. {step.error}\n{subtask.trouble}".strip()
+        turn.replace(step)
     turn.say("order.killed" if victims else "order.not_at_work", agent=turn.words(f"agent.{agent}"))
 
 
@@ -159,9 +159,9 @@ def amend(turn: EdictTurn, order: ev.Amend) -> None:
     if edict.start is None:
         edict.mode, edict.versions = "full", []
         edict.attachments += order.files
-        for duty in edict.duties.values():
-            if not duty.waiting:
-                turn.run_again(duty)
+        for step in edict.steps.values():
+            if not step.waiting:
+                turn.run_again(step)
     else:
         edict.late_files += order.files
         gist = f" taizi reads them as: {order.gist}" if order.gist and order.gist != order.text else ""

@@ -5,7 +5,7 @@ from config.words import Text, bullets, join
 from pipeline.rules import dispatch
 from pipeline.rules.turn import EdictTurn, Tally
 from storage.records import tasks
-from storage.records.edict import State, Subtask, Version
+from storage.records.edict import PlanVersion, State, Subtask
 from storage.records.forms import Criterion, Plan, ReviewForm
 from storage.records.work import CheckResult
 
@@ -16,7 +16,7 @@ AMENDED = "The emperor has given further instructions."
 
 
 def drafted(turn: EdictTurn, author: AgentId, plan: Plan) -> None:
-    turn.edict.versions.append(Version(plan=plan, author=author, at=turn.now))
+    turn.edict.versions.append(PlanVersion(plan=plan, author=author, at=turn.now))
     turn.move(State.MENXIA, author, f"plan {len(turn.edict.versions)}")
     turn.hand(author, "menxia", "plan")
     turn.assign("menxia", tasks.Review())
@@ -46,7 +46,7 @@ def reviewed(turn: EdictTurn, review: ReviewForm) -> None:
         turn.say("veto.plan", strike=edict.strikes, strikes=STRIKES, **objections)
     if edict.strikes < STRIKES:
         turn.hand("menxia", "zhongshu", "veto")
-        turn.assign("zhongshu", tasks.Draft())
+        turn.assign("zhongshu", tasks.WritePlan())
         return
     turn.block("menxia", "third veto")
     turn.hand("menxia", "taizi", "third veto")
@@ -72,7 +72,7 @@ def adopt_view(turn: EdictTurn) -> None:
     turn.edict.must_adopt_view = True
     turn.move(State.ZHONGSHU, "emperor", "adopted menxia's view")
     turn.hand("taizi", "zhongshu", "menxia's view")
-    turn.assign("zhongshu", tasks.Draft())
+    turn.assign("zhongshu", tasks.WritePlan())
 
 
 def adopt(turn: EdictTurn, by: str, reason: str) -> None:
@@ -172,4 +172,4 @@ def replan(turn: EdictTurn, by: str, note: str) -> None:
     if edict.late_files:
         turn.assign("workshop", tasks.Prepare())
     else:
-        turn.assign("zhongshu", tasks.Draft(note=note))
+        turn.assign("zhongshu", tasks.WritePlan(note=note))

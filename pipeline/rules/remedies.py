@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from config.roles import AgentId
+from config.text import cut
 from config.words import code
 from pipeline.rules import dispatch, planning
 from pipeline.rules.turn import EdictTurn
@@ -41,7 +42,8 @@ def failed_checks(checks: Iterable[CheckResult]) -> list[str]:
 
 
 def shorten(text: str, chars: int = SHOWN_CHARS) -> str:
-    return text if len(text) <= chars else f"{text[: chars // 2]} … {text[-chars // 2 :]}"
+    """For the chat, whose language may not be English."""
+    return cut(text, chars, " … ")
 
 
 def neighbours(subtask: Subtask) -> tuple[AgentId, ...]:

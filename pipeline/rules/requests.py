@@ -6,7 +6,7 @@ from pipeline.rules import authority, dispatch, paths, planning, remedies
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn, Enact
 from storage.records import tasks
-from storage.records.edict import Link, Note, Problem, State, Subtask
+from storage.records.edict import Note, NoteChannel, Problem, State, Subtask
 from storage.records.forms import ConfirmForm, Criterion, Plan, ReviewForm, RosterChange, SubtaskSpec
 
 DELEGATION_DEPTH = 3
@@ -84,7 +84,7 @@ def requested(turn: EdictTurn, subtask: Subtask, request: ev.Request) -> None:
             refusal = _delegate(turn, subtask, ministry, text)
         case ev.Disputed(criterion, reason):
             refusal = _dispute(turn, subtask, criterion, reason)
-        case ev.Petitioned(matter):
+        case ev.LeaveAsked(matter):
             refusal = _petition(turn, subtask, matter)
     if refusal:
         turn.put_to_work(
@@ -225,7 +225,7 @@ def _reform_fault(turn: EdictTurn, subtask: Subtask, change: RosterChange) -> st
     return "Give the text to add to the prompt." if change.change == "prompt" and not change.text else None
 
 
-def petition_answered(turn: EdictTurn, agent: str, task: tasks.Confirm, answer: ConfirmForm) -> None:
+def leave_answered(turn: EdictTurn, agent: str, task: tasks.Confirm, answer: ConfirmForm) -> None:
     verdict = f"{task.matter.kind} {'approved' if answer.approve else 'refused'}: {answer.reason}"
     turn.log(agent, "confirm", verdict)
     assert task.subtask
@@ -237,7 +237,7 @@ def petition_answered(turn: EdictTurn, agent: str, task: tasks.Confirm, answer: 
         case tasks.DirectChannel(ministry=other, scope=scope):
             pair = (subtask.assigned_to, other)
             turn.edict.links.append(
-                Link(subtask=subtask.id, between=pair, scope=scope, until=turn.now + LINK_S)
+                NoteChannel(subtask=subtask.id, between=pair, scope=scope, until=turn.now + LINK_S)
             )
             turn.log(agent, "channel_opened", scope, *pair)
         case tasks.Reform(change=change):

@@ -7,8 +7,8 @@ from pipeline.rules.plans import title_from
 from pipeline.rules.remedies import shorten
 from pipeline.rules.turn import Steer, Turn
 from storage.records import forms, tasks
-from storage.records.chat import File, Option, Person, Remark, Say
-from storage.records.docket import Desk, Duty, Line, Question, Ticket
+from storage.records.chat import File, Option, Person, Say, UserMessage
+from storage.records.docket import ChatLine, Desk, EdictRequest, Question, Step
 
 HISTORY_LINES = 12
 HISTORY_CHARS = 1200
@@ -21,27 +21,27 @@ def means_stop(text: str) -> bool:
     return text.strip(" \n.!。！").casefold() in STOP_WORDS
 
 
-def hear(turn: Turn[Desk], remark: Remark) -> None:
+def hear(turn: Turn[Desk], message: UserMessage) -> None:
     desk = turn.docket
-    running = next((duty for duty in desk.duties.values() if isinstance(duty.task, tasks.Triage)), None)
-    current = running.task.remark if running and isinstance(running.task, tasks.Triage) else None
+    running = next((step for step in desk.steps.values() if isinstance(step.task, tasks.Triage)), None)
+    current = running.task.message if running and isinstance(running.task, tasks.Triage) else None
     last = desk.queue[-1] if desk.queue else current
-    joins = last is not None and _may_join(turn, last, remark)
-    if not remark.text.strip() and not joins:
-        _keep_files(turn, remark)
+    joins = last is not None and _may_join(turn, last, message)
+    if not message.text.strip() and not joins:
+        _keep_files(turn, message)
         return
-    remark = with_tray(turn, remark)
+    message = with_tray(turn, message)
     for question in list(desk.questions.values()):
-        if question.remark and question.remark.sender.key == remark.sender.key:
+        if question.message and question.message.sender.key == message.sender.key:
             del desk.questions[question.id]
-            remark = _joined(question.remark, remark)
+            message = _joined(question.message, message)
     if last and joins and desk.queue:
-        desk.queue[-1] = _joined(last, remark)
+        desk.queue[-1] = _joined(last, message)
     elif last and joins:
-        turn.revoke(lambda duty: duty is running)
-        desk.queue.append(_joined(last, remark))
+        turn.revoke(lambda step: step is running)
+        desk.queue.append(_joined(last, message))
     else:
-        desk.queue.append(remark)
+        desk.queue.append(message)
     # A new message is a fair moment to find out whether the key has been mended.
     turn.lift("credentials")
     if desk.held:
@@ -51,7 +51,7 @@ def hear(turn: Turn[Desk], remark: Remark) -> None:
     _next(turn)
 
 
-def _may_join(turn: Turn[Desk], first: Remark, second: Remark) -> bool:
+def _may_join(turn: Turn[Desk], first: UserMessage, second: UserMessage) -> bool:
     limits = turn.settings.limits
     return (
         first.sender.key == second.sender.key
@@ -60,7 +60,7 @@ def _may_join(turn: Turn[Desk], first: Remark, second: Remark) -> bool:
     )
 
 
-def _joined(first: Remark, second: Remark) -> Remark:
+def _joined(first: UserMessage, second: UserMessage) -> UserMessage:
     return second.model_copy(
         update={
             "text": "\n\n".join(filter(None, [first.text, second.text])),
@@ -70,49 +70,49 @@ def _joined(first: Remark, second: Remark) -> Remark:
     )
 
 
-def _keep_files(turn: Turn[Desk], remark: Remark) -> None:
-    tray = turn.docket.trays.get(remark.sender.key, [])
+def _keep_files(turn: Turn[Desk], message: UserMessage) -> None:
+    tray = turn.docket.trays.get(message.sender.key, [])
     most = turn.settings.limits.attachments
-    if len(tray) + len(remark.files) > most:
+    if len(tray) + len(message.files) > most:
         turn.say("desk.tray_full", most=most)
-    elif remark.files:
-        turn.docket.trays[remark.sender.key] = tray + remark.files
-        turn.say("desk.kept", names=", ".join(file.name for file in remark.files))
+    elif message.files:
+        turn.docket.trays[message.sender.key] = tray + message.files
+        turn.say("desk.kept", names=", ".join(file.name for file in message.files))
 
 
-def with_tray(turn: Turn[Desk], remark: Remark) -> Remark:
-    return remark.model_copy(update={"files": turn.docket.trays.pop(remark.sender.key, []) + remark.files})
+def with_tray(turn: Turn[Desk], message: UserMessage) -> UserMessage:
+    return message.model_copy(update={"files": turn.docket.trays.pop(message.sender.key, []) + message.files})
 
 
 def _next(turn: Turn[Desk]) -> None:
     desk = turn.docket
-    if desk.queue and not any(isinstance(duty.task, tasks.Triage) for duty in desk.duties.values()):
-        turn.assign("taizi", tasks.Triage(remark=desk.queue.pop(0)))
+    if desk.queue and not any(isinstance(step.task, tasks.Triage) for step in desk.steps.values()):
+        turn.assign("taizi", tasks.Triage(message=desk.queue.pop(0)))
 
 
-def answered(turn: Turn[Desk], duty: Duty, form: forms.Form) -> None:
-    assert isinstance(duty.task, tasks.Triage | tasks.LookInto)
-    remark = duty.task.remark
+def answered(turn: Turn[Desk], step: Step, form: forms.Form) -> None:
+    assert isinstance(step.task, tasks.Triage | tasks.LookInto)
+    message = step.task.message
     match form:
         case forms.Prose(text=text):
-            _remember(turn, remark, text)
-            offer(turn, Ticket(remark=remark), markdown(text))
+            _remember(turn, message, text)
+            offer(turn, EdictRequest(message=message), markdown(text))
         case forms.EdictForm():
-            recent = remark.files or _recent_files(turn.docket, remark.sender)
-            turn.effects.append(Ticket(remark=remark.model_copy(update={"files": recent}), form=form))
+            recent = message.files or _recent_files(turn.docket, message.sender)
+            turn.effects.append(EdictRequest(message=message.model_copy(update={"files": recent}), form=form))
         case forms.AskForm(question=question, options=options):
-            _remember(turn, _words_of(remark), question)
+            _remember(turn, _words_of(message), question)
             choices: list[str | Option] = [Option(action="answer", label=o) for o in options if o.strip()]
-            turn.ask("clarify", markdown(question), choices or ["as_edict"], remark=remark)
+            turn.ask("clarify", markdown(question), choices or ["as_edict"], message=message)
         case forms.LookForm(question=question, project=project):
-            turn.assign("taizi", tasks.LookInto(remark=remark, question=question, project=project))
+            turn.assign("taizi", tasks.LookInto(message=message, question=question, project=project))
         case forms.AmendForm(id=id, text=gist):
-            _remember(turn, _words_of(remark), f"(passed on to edict {id})")
-            turn.effects.append(Steer(id, ev.Amend(remark.text, remark.files, gist), remark))
+            _remember(turn, _words_of(message), f"(passed on to edict {id})")
+            turn.effects.append(Steer(id, ev.Amend(message.text, message.files, gist), message))
         case forms.SteerForm(id=id, action=action):
-            _remember(turn, remark, f"({action} edict {id})")
-            turn.effects.append(Steer(id, STEERS.get(action) or ev.Cancel(remark.text), remark))
-    turn.log("taizi", duty.task.kind, type(form).__name__.removesuffix("Form").lower())
+            _remember(turn, message, f"({action} edict {id})")
+            turn.effects.append(Steer(id, STEERS.get(action) or ev.Cancel(message.text), message))
+    turn.log("taizi", step.task.kind, type(form).__name__.removesuffix("Form").lower())
     _next(turn)
 
 
@@ -122,95 +122,97 @@ def _recent_files(desk: Desk, person: Person) -> list[File]:
     return said[-1].files if said else []
 
 
-def _words_of(remark: Remark) -> Remark:
+def _words_of(message: UserMessage) -> UserMessage:
     """For the history, when the files have found their place and must not join a later order."""
-    return remark.model_copy(update={"files": []})
+    return message.model_copy(update={"files": []})
 
 
-def _remember(turn: Turn[Desk], remark: Remark, reply: str) -> None:
-    person = remark.sender.key
+def _remember(turn: Turn[Desk], message: UserMessage, reply: str) -> None:
+    person = message.sender.key
     turn.docket.history = [
         *turn.docket.history,
-        Line(person=person, speaker="person", text=shorten(remark.text, HISTORY_CHARS), files=remark.files),
-        Line(person=person, speaker="taizi", text=shorten(reply, HISTORY_CHARS)),
+        ChatLine(
+            person=person, speaker="person", text=shorten(message.text, HISTORY_CHARS), files=message.files
+        ),
+        ChatLine(person=person, speaker="taizi", text=shorten(reply, HISTORY_CHARS)),
     ][-HISTORY_LINES:]
 
 
-def offer(turn: Turn[Desk], ticket: Ticket, reply: Text) -> None:
-    """Answer with a way to have the remark treated as an edict after all."""
+def offer(turn: Turn[Desk], request: EdictRequest, reply: Text) -> None:
+    """Answer with a way to have the message treated as an edict after all."""
     turn.docket.offers_made += 1
     number = turn.docket.offers_made
-    turn.docket.offered = dict([*turn.docket.offered.items(), (number, ticket)][-REMEMBERED:])
+    turn.docket.offered = dict([*turn.docket.offered.items(), (number, request)][-REMEMBERED:])
     turn.post(Say(text=reply, buttons=[turn.button("promote", f"/promote {number}")]))
 
 
-def founded(turn: Turn[Desk], remark: Remark, id: int, title: str) -> None:
+def edict_opened(turn: Turn[Desk], message: UserMessage, id: int, title: str) -> None:
     history = turn.docket.history
-    if len(history) > 1 and history[-2].text == shorten(remark.text, HISTORY_CHARS):
+    if len(history) > 1 and history[-2].text == shorten(message.text, HISTORY_CHARS):
         # It was first taken for small talk or an amendment. Said twice, it would read as a second order.
         del history[-2:]
-    _remember(turn, _words_of(remark), f"(opened edict {id}: {title})")
+    _remember(turn, _words_of(message), f"(opened edict {id}: {title})")
     turn.docket.recent_edicts = [*turn.docket.recent_edicts, id][-REMEMBERED:]
 
 
 def promote(turn: Turn[Desk], person: Person, number: int) -> None:
-    ticket = turn.docket.offered.get(number)
-    if ticket is None:
+    request = turn.docket.offered.get(number)
+    if request is None:
         turn.say("desk.offer_gone")
-    elif not person.may_govern(ticket.remark.sender):
+    elif not person.may_govern(request.message.sender):
         turn.say("refusal.not_yours")
     else:
         del turn.docket.offered[number]
-        if person.key == ticket.remark.sender.key:
+        if person.key == request.message.sender.key:
             # Their role may have changed since they spoke.
-            ticket.remark.sender = person
-        turn.effects.append(ticket)
+            request.message.sender = person
+        turn.effects.append(request)
 
 
 def clarified(turn: Turn[Desk], question: Question, option: Option, text: str) -> None:
-    assert question.remark
+    assert question.message
     said = f"{option.label} {text}".strip() if option.action == "answer" else ""
-    answer = with_tray(turn, question.remark.model_copy(update={"text": said, "files": []}))
+    answer = with_tray(turn, question.message.model_copy(update={"text": said, "files": []}))
     if said:
-        turn.docket.queue.append(_joined(question.remark, answer))
+        turn.docket.queue.append(_joined(question.message, answer))
         _next(turn)
     else:
-        turn.effects.append(Ticket(remark=_joined(question.remark, answer)))
+        turn.effects.append(EdictRequest(message=_joined(question.message, answer)))
 
 
-def failed(turn: Turn[Desk], duty: Duty, fault: ev.Failed) -> None:
-    assert isinstance(duty.task, tasks.Triage | tasks.LookInto)
-    remark = duty.task.remark
+def failed(turn: Turn[Desk], step: Step, fault: ev.Failed) -> None:
+    assert isinstance(step.task, tasks.Triage | tasks.LookInto)
+    message = step.task.message
     if fault.kind == "breaker":
-        breakers.wait_for_return(turn, duty)
+        breakers.wait_for_return(turn, step)
         return
     if fault.kind == "transient":
         since = breakers.down_since(turn.court, "taizi")
         if (
-            isinstance(duty.task, tasks.Triage)
+            isinstance(step.task, tasks.Triage)
             and turn.now - (since or turn.now) <= turn.settings.limits.stand_in_s
         ):
-            recovery.probe_for(turn, duty, "zhongshu")
+            recovery.ping_for(turn, step, "zhongshu")
         else:
-            recovery.wait_out(turn, duty)
+            recovery.wait_out(turn, step)
         return
-    del turn.docket.duties[duty.id]
+    del turn.docket.steps[step.id]
     if isinstance(fault.form, forms.EdictForm) and fault.form.project in (None, *turn.settings.projects):
         # A bad title never costs the order (rule B4).
-        answered(turn, duty, fault.form.model_copy(update={"title": title_from(remark.text)}))
+        answered(turn, step, fault.form.model_copy(update={"title": title_from(message.text)}))
         return
     breakers.count_fault(turn, "taizi", fault.detail)
-    _remember(turn, remark, "(no answer)")
-    offer(turn, Ticket(remark=remark), turn.words("desk.failed", why=shorten(fault.detail, 300)))
+    _remember(turn, message, "(no answer)")
+    offer(turn, EdictRequest(message=message), turn.words("desk.failed", why=shorten(fault.detail, 300)))
     _next(turn)
 
 
-def probed(turn: Turn[Desk], duty: Duty) -> None:
+def pinged(turn: Turn[Desk], step: Step) -> None:
     """Only taizi is down, so the message counts as an edict (rule G5)."""
-    assert isinstance(duty.task, tasks.Triage)
-    del turn.docket.duties[duty.id]
-    breakers.mark_down(turn, "taizi", duty.error)
+    assert isinstance(step.task, tasks.Triage)
+    del turn.docket.steps[step.id]
+    breakers.mark_down(turn, "taizi", step.error)
     turn.log("taizi", "stand_in", "degradation: the message counts as an edict", "taizi", "zhongshu")
-    turn.say_once("taizi", "trouble.taizi", why=duty.error)
-    turn.effects.append(Ticket(remark=duty.task.remark))
+    turn.say_once("taizi", "trouble.taizi", why=step.error)
+    turn.effects.append(EdictRequest(message=step.task.message))
     _next(turn)

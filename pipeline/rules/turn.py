@@ -11,9 +11,9 @@ from pipeline.rules.authority import Exemption, may_message
 from pipeline.rules.events import Order
 from pipeline.rules.states import CONFIRMERS, TOWARDS_BLOCKED, check_move
 from storage.records import tasks
-from storage.records.chat import Body, Button, Chat, Option, Remark, Say
-from storage.records.docket import Court, Docket, Duty, HoldReason, Question, QuestionKind, Ticket
-from storage.records.edict import Edict, Parking, State, Subtask
+from storage.records.chat import Body, Button, Chat, Option, Say, UserMessage
+from storage.records.docket import Court, Docket, EdictRequest, HoldReason, Question, QuestionKind, Step
+from storage.records.edict import Edict, PendingMove, State, Subtask
 from storage.records.forms import RosterChange
 from storage.records.report import AuditEntry
 from storage.records.work import CheckResult
@@ -44,7 +44,7 @@ class Raised:
 class Steer:
     edict: int
     order: Order
-    remark: Remark
+    message: UserMessage
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Memo:
     text: str
 
 
-Effect = AuditEntry | Post | Ticket | Raised | Steer | Enact | Remind | Tally | Memo
+Effect = AuditEntry | Post | EdictRequest | Raised | Steer | Enact | Remind | Tally | Memo
 
 
 @dataclass(frozen=True)
@@ -137,43 +137,43 @@ class Turn(Generic[D]):
         self.docket.serial += 1
         return self.docket.serial
 
-    def assign(self, agent: Actor, task: tasks.Task) -> Duty:
+    def assign(self, agent: Actor, task: tasks.Task) -> Step:
         id = f"{self.docket.key}-{self.next_number()}"
-        duty = Duty(id=id, agent=agent, task=task, conversation=self._conversation(id, agent, task))
-        self.docket.duties[id] = duty
-        return duty
+        step = Step(id=id, agent=agent, task=task, conversation=self._conversation(id, agent, task))
+        self.docket.steps[id] = step
+        return step
 
     def _conversation(self, id: str, agent: Actor, task: tasks.Task) -> str:
         seat = _seat(agent, task)
         shared = f"{self.docket.key}-{seat}-{self.docket.restarts.get(seat, 0)}"
-        taken = any(duty.conversation == shared for duty in self.docket.duties.values())
-        return id if taken or self.edict_id is None or isinstance(task, tasks.Probe) else shared
+        taken = any(step.conversation == shared for step in self.docket.steps.values())
+        return id if taken or self.edict_id is None or isinstance(task, tasks.Ping) else shared
 
     def start_afresh(self, agent: Actor, task: tasks.Task) -> None:
-        """The agent's next duty of this kind begins a new conversation (rule H1)."""
+        """The agent's next step of this kind begins a new conversation (rule H1)."""
         seat = _seat(agent, task)
         self.docket.restarts[seat] = self.docket.restarts.get(seat, 0) + 1
 
-    def run_again(self, duty: Duty, after_s: float = 0) -> None:
-        duty.attempt += 1
-        duty.waiting = False
-        duty.not_before = self.now + after_s if after_s else 0
+    def run_again(self, step: Step, after_s: float = 0) -> None:
+        step.attempt += 1
+        step.waiting = False
+        step.not_before = self.now + after_s if after_s else 0
 
-    def replace(self, duty: Duty, agent: Actor | None = None) -> Duty:
-        """End the duty, and give its task to a new conversation."""
-        self.revoke(lambda other: other.id == duty.id)
-        self.start_afresh(agent or duty.agent, duty.task)
-        return self.assign(agent or duty.agent, duty.task)
+    def replace(self, step: Step, agent: Actor | None = None) -> Step:
+        """End the step, and give its task to a new conversation."""
+        self.revoke(lambda other: other.id == step.id)
+        self.start_afresh(agent or step.agent, step.task)
+        return self.assign(agent or step.agent, step.task)
 
-    def revoke(self, which: Callable[[Duty], bool] = lambda _: True) -> None:
-        """End duties, with the probes and questions that were on their behalf."""
-        gone = {id for id, duty in self.docket.duties.items() if which(duty)}
-        self.docket.duties = {
-            id: duty
-            for id, duty in self.docket.duties.items()
-            if id not in gone and not (isinstance(duty.task, tasks.Probe) and duty.task.duty in gone)
+    def revoke(self, which: Callable[[Step], bool] = lambda _: True) -> None:
+        """End steps, with the probes and questions that were on their behalf."""
+        gone = {id for id, step in self.docket.steps.items() if which(step)}
+        self.docket.steps = {
+            id: step
+            for id, step in self.docket.steps.items()
+            if id not in gone and not (isinstance(step.task, tasks.Ping) and step.task.step in gone)
         }
-        self.withdraw(lambda question: question.duty in gone)
+        self.withdraw(lambda question: question.step in gone)
 
     def ask(self, kind: QuestionKind, text: Text, options: Sequence[str | Option], **about: Any) -> None:
         """`about` are the `Question`'s own fields."""
@@ -248,7 +248,7 @@ class EdictTurn(Turn[Edict]):
         origin = self.edict.state
         confirmer = CONFIRMERS[origin, target]
         self._arrive(State.PENDING_CONFIRM, agent, "park", reason)
-        self.edict.parked = Parking(origin=origin, target=target, confirmer=confirmer)
+        self.edict.parked = PendingMove(origin=origin, target=target, confirmer=confirmer)
         return confirmer
 
     def unpark(self, agent: str, reason: str) -> None:

@@ -66,4 +66,4 @@ class Unchecked:
     reason: str
 
 
-Outcome = Hit | Unchecked
+ScanResult = Hit | Unchecked

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from packaging.utils import NormalizedName, canonicalize_name
 
 from config.words import Words
-from pipeline.scanners.changes import Change, Hit, Outcome, Unchecked
+from pipeline.scanners.changes import Change, Hit, ScanResult, Unchecked
 
 LIMIT_S = 60
 MOST_NAMED = 5
@@ -54,7 +54,7 @@ def find_pip_audit() -> str | None:
     )
 
 
-def vulnerable(changes: list[Change], words: Words, pip_audit: str | None) -> Iterator[Outcome]:
+def vulnerable(changes: list[Change], words: Words, pip_audit: str | None) -> Iterator[ScanResult]:
     for change in changes:
         if any(_cannot_be_audited(change, line) for _, line in change.added_lines()):
             yield Unchecked(words.line("red_line.unaudited", path=change.path))
@@ -91,7 +91,7 @@ def _cannot_be_audited(change: Change, line: str) -> bool:
     return change.name in OTHER_MANIFESTS and re.search(OTHER_MANIFESTS[change.name], line) is not None
 
 
-def _audit(pip_audit: str, pins: list[Pin], words: Words) -> Iterator[Outcome]:
+def _audit(pip_audit: str, pins: list[Pin], words: Words) -> Iterator[ScanResult]:
     # Only names and versions reach it, and it may not resolve them: resolving runs the packages' code.
     with TemporaryDirectory(prefix="sansheng-") as folder:
         Path(folder, "pins.txt").write_text("".join({f"{pin.name}=={pin.version}\n" for pin in pins}))

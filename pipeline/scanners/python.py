@@ -10,7 +10,7 @@ from typing import Any
 from ruff import find_ruff_bin  # type: ignore[import-untyped]
 
 from config.words import Words
-from pipeline.scanners.changes import Change, Hit, Outcome, Unchecked, is_test
+from pipeline.scanners.changes import Change, Hit, ScanResult, Unchecked, is_test
 
 LIMIT_S = 30
 # The other S rules fire on clean code (assert, any subprocess, random), or guard no red line.
@@ -25,7 +25,7 @@ CODES = {
 RULES = {code: rule for rule, codes in CODES.items() for code in codes.split()}
 
 
-def ruff_findings(changes: list[Change], words: Words) -> Iterator[Outcome]:
+def ruff_findings(changes: list[Change], words: Words) -> Iterator[ScanResult]:
     files = [change for change in changes if change.suffix in (".py", ".pyw") and not is_test(change.path)]
     if not files:
         return

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from config.words import Words
-from pipeline.scanners.changes import Change, Hit, Outcome, Unchecked
+from pipeline.scanners.changes import Change, Hit, ScanResult, Unchecked
 from pipeline.scanners.credentials import credentials
 from pipeline.scanners.dependencies import vulnerable
 from pipeline.scanners.keys import known_keys, mask
@@ -39,7 +39,7 @@ def scan(changes: list[Change], words: Words, pip_audit: str | None = None) -> S
     )
 
 
-def _evidence(changes: list[Change], words: Words, pip_audit: str | None) -> Iterator[Outcome]:
+def _evidence(changes: list[Change], words: Words, pip_audit: str | None) -> Iterator[ScanResult]:
     texts: list[Change] = []
     budget = MOST_LINES
     # Smallest first, so that one table of data cannot use up the lines meant for code.

@@ -1,9 +1,12 @@
+"""What every record has in common."""
+
 from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
     # Each process uses a few of the records, so building them all on import would slow every start.
-    model_config = ConfigDict(defer_build=True)
+    # An alias is a field's name in the store, where it differs from its name in the code.
+    model_config = ConfigDict(defer_build=True, validate_by_name=True, serialize_by_alias=True)
 
 
 class Stored(Record):

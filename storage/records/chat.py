@@ -46,7 +46,7 @@ class File(Record):
     size: int
 
 
-class Remark(Record):
+class UserMessage(Record):
     """What a person said to the court, untouched."""
 
     chat: Chat

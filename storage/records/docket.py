@@ -2,10 +2,12 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from config.roles import Actor, AgentId, Ministry
 from config.words import Text
 from storage.records.base import Record, Stored
-from storage.records.chat import Chat, File, Option, Person, Remark
+from storage.records.chat import Chat, File, Option, Person, UserMessage
 from storage.records.forms import EdictForm, RosterChange
 from storage.records.tasks import Task
 
@@ -48,14 +50,14 @@ class Overspend(Record):
     resets_at: float | None = None
 
 
-class Duty(Record):
+class Step(Record):
     """A step that the docket wants done. The engine keeps the queues in line with these."""
 
     id: str
     agent: Actor
     task: Task
     conversation: str
-    """Duties with the same key continue one conversation, and never run at the same time."""
+    """Steps with the same key continue one conversation, and never run at the same time."""
     attempt: int = 0
     """Raised to have the step run again."""
     retries: int = 0
@@ -74,11 +76,11 @@ class Question(Record):
     text: Text
     options: list[Option]
     subtask: str | None = None
-    duty: str | None = None
+    step: str | None = Field(default=None, alias="duty")
     permission: Permission | None = None
     overspend: Overspend | None = None
     change: RosterChange | None = None
-    remark: Remark | None = None
+    message: UserMessage | None = Field(default=None, alias="remark")
     agent: AgentId | None = None
     grants: bool = False
     """Answering gives a right or money, which no guest may do."""
@@ -92,7 +94,7 @@ class Docket(Stored):
     key: str
     chat: Chat
     serial: int = 0
-    duties: dict[str, Duty] = {}
+    steps: dict[str, Step] = Field(default={}, alias="duties")
     questions: dict[str, Question] = {}
     holds: dict[HoldReason, float | None] = {}
     """Why nothing runs, each with the time when it lifts by itself."""
@@ -108,11 +110,11 @@ class Docket(Stored):
         times = [*self.holds.values(), *(question.remind_at for question in self.questions.values())]
         return min((at for at in times if at is not None), default=None)
 
-    def runs(self, duty: Duty) -> bool:
-        return not self.holds and not duty.waiting
+    def runs(self, step: Step) -> bool:
+        return not self.holds and not step.waiting
 
 
-class Line(Record):
+class ChatLine(Record):
     """One turn of the recent chat."""
 
     person: str
@@ -122,10 +124,10 @@ class Line(Record):
     files: list[File] = []
 
 
-class Ticket(Record):
+class EdictRequest(Record):
     """An order that is to be opened as an edict. With no form, no model has read it."""
 
-    remark: Remark
+    message: UserMessage = Field(alias="remark")
     form: EdictForm | None = None
     ministry: Ministry | None = None
     """Set for a direct order."""
@@ -135,18 +137,18 @@ class Ticket(Record):
 class Desk(Docket):
     """taizi's desk for one chat."""
 
-    queue: list[Remark] = []
-    """Remarks that wait behind the one being triaged."""
+    queue: list[UserMessage] = []
+    """Messages that wait behind the one being triaged."""
     trays: dict[str, list[File]] = {}
     """Files that came with no words, by sender."""
-    history: list[Line] = []
-    offered: dict[int, Ticket] = {}
+    history: list[ChatLine] = []
+    offered: dict[int, EdictRequest] = {}
     """Recent remarks that were answered, and may still be made edicts."""
     offers_made: int = 0
     recent_edicts: list[int] = []
 
 
-class Health(Record):
+class AgentHealth(Record):
     faults: list[tuple[float, str]] = []
     down_since: float | None = None
     tripped: bool = False
@@ -157,7 +159,7 @@ class Court(Docket):
     """What holds across edicts. Its chat is where an emperor last spoke."""
 
     emperor: Person | None = None
-    health: dict[AgentId, Health] = {}
+    health: dict[AgentId, AgentHealth] = {}
     allowances: dict[str, float] = {}
     """By day or month: the multiple of the configured budget that the emperor has allowed."""
     online_projects: list[str] = []
@@ -167,3 +169,22 @@ class Court(Docket):
 
     def is_tripped(self, agent: Actor) -> bool:
         return agent != "workshop" and agent in self.health and self.health[agent].tripped
+
+
+class QueuedStep(Stored):
+    """A step, as the queues see it."""
+
+    id: str
+    docket: str
+    actor: Actor
+    limit_s: float
+    """An attempt that outlives this has hung."""
+    epoch: int = 0
+    not_before: float = 0
+    rank: int = 0
+    """Lower goes first; a negative rank is urgent."""
+    needs_slot: bool = False
+    """A ministry's work, which counts against the limits on clerks."""
+    project: str | None = None
+    at_home: bool = False
+    """Only the gateway's host may run it."""

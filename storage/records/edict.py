@@ -6,7 +6,7 @@ from typing import Literal
 from config.roles import AgentId
 from storage.records.base import Record
 from storage.records.chat import File, Person
-from storage.records.docket import Docket, Duty, Need
+from storage.records.docket import Docket, Need, Step
 from storage.records.forms import (
     AuditForm,
     Criterion,
@@ -43,7 +43,7 @@ SubtaskState = Literal["pending", "assigned", "in_progress", "blocked", "done", 
 Mode = Literal["full", "fast_track", "imperial_direct"]
 
 
-class Version(Record):
+class PlanVersion(Record):
     """One plan, with what menxia made of it."""
 
     plan: Plan
@@ -97,7 +97,7 @@ class Problem(Record):
     text: str
 
 
-class Link(Record):
+class NoteChannel(Record):
     """A direct channel between two ministries."""
 
     subtask: str
@@ -112,7 +112,7 @@ class Note(Record):
     text: str
 
 
-class Parking(Record):
+class PendingMove(Record):
     """A high-risk move that waits in PendingConfirm."""
 
     origin: State
@@ -138,13 +138,13 @@ class Edict(Docket):
     follows: int | None = None
     mode: Mode = "full"
     state: State = State.PENDING
-    parked: Parking | None = None
+    parked: PendingMove | None = None
     closed_at: float | None = None
     allowance: float = 1
     """The multiple of the configured budget that the emperor has allowed."""
     grants: list[Need] = []
 
-    versions: list[Version] = []
+    versions: list[PlanVersion] = []
     strikes: int = 0
     must_adopt_view: bool = False
     """The emperor has sided with menxia's last veto."""
@@ -155,7 +155,7 @@ class Edict(Docket):
 
     subtasks: dict[str, Subtask] = {}
     problems: list[Problem] = []
-    links: list[Link] = []
+    links: list[NoteChannel] = []
     notes: list[Note] = []
     actions: list[str] = []
     """The project's actions that bingbu has proposed."""
@@ -197,10 +197,10 @@ class Edict(Docket):
         """xingbu's own work, which only the audit covers (rule E2)."""
         return [s for s in self.subtasks.values() if s.assigned_to == "xingbu" and not s.helps]
 
-    def runs(self, duty: Duty) -> bool:
-        if isinstance(duty.task, Gather):
-            return not duty.waiting
+    def runs(self, step: Step) -> bool:
+        if isinstance(step.task, Gather):
+            return not step.waiting
         if self.parked and self.parked.target is State.CANCELLED:
-            deciding = isinstance(duty.task, Confirm) and duty.task.matter.kind == "cancel"
-            return deciding and super().runs(duty)
-        return super().runs(duty)
+            deciding = isinstance(step.task, Confirm) and step.task.matter.kind == "cancel"
+            return deciding and super().runs(step)
+        return super().runs(step)

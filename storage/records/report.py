@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from storage.records.base import Record, Stored
 from storage.records.chat import File
@@ -55,8 +55,6 @@ class Memorial(Stored):
 
 class AuditEntry(Record):
     """A hand-off has agents in `from` and `to`; a move has states."""
-
-    model_config = ConfigDict(populate_by_name=True, serialize_by_alias=True)
 
     ts: float
     task: int | None

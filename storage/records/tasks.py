@@ -6,24 +6,24 @@ from pydantic import Field
 
 from config.roles import AgentId
 from storage.records.base import Record
-from storage.records.chat import Remark
+from storage.records.chat import UserMessage
 from storage.records.forms import Criterion, RosterChange
-from storage.records.work import Offer
+from storage.records.work import HostAction
 
 
 class Triage(Record):
     kind: Literal["triage"] = "triage"
-    remark: Remark
+    message: UserMessage = Field(alias="remark")
 
 
 class LookInto(Record):
     kind: Literal["answer"] = "answer"
-    remark: Remark
+    message: UserMessage = Field(alias="remark")
     question: str
     project: str | None = None
 
 
-class Draft(Record):
+class WritePlan(Record):
     """Plan the edict. `note` says why an approved plan has to be made again."""
 
     kind: Literal["plan"] = "plan"
@@ -130,11 +130,11 @@ class Confirm(Record):
     subtask: str | None = None
 
 
-class Probe(Record):
-    """Find out whether the agent's model answers, on behalf of a duty that waits for the result."""
+class Ping(Record):
+    """Find out whether the agent's model answers, on behalf of a step that waits for the result."""
 
     kind: Literal["probe"] = "probe"
-    duty: str | None = None
+    step: str | None = Field(default=None, alias="duty")
 
 
 class Prepare(Record):
@@ -173,19 +173,19 @@ class Gather(Record):
     kind: Literal["gather"] = "gather"
 
 
-class Errand(Record):
+class RunHostAction(Record):
     """Run an approved offer on the host. Once begun, it is never run again unasked."""
 
     kind: Literal["errand"] = "errand"
-    offer: Offer
+    offer: HostAction
     begun: bool = False
 
 
-Chore = Prepare | Baseline | Verify | Merge | Integrate | Publish | Gather | Errand
+CodeTask = Prepare | Baseline | Verify | Merge | Integrate | Publish | Gather | RunHostAction
 AgentTask = (
     Triage
     | LookInto
-    | Draft
+    | WritePlan
     | Review
     | Work
     | Inspect
@@ -195,6 +195,6 @@ AgentTask = (
     | WriteReport
     | Audit
     | Confirm
-    | Probe
+    | Ping
 )
-Task = Annotated[AgentTask | Chore, Field(discriminator="kind")]
+Task = Annotated[AgentTask | CodeTask, Field(discriminator="kind")]

@@ -61,7 +61,7 @@ class Integration(Record):
     notes: list[str] = []
 
 
-class Offer(Record):
+class HostAction(Record):
     """Something that may be done outside the sandbox, after a tap."""
 
     name: str
@@ -71,5 +71,5 @@ class Offer(Record):
 
 class Publication(Record):
     branch: str | None
-    offers: list[Offer] = []
+    offers: list[HostAction] = []
     problem: str | None = None

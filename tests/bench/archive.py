@@ -7,8 +7,8 @@ from itertools import cycle, islice
 
 from config.timezone import local_time
 from config.words import words_for
-from pipeline import retention
-from pipeline.memorial import memorial_of
+from pipeline.rules.memorial import memorial_of
+from pipeline.runtime import retention
 from storage import audit, dockets, ledger
 from storage.conversations import Log
 from storage.records.edict import Edict

@@ -12,7 +12,7 @@ from tempfile import TemporaryFile, gettempdir
 import psutil
 
 from config.settings import Settings
-from pipeline.workshop.sandboxes import choose
+from pipeline.sandbox.registry import choose
 
 
 def describe(scale):

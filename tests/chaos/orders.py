@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from pipeline.model.notices import CUT_OFF
+from pipeline.agents.notices import CUT_OFF
 from tests.fakes.anthropic import call
 from tests.support import scripts
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from redis import RedisError
 
 from config.settings import Settings
-from pipeline.workshop.sandboxes import choose
+from pipeline.sandbox.registry import choose
 from storage.connection import connect
 from tests.chaos import verdict
 from tests.chaos.emperors import Emperors

@@ -7,11 +7,11 @@ import pytest
 from redis import WatchError
 
 from config.settings import ModelSettings, SandboxSettings
-from pipeline.engine import Engine
-from pipeline.perform import perform
-from pipeline.sweeper import Sweeper
+from pipeline.engine.engine import Engine
+from pipeline.runtime.runner import perform
+from pipeline.runtime.sweeper import Sweeper
 from storage import blobs, dockets, ledger, outbox, queues
-from storage.records.chat import Chat, Person, Remark, Send
+from storage.records.chat import Chat, Person, Send, UserMessage
 from storage.store import Store, Tx
 from tests.chaos import orders, verdict
 from tests.fakes.anthropic import FakeAnthropic
@@ -37,8 +37,8 @@ def carry_out(store, settings):
                 "sandbox": SandboxSettings(mode="none"),
             }
             court = settings.model_copy(update=changes)
-            remark = Remark(chat=CHAT, sender=EMPEROR, text=orders.Order(1, "full").text)
-            store.transact(lambda tx: Engine(tx, court).hear(remark))
+            message = UserMessage(chat=CHAT, sender=EMPEROR, text=orders.Order(1, "full").text)
+            store.transact(lambda tx: Engine(tx, court).hear(message))
             then()
             while not dockets.closed_ids(store, 1):
                 Sweeper(store, court).revive(queues.survey(store).leases, died=False)

@@ -33,7 +33,7 @@ def of_edicts(store, exchanges, calm):
             continue
         name = f"Edict {edict.id} ({exchange.order})"
         if edict.open:
-            yield f"{name} is stuck in {edict.state.value}: {edict.duties} {edict.holds} {edict.questions}"
+            yield f"{name} is stuck in {edict.state.value}: {edict.steps} {edict.holds} {edict.questions}"
             continue
         expected, taken = usual.get(exchange.order.shape, Counter()), course(store, edict)
         if taken != expected:

@@ -15,8 +15,8 @@ import pytest
 from openpyxl import Workbook
 from PIL import Image
 
-from pipeline.workshop import toolbox
-from pipeline.workshop.sandboxes import choose
+from pipeline.sandbox.registry import choose
+from pipeline.workspace import toolbox
 from tests.fakes.anthropic import call, calls, say
 from tests.support.household import household
 from tests.support.scripts import DONE, criterion, fast_track, plan, subtask, turns

@@ -4,12 +4,12 @@ import pytest
 
 from config.settings import Settings
 from config.words import flatten
-from pipeline.engine import Engine
+from pipeline.engine.engine import Engine
 from pipeline.rules import events as ev
 from pipeline.rules import planning
 from storage import audit, dockets, outbox, steps
 from storage.records import forms
-from storage.records.chat import Chat, File, Person, Remark, Say
+from storage.records.chat import Chat, File, Person, Say, UserMessage
 from storage.records.docket import Overspend, Permission
 from storage.records.edict import State
 from tests.support import sim
@@ -31,24 +31,24 @@ class Court:
         return self.store.transact(lambda tx: action(Engine(tx, self.settings)))
 
     def decree(self, text="Write the converter", sender=EMPEROR, chat=CHAT):
-        self.do(lambda engine: engine.decree(Remark(chat=chat, sender=sender, text=text)))
+        self.do(lambda engine: engine.decree(UserMessage(chat=chat, sender=sender, text=text)))
 
     def hear(self, text, sender=EMPEROR, chat=CHAT, **fields):
-        self.do(lambda engine: engine.hear(Remark(chat=chat, sender=sender, text=text, **fields)))
+        self.do(lambda engine: engine.hear(UserMessage(chat=chat, sender=sender, text=text, **fields)))
 
     def decide(self, id, option, by=EMPEROR, chat=CHAT):
-        self.do(lambda engine: engine.decide(id, option, Remark(chat=chat, sender=by, text="")))
+        self.do(lambda engine: engine.decide(id, option, UserMessage(chat=chat, sender=by, text="")))
 
     def edict(self, id=1):
         return self.store.get(dockets.EDICTS, id)
 
     def step(self, docket):
-        return self.store.get(steps.STEPS, sim.Sim(dockets.load(self.store, docket)).duty().id)
+        return self.store.get(steps.STEPS, sim.Sim(dockets.load(self.store, docket)).step().id)
 
-    def end(self, ending=None, docket="e1"):
+    def end(self, outcome=None, docket="e1"):
         player, step = sim.Sim(dockets.load(self.store, docket)), self.step(docket)
-        ending = ending or player.success(player.duty())
-        event = ev.Answered(ending) if isinstance(ending, forms.Form) else ending
+        outcome = outcome or player.success(player.step())
+        event = ev.Answered(outcome) if isinstance(outcome, forms.Form) else outcome
         self.do(lambda engine: engine.begin(step))
         self.do(lambda engine: engine.finish(step, event))
 
@@ -90,7 +90,7 @@ def test_a8_state_audit_steps_and_messages_commit_together_or_not_at_all(court):
     before = set(court.store.redis.keys())
 
     def crash(engine):
-        engine.decree(Remark(chat=CHAT, sender=EMPEROR, text="Write the converter"))
+        engine.decree(UserMessage(chat=CHAT, sender=EMPEROR, text="Write the converter"))
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -188,7 +188,7 @@ def test_b5_stop_pauses_at_once_with_no_model(court):
     court.decree()
     court.hear("Stop!", about=2)
     assert [court.edict(id).held for id in (1, 2)] == [None, "paused"]
-    assert not dockets.desk(court.store, CHAT).duties
+    assert not dockets.desk(court.store, CHAT).steps
 
 
 def test_b5_an_amendment_to_a_finished_edict_follows_up_on_it(court):
@@ -252,5 +252,5 @@ def test_an_order_refused_at_the_limit_keeps_its_ticket(court):
 def test_a_scheduled_edict_takes_no_waiting_file_and_moves_no_chat(court):
     court.hear("", files=[File(name="sales.xlsx", blob="b", size=1)])
     court.hear("Hello", chat=FEISHU)
-    court.do(lambda engine: engine.recur(Remark(chat=CHAT, sender=EMPEROR, text="Write the digest")))
+    court.do(lambda engine: engine.recur(UserMessage(chat=CHAT, sender=EMPEROR, text="Write the digest")))
     assert (court.edict().attachments, dockets.court(court.store).chat) == ([], FEISHU)

@@ -7,8 +7,8 @@ import pytest
 
 from storage import blobs, migrations, queues, steps
 from storage.backup import backup, restore
-from storage.lanes import Lane
-from storage.records.step import Step
+from storage.queue_names import QueueName
+from storage.records.docket import QueuedStep
 from storage.store import StoreError, key
 
 
@@ -95,7 +95,9 @@ def test_a_missing_file_or_folder_is_named(filled, path):
 
 def test_running_steps_resume_after_a_restore_and_parked_ones_stay_idle(store, path):
     running, _ = (
-        store.transact(lambda tx, id=id: steps.arm(tx, Step(id=id, docket="e1", actor="hubu", limit_s=9)))
+        store.transact(
+            lambda tx, id=id: steps.arm(tx, QueuedStep(id=id, docket="e1", actor="hubu", limit_s=9))
+        )
         for id in ("running", "parked")
     )
     steps.claim(store, running.id, running.epoch, "worker")
@@ -104,7 +106,7 @@ def test_running_steps_resume_after_a_restore_and_parked_ones_stay_idle(store, p
     restore(store, path, replace=True)
     assert steps.unplaced(store) == {"running"}
     store.transact(lambda tx: steps.replace(tx, "running"))
-    assert queues.survey(store) == queues.Survey({Lane("hubu"): 1}, [], None)
+    assert queues.survey(store) == queues.Survey({QueueName("hubu"): 1}, [], None)
 
 
 def test_a_backup_of_a_busy_store_shows_one_instant(store, tmp_path):

@@ -1,4 +1,5 @@
 from storage import memory
+from storage.records.owner import MemoryBook, MemoryEntry
 
 
 def fill(store, book, count):
@@ -26,8 +27,8 @@ def test_a_full_memory_forgets_its_oldest_entry_that_is_not_pinned(store):
 
 
 def test_a_memory_full_of_pinned_entries_takes_no_more(store):
-    pinned = [memory.Entry(id=n, text=str(n), pinned=True) for n in range(memory.CAPACITY)]
-    store.transact(lambda tx: tx.put(memory.BOOKS, "hubu", memory.Book(entries=pinned)))
+    pinned = [MemoryEntry(id=n, text=str(n), pinned=True) for n in range(memory.CAPACITY)]
+    store.transact(lambda tx: tx.put(memory.BOOKS, "hubu", MemoryBook(entries=pinned)))
     assert store.transact(lambda tx: memory.add(tx, "hubu", "one more")) is None
     assert "one more" not in texts(store, "hubu")
 

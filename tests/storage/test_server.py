@@ -169,8 +169,8 @@ def test_a_server_that_may_forget_is_warned_about(embedded):
 
 
 def test_migrations_run_once_in_order_and_a_failed_one_changes_nothing(store):
-    def append(letter):
-        return lambda tx: tx.set(key("trail"), (tx.read(key("trail")) or b"") + letter)
+    def append(outbound):
+        return lambda tx: tx.set(key("trail"), (tx.read(key("trail")) or b"") + outbound)
 
     def fail(tx):
         append(b"!")(tx)

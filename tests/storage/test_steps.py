@@ -12,22 +12,22 @@ from rq.serializers import JSONSerializer
 from config.roles import MINISTRIES
 from config.settings import Limits
 from storage import queues, steps
-from storage.lanes import HOME, Lane
-from storage.records.step import Step
+from storage.queue_names import HOME, QueueName
+from storage.records.docket import QueuedStep
 from storage.steps import STEPS, Fenced
 from tests.support.waiting import until
 
 
 def step(id, actor="gongbu", **fields):
-    return Step(id=id, docket="e1", actor=actor, limit_s=60, **fields)
+    return QueuedStep(id=id, docket="e1", actor=actor, limit_s=60, **fields)
 
 
 def arm(store, *wanted):
     return store.transact(lambda tx: [steps.arm(tx, each) for each in wanted])
 
 
-def queued(store, actor="gongbu", **lane):
-    queue = Queue(Lane(actor, **lane).name, connection=store.redis, serializer=JSONSerializer)
+def queued(store, actor="gongbu", **queue_name):
+    queue = Queue(QueueName(actor, **queue_name).name, connection=store.redis, serializer=JSONSerializer)
     return [job.args[0] for job in queue.jobs]
 
 
@@ -37,7 +37,7 @@ def claim(store, armed, owner="worker"):
 
 def test_an_armed_step_is_an_rq_job_that_holds_only_its_id_and_epoch(store):
     [armed] = arm(store, step("e1:work/甲 1"))
-    [job] = Queue(Lane("gongbu").name, connection=store.redis, serializer=JSONSerializer).jobs
+    [job] = Queue(QueueName("gongbu").name, connection=store.redis, serializer=JSONSerializer).jobs
     assert json.loads(job.data)[2:] == [["e1:work/甲 1", armed.epoch], {}]
 
 
@@ -106,9 +106,9 @@ def test_steps_go_to_the_queue_of_their_urgency_and_their_host(store):
         step("home", project="商店", at_home=True),
     )
     assert queues.survey(store).backlog == {
-        Lane("gongbu", urgent=True): 1,
-        Lane("gongbu", where="商店"): 1,
-        Lane("gongbu", where=HOME): 1,
+        QueueName("gongbu", urgent=True): 1,
+        QueueName("gongbu", where="商店"): 1,
+        QueueName("gongbu", where=HOME): 1,
     }
 
 
@@ -193,9 +193,9 @@ def test_in_any_order_of_changes_slots_are_full_never_overfull_and_nothing_leaks
         store.transact(lambda tx, moves=moves: [apply(tx, *move) for move in moves])
         survey = queues.survey(store)
         active = Counter(actor[lease.step] for lease in survey.leases)
-        for lane, count in survey.backlog.items():
-            assert len(queued(store, lane.actor, urgent=lane.urgent)) == count
-            active[lane.actor] += count
+        for queue_name, count in survey.backlog.items():
+            assert len(queued(store, queue_name.actor, urgent=queue_name.urgent)) == count
+            active[queue_name.actor] += count
         wanted = Counter(actor[id] for id in runnable)
         assert max(active.values(), default=0) <= 2
         assert active.total() == min(3, sum(min(2, count) for count in wanted.values()))

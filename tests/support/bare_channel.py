@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from hypothesis import strategies as st
 
 from bot.channels.protocol import Page
-from bot.channels.runs import split
+from bot.channels.segments import split
 from bot.channels.styling import styled
 from config.words import Span, flatten, words_for
 from tests.support.waiting import until
@@ -45,7 +45,7 @@ class Bare:
 
     def __init__(self, channel, loop):
         self.channel, self._loop = channel, loop
-        self.arrivals, self.aside, self.notices = [], [], []
+        self.inbounds, self.aside, self.notices = [], [], []
         self.connections = 0
         self.lets_in = True
         self.store_is_up = threading.Event()
@@ -66,11 +66,11 @@ class Bare:
         return listening
 
     def heard(self, count=1):
-        until(lambda: len(self.arrivals) >= count)
-        return self.arrivals[count - 1]
+        until(lambda: len(self.inbounds) >= count)
+        return self.inbounds[count - 1]
 
-    async def accept(self, arrival):
-        self.arrivals.append(arrival)
+    async def accept(self, inbound):
+        self.inbounds.append(inbound)
         await asyncio.to_thread(self.store_is_up.wait)
         return self.lets_in
 

@@ -13,9 +13,9 @@ from aiohttp import web
 from bot.board.app import application
 from bot.board.login import login_link
 from config.settings import BoardSettings, ModelSettings
-from pipeline.engine import Engine
+from pipeline.engine.engine import Engine
 from storage import dockets
-from storage.records.chat import Chat, Person, Remark
+from storage.records.chat import Chat, Person, UserMessage
 from storage.records.edict import Edict, State
 from storage.records.report import Memorial
 from tests.fakes.anthropic import KEY, FakeAnthropic
@@ -49,11 +49,11 @@ class Palace(ExitStack):
         self.store.transact(lambda tx: act(Engine(tx, self.settings)))
 
     def decree(self, text, **more):
-        self.engine(lambda engine: engine.decree(Remark(chat=CHAT, sender=EMPEROR, text=text, **more)))
+        self.engine(lambda engine: engine.decree(UserMessage(chat=CHAT, sender=EMPEROR, text=text, **more)))
 
     def decide(self, decision, option):
         self.engine(
-            lambda engine: engine.decide(decision, option, Remark(chat=CHAT, sender=EMPEROR, text=""))
+            lambda engine: engine.decide(decision, option, UserMessage(chat=CHAT, sender=EMPEROR, text=""))
         )
 
     def drain(self, **more):

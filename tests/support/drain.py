@@ -3,11 +3,11 @@
 import time
 from uuid import uuid4
 
-from pipeline.attempt import Attempts
-from pipeline.hosts import Host
-from pipeline.perform import perform as real_perform
-from pipeline.sweeper import Sweeper
-from pipeline.worker import Worker
+from pipeline.runtime.hosts import WorkerHost
+from pipeline.runtime.runner import StepRunner
+from pipeline.runtime.runner import perform as real_perform
+from pipeline.runtime.sweeper import Sweeper
+from pipeline.runtime.worker import Worker
 from storage import dockets, queues
 
 
@@ -15,11 +15,11 @@ def drain(store, settings, *, perform=real_perform, until=None, horizon_s=1.5, m
     """Run steps one at a time until none can run, or `until()` is true. Returns how many ran.
 
     Delays and timers that are due within `horizon_s` are waited for. `perform(run) -> Ending` may stand in
-    for the agents and chores.
+    for the agents and code steps.
     """
     queues.set_limits(store, settings.limits)
     sweeper = Sweeper(store, settings)
-    attempts = Attempts(store, settings, perform, on_hang=lambda: None)
+    attempts = StepRunner(store, settings, perform, on_hang=lambda: None)
     deadline = time.monotonic() + 120
     ran = 0
     while not (until and until()):
@@ -27,8 +27,12 @@ def drain(store, settings, *, perform=real_perform, until=None, horizon_s=1.5, m
         sweeper.fire_timers()
         sweeper.requeue_strays()
         survey = queues.survey(store)
-        if lanes := [lane for lane in Host(store, settings).lanes(survey.backlog) if lane in survey.backlog]:
-            _run_one(attempts, lanes[0])
+        if queue_names := [
+            queue_name
+            for queue_name in WorkerHost(store, settings).queue_names(survey.backlog)
+            if queue_name in survey.backlog
+        ]:
+            _run_one(attempts, queue_names[0])
             ran += 1
             continue
         delay_soon = survey.next_due_s is not None and survey.next_due_s <= horizon_s
@@ -53,9 +57,9 @@ class _Guest(Worker):
             self.escaped = error
 
 
-def _run_one(attempts, lane):
+def _run_one(attempts, queue_name):
     # Two queues, as in a real worker: RQ reads a single one through an intermediate list.
-    worker = _Guest(attempts, f"drain-{uuid4().hex}", [lane, lane])
+    worker = _Guest(attempts, f"drain-{uuid4().hex}", [queue_name, queue_name])
     worker.work(burst=True, max_jobs=1)
     if worker.escaped:
         raise worker.escaped

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from threading import Thread
 
 from bot.channels import registry
-from bot.gateway.serve import Service
-from bot.gateway.station import Station
+from bot.gateway.context import GatewayContext
+from bot.gateway.serve import GatewayService
 from config.settings import TelegramSettings
 from storage.records.chat import Chat
 from tests.fakes.telegram import OWNER
@@ -16,13 +16,13 @@ from tests.fakes.telegram import OWNER
 @contextmanager
 def serving(settings, store, channel, adapter=None):
     """Yields the future of its exit code. Leaving the block stops it as SIGTERM would."""
-    station = Station(store, settings, channel, adapter or registry.create(settings, channel))
+    context = GatewayContext(store, settings, channel, adapter or registry.create(settings, channel))
     started, ended = Future(), Future()
 
     async def serve():
         stop = asyncio.Event()
         started.set_result((asyncio.get_running_loop(), stop))
-        return await Service(station).run(stop)
+        return await GatewayService(context).run(stop)
 
     def run():
         try:

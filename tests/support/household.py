@@ -9,7 +9,7 @@ from jinja2 import MemcachedBytecodeCache
 
 from config import prompting
 from config.settings import SandboxSettings
-from pipeline.workshop.sandboxes import choose
+from pipeline.sandbox.registry import choose
 from storage import dockets, queues
 from tests.fakes.anthropic import FakeAnthropic
 from tests.fakes.telegram import FakeTelegram

@@ -1,20 +1,20 @@
 """Real steps for testing the model layer, without the court's rules choosing them."""
 
 from config.settings import Settings
-from pipeline.rules.steps import step_for
-from pipeline.run import Run
+from pipeline.engine.attempt import Attempt
+from pipeline.rules.routing import step_for
 from storage import dockets, steps
-from storage.records.chat import Chat, Person, Remark
-from storage.records.docket import Duty
+from storage.records.chat import Chat, Person, UserMessage
+from storage.records.docket import Step
 from storage.records.edict import Edict, State
-from storage.records.tasks import Draft, LookInto, Triage
+from storage.records.tasks import LookInto, Triage, WritePlan
 
 CHAT = Chat(channel="terminal", id="local")
 EMPEROR = Person(channel="terminal", id="local")
 
 
-def remark(text):
-    return Remark(chat=CHAT, sender=EMPEROR, text=text)
+def user_message(text):
+    return UserMessage(chat=CHAT, sender=EMPEROR, text=text)
 
 
 def changed(settings, **sections):
@@ -44,20 +44,20 @@ class Steps:
     def configure(self, **sections):
         self.settings = changed(self.settings, **sections)
 
-    def run(self, duty="d1", agent="zhongshu", task=None, **fields):
-        """An attempt at the duty, which fences any earlier one. An edict's duties share a conversation."""
+    def run(self, step="d1", agent="zhongshu", task=None, **fields):
+        """An attempt at the step, which fences any earlier one. An edict's steps share a conversation."""
         at_desk = isinstance(task, Triage | LookInto)
         docket = dockets.desk(self.store, CHAT) if at_desk else self.edict
-        duty = Duty(id=duty, agent=agent, task=task or Draft(), conversation="talk", **fields)
-        docket.duties = {duty.id: duty}
+        step = Step(id=step, agent=agent, task=task or WritePlan(), conversation="talk", **fields)
+        docket.steps = {step.id: step}
 
         def arm(tx):
             dockets.save(tx, docket)
-            return steps.arm(tx, step_for(docket, duty, self.settings))
+            return steps.arm(tx, step_for(docket, step, self.settings))
 
-        step = self.store.transact(arm)
-        return Run(self.store, self.settings, step, duty, docket, dockets.court(self.store))
+        queued = self.store.transact(arm)
+        return Attempt(self.store, self.settings, queued, step, docket, dockets.court(self.store))
 
     def revoke(self, run):
-        self.store.transact(lambda tx: steps.drop(tx, run.step.id))
+        self.store.transact(lambda tx: steps.drop(tx, run.queued.id))
         run.stop.set()

@@ -164,5 +164,5 @@ def _play(script, request):
 
 
 def _opening(request):
-    """What the model has been told since its present duty began."""
+    """What the model has been told since its present step began."""
     return request.text[max(request.text.rfind("\n# Edict "), 0) :]

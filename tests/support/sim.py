@@ -4,16 +4,24 @@ from pathlib import Path
 
 from config.settings import Settings
 from config.words import flatten, words_for
+from pipeline.rules import choices, intake, orders, routing, triage
 from pipeline.rules import events as ev
-from pipeline.rules import intake, orders, rulings, steps, triage
-from pipeline.rules.answers import objections
+from pipeline.rules.form_checks import objections
 from pipeline.rules.turn import EdictTurn, Post, Turn
 from storage.records import forms, tasks
-from storage.records.chat import Chat, Person, Remark, Say
+from storage.records.chat import Chat, Person, Say, UserMessage
 from storage.records.docket import Court, Desk, Overspend
 from storage.records.edict import Edict
 from storage.records.report import AuditEntry
-from storage.records.work import CheckResult, Integration, Offer, Publication, Scan, Snapshot, Verification
+from storage.records.work import (
+    CheckResult,
+    HostAction,
+    Integration,
+    Publication,
+    Scan,
+    Snapshot,
+    Verification,
+)
 
 CHAT = Chat(channel="telegram", id="1")
 EMPEROR = Person(channel="telegram", id="1")
@@ -77,46 +85,46 @@ class Sim:
 
     @property
     def running(self):
-        return [duty for duty in self.docket.duties.values() if self.docket.runs(duty)]
+        return [step for step in self.docket.steps.values() if self.docket.runs(step)]
 
     @property
     def kinds(self):
-        return [(duty.agent, duty.task.kind) for duty in self.running]
+        return [(step.agent, step.task.kind) for step in self.running]
 
-    def duty(self, kind=None, subtask=None):
+    def step(self, kind=None, subtask=None):
         return next(
-            duty
-            for duty in self.running
-            if kind in (None, duty.task.kind) and subtask in (None, getattr(duty.task, "subtask", None))
+            step
+            for step in self.running
+            if kind in (None, step.task.kind) and subtask in (None, getattr(step.task, "subtask", None))
         )
 
     def report(self, event, subtask=None):
-        return steps.report(self.turn(), self.duty("work", subtask), event)
+        return routing.report(self.turn(), self.step("work", subtask), event)
 
     def objections(self, form, kind=None):
-        return objections(self.docket, self.duty(kind), form, self.settings)
+        return objections(self.docket, self.step(kind), form, self.settings)
 
-    def end(self, ending=None, kind=None, subtask=None):
-        """End a running duty: with the form or event given, or else as well as it could end."""
-        self.finish(self.duty(kind, subtask), ending)
+    def end(self, outcome=None, kind=None, subtask=None):
+        """End a running step: with the form or event given, or else as well as it could end."""
+        self.finish(self.step(kind, subtask), outcome)
         return self
 
-    def finish(self, duty, ending=None, docket=None):
-        if isinstance(duty.task, tasks.Work):
-            steps.report(self.turn(), duty, ev.Started())
-        ending = ending or self.success(duty)
-        if isinstance(ending, forms.Form):
-            assert not objections(docket or self.docket, duty, ending, self.settings)
-            if isinstance(ending, forms.WorkForm):
-                steps.report(self.turn(), duty, ev.Checkpointed(Snapshot(commit=duty.id)))
-            ending = ev.Answered(ending)
-        steps.finish(self.turn(docket), duty, ending)
+    def finish(self, step, outcome=None, docket=None):
+        if isinstance(step.task, tasks.Work):
+            routing.report(self.turn(), step, ev.Started())
+        outcome = outcome or self.success(step)
+        if isinstance(outcome, forms.Form):
+            assert not objections(docket or self.docket, step, outcome, self.settings)
+            if isinstance(outcome, forms.WorkForm):
+                routing.report(self.turn(), step, ev.Checkpointed(Snapshot(commit=step.id)))
+            outcome = ev.Answered(outcome)
+        routing.finish(self.turn(docket), step, outcome)
 
-    def end_at_court(self, ending=None):
-        self.finish(next(iter(self.court.duties.values())), ending, self.court)
+    def end_at_court(self, outcome=None):
+        self.finish(next(iter(self.court.steps.values())), outcome, self.court)
 
     def to(self, kind, subtask=None):
-        """End every other duty well, until one of this kind is running."""
+        """End every other step well, until one of this kind is running."""
         for _ in range(200):
             if any(
                 d.task.kind == kind and subtask in (None, getattr(d.task, "subtask", None))
@@ -140,7 +148,7 @@ class Sim:
 
     def wait(self, seconds):
         self.now += seconds
-        steps.tick(self.turn())
+        routing.tick(self.turn())
 
     @property
     def question(self):
@@ -150,7 +158,7 @@ class Sim:
     def rule(self, action, text="", question=None):
         question = question or self.question
         option = next(option for option in question.options if option.action == action)
-        rulings.rule(self.turn(), question, rulings.Ruling(option, text))
+        choices.rule(self.turn(), question, choices.Choice(option, text))
         return self
 
     def order(self, order):
@@ -158,7 +166,7 @@ class Sim:
         return self
 
     def hear(self, text, sender=EMPEROR, **fields):
-        triage.hear(self.turn(), Remark(chat=CHAT, sender=sender, text=text, **fields))
+        triage.hear(self.turn(), UserMessage(chat=CHAT, sender=sender, text=text, **fields))
         return self
 
     def of(self, kind):
@@ -193,9 +201,12 @@ class Sim:
         ]
         return forms.AuditForm(approve=not unmet, results=results)
 
-    def success(self, duty):
-        task, tree = duty.task, Snapshot(commit=duty.id)
-        offers = [Offer(name="merge", command="git merge edict/1"), Offer(name="push", command="git push")]
+    def success(self, step):
+        task, tree = step.task, Snapshot(commit=step.id)
+        offers = [
+            HostAction(name="merge", command="git merge edict/1"),
+            HostAction(name="push", command="git push"),
+        ]
         return {
             "triage": lambda: forms.Prose(text="Good morning."),
             "answer": lambda: forms.Prose(text="It is on page 2."),
@@ -217,7 +228,7 @@ class Sim:
             "probe": lambda: forms.Prose(text="ready"),
             "publish": lambda: ev.Published(Publication(branch="edict/1", offers=offers)),
             "gather": lambda: ev.Gathered([]),
-            "errand": lambda: ev.ErrandRan(True, "ok"),
+            "errand": lambda: ev.HostActionRan(True, "ok"),
         }[task.kind]()
 
 

@@ -31,7 +31,7 @@ LASTING_STATUSES = (404, 405, 413, 501)
 logging.getLogger("Lark").handlers.clear()
 
 
-class Api:
+class FeishuApi:
     """Holds the token itself, since the SDK would go on using one that Feishu has revoked."""
 
     def __init__(self, settings: FeishuSettings) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from bot.channels.feishu import parsing, rendering
-from bot.channels.feishu.api import Api
+from bot.channels.feishu.api import FeishuApi
 from bot.channels.feishu.connection import Connection
 from bot.channels.feishu.diagnosis import diagnose
 from bot.channels.feishu.errors import Withdrawn
@@ -14,8 +14,8 @@ from bot.channels.feishu.typing_sign import TypingSigns
 from bot.channels.protocol import Page, Port, Refused, TooLarge, Traits
 from bot.channels.wire import Malformed
 from config.settings import FeishuSettings
-from storage.inbox import Attachment
 from storage.records.chat import Chat
+from storage.records.messages import Attachment
 
 IMAGE_BYTES = 10 * 2**20
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -31,7 +31,7 @@ class Feishu:
     )
 
     def __init__(self, settings: FeishuSettings) -> None:
-        self._api = Api(settings)
+        self._api = FeishuApi(settings)
         self._signs = TypingSigns(self._api)
         self._bot: Json = {}
 
@@ -80,13 +80,13 @@ class Feishu:
 
     async def _receive(self, port: Port, payload: bytes) -> Json | None:
         try:
-            arrival = parsing.parse(payload, self._bot["open_id"])
+            inbound = parsing.parse(payload, self._bot["open_id"])
         except Malformed as error:
             await port.set_aside(payload.decode(errors="replace"), str(error))
             return None
-        if arrival is None:
+        if inbound is None:
             return None
-        if await port.accept(arrival) or arrival.kind != "press":
+        if await port.accept(inbound) or inbound.kind != "press":
             return None
         return {"toast": {"type": "error", "content": port.words.line("gateway.not_allowed")}}
 

@@ -12,7 +12,7 @@ from lark_oapi import LogLevel, ws
 from websockets import WebSocketException
 from websockets.asyncio.client import connect
 
-from bot.channels.feishu.api import Api
+from bot.channels.feishu.api import FeishuApi
 from bot.channels.feishu.rendering import Json
 from bot.channels.protocol import Unavailable
 
@@ -27,7 +27,7 @@ class Connection(ws.Client):  # type: ignore[misc]
     goes back with the acknowledgement.
     """
 
-    def __init__(self, api: Api, handle: Callable[[bytes], Awaitable[Json | None]]) -> None:
+    def __init__(self, api: FeishuApi, handle: Callable[[bytes], Awaitable[Json | None]]) -> None:
         super().__init__(api.app_id, api.app_secret, log_level=LogLevel.WARNING)
         self._api, self._handle = api, handle
 

@@ -1,6 +1,6 @@
 """What the app's own record says about the console steps that are most often missed."""
 
-from bot.channels.feishu.api import Api
+from bot.channels.feishu.api import FeishuApi
 from bot.channels.feishu.parsing import PRESS_EVENT
 from bot.channels.protocol import BadCredentials, Refused
 
@@ -17,7 +17,7 @@ SUBSCRIBE = (
 )
 
 
-async def diagnose(api: Api) -> str:
+async def diagnose(api: FeishuApi) -> str:
     """Raises for a fault that is certain. Returns what could not be checked, or nothing."""
     try:
         answer = await api.call("GET", f"application/v6/applications/{api.app_id}", lang="en_us")

@@ -1,4 +1,4 @@
-"""From Feishu's events to arrivals."""
+"""From Feishu's events to inbound messages."""
 
 import re
 from typing import Any
@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from bot.channels.protocol import Refused
 from bot.channels.wire import loads, strictly
-from storage.inbox import QUOTATION, Arrival, Attachment
+from storage.inbox import QUOTATION
 from storage.records.chat import Chat
+from storage.records.messages import Attachment, Inbound
 
 MESSAGE_EVENT = "im.message.receive_v1"
 PRESS_EVENT = "card.action.trigger"
@@ -38,7 +39,7 @@ class _Message(BaseModel):
     thread_id: str | None = None
 
 
-def parse(payload: bytes, bot: str) -> Arrival | None:
+def parse(payload: bytes, bot: str) -> Inbound | None:
     """None for an event that is no person's word to the bot. Raises `Malformed`."""
     with strictly():
         envelope = loads(payload)
@@ -64,9 +65,9 @@ def quoted_words(answer: dict[str, Any]) -> str:
     return _named(text, {each["key"]: f"@{each['name']}" for each in message.get("mentions") or ()})
 
 
-def _press(id: str, event: dict[str, Any]) -> Arrival:
+def _press(id: str, event: dict[str, Any]) -> Inbound:
     value, context = event["action"]["value"], event["context"]
-    return Arrival(
+    return Inbound(
         id=id,
         kind="press",
         chat=Chat(channel="feishu", id=context["open_chat_id"]),
@@ -76,7 +77,7 @@ def _press(id: str, event: dict[str, Any]) -> Arrival:
     )
 
 
-def _message(event: dict[str, Any], bot: str) -> Arrival | None:
+def _message(event: dict[str, Any], bot: str) -> Inbound | None:
     if event["sender"].get("sender_type", "user") != "user":
         return None
     message = _Message.model_validate(event["message"])
@@ -84,7 +85,7 @@ def _message(event: dict[str, Any], bot: str) -> Arrival | None:
     names = {mention.key: "" if mention.id.open_id == bot else f"@{mention.name}" for mention in mentions}
     # A thread is answered by replying to its first message, so that message's id stands for the thread.
     thread = (message.root_id or message.message_id) if message.thread_id else None
-    arrival = Arrival(
+    inbound = Inbound(
         id=message.message_id,
         chat=Chat(channel="feishu", id=message.chat_id, thread=thread),
         sender=event["sender"]["sender_id"]["open_id"],
@@ -94,18 +95,18 @@ def _message(event: dict[str, Any], bot: str) -> Arrival | None:
     )
     # In a thread, every message has the first as its parent.
     if message.parent_id and not thread:
-        arrival.quoted = [Attachment(ref=f"{message.parent_id} {WORDS} ", name=QUOTATION)]
+        inbound.quoted = [Attachment(ref=f"{message.parent_id} {WORDS} ", name=QUOTATION)]
     match message.message_type:
         case "text":
-            arrival.text = _named(loads(message.content)["text"], names)
+            inbound.text = _named(loads(message.content)["text"], names)
         case "post":
-            text, arrival.attachments = _post(loads(message.content), arrival.id)
-            arrival.text = _named(text, names)
+            text, inbound.attachments = _post(loads(message.content), inbound.id)
+            inbound.text = _named(text, names)
         case "image" | "file":
-            arrival.attachments = [_attachment(loads(message.content), arrival.id, 1)]
+            inbound.attachments = [_attachment(loads(message.content), inbound.id, 1)]
         case _:
-            arrival.kind = "unsupported"
-    return arrival
+            inbound.kind = "unsupported"
+    return inbound
 
 
 def _named(text: str, names: dict[str, str]) -> str:

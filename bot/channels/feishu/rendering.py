@@ -14,7 +14,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 
 from bot.channels.protocol import Page
-from bot.channels.runs import Run, merged, text_of
+from bot.channels.segments import Segment, merged, text_of
 from storage.records.chat import Button
 
 Json = dict[str, Any]
@@ -46,21 +46,22 @@ def message(page: Page) -> tuple[str, str]:
     """The message's type and content. Only a card can hold buttons, or be updated without limit."""
     if page.buttons or page.editable:
         return "interactive", card(page)
-    return "post", dumps({"zh_cn": {"content": [_paragraph(part) for part in _parts(page.runs)]}})
+    return "post", dumps({"zh_cn": {"content": [_paragraph(part) for part in _parts(page.segments)]}})
 
 
 def card(page: Page) -> str:
-    elements = [element for part in _parts(page.runs) for element in _elements(part)]
+    elements = [element for part in _parts(page.segments) for element in _elements(part)]
     elements += [_button(button, index == 0) for index, button in enumerate(page.buttons)]
-    summary = FEISHU_MARKUP.sub(" ", _short(text_of(page.runs)))
+    summary = FEISHU_MARKUP.sub(" ", _short(text_of(page.segments)))
     config = {"update_multi": True, "enable_forward": False, "summary": {"content": summary}}
     return dumps({"schema": "2.0", "config": config, "body": {"elements": elements}})
 
 
-def _parts(runs: Sequence[Run]) -> Iterator[list[Run]]:
+def _parts(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
     """Blocks and the prose between them. Feishu starts each on a new line by itself."""
     for block, group in groupby(
-        merged(replace(run, live=False, faint=False) for run in runs), lambda run: run.block
+        merged(replace(segment, live=False, faint=False) for segment in segments),
+        lambda segment: segment.block,
     ):
         part = list(group)
         if not block:
@@ -70,28 +71,28 @@ def _parts(runs: Sequence[Run]) -> Iterator[list[Run]]:
             yield merged(part)
 
 
-def _language(run: Run) -> str:
-    return run.language.lower() if run.language.lower() in LANGUAGES else ""
+def _language(segment: Segment) -> str:
+    return segment.language.lower() if segment.language.lower() in LANGUAGES else ""
 
 
-def _paragraph(part: list[Run]) -> list[Json]:
+def _paragraph(part: list[Segment]) -> list[Json]:
     if not part[0].block:
-        return [_node(run) for run in part]
+        return [_node(segment) for segment in part]
     language = _language(part[0]).upper() or "PLAIN_TEXT"
     return [{"tag": "code_block", "language": language, "text": text_of(part)}]
 
 
-def _node(run: Run) -> Json:
-    node: Json = {"tag": "text", "text": run.text}
-    if run.link == run.text and wire_bytes(run.text) <= LINK_BYTES:
-        node |= {"tag": "a", "href": run.link}
-    styles = {"bold": run.bold, "italic": run.italic, "lineThrough": run.strike}
+def _node(segment: Segment) -> Json:
+    node: Json = {"tag": "text", "text": segment.text}
+    if segment.link == segment.text and wire_bytes(segment.text) <= LINK_BYTES:
+        node |= {"tag": "a", "href": segment.link}
+    styles = {"bold": segment.bold, "italic": segment.italic, "lineThrough": segment.strike}
     if any(styles.values()):
         node["style"] = [name for name, on in styles.items() if on]
     return node
 
 
-def _elements(part: list[Run]) -> Iterator[Json]:
+def _elements(part: list[Segment]) -> Iterator[Json]:
     if part[0].block:
         text = text_of(part)
         fenced = f"```{_language(part[0])}\n{text}\n```"
@@ -104,17 +105,17 @@ def _elements(part: list[Run]) -> Iterator[Json]:
             yield _plain(text.strip("\n"))
 
 
-def _lines(part: list[Run]) -> list[list[Run]]:
-    lines: list[list[Run]] = [[]]
-    for run in part:
-        first, *others = run.text.split("\n")
-        lines[-1].append(replace(run, text=first))
+def _lines(part: list[Segment]) -> list[list[Segment]]:
+    lines: list[list[Segment]] = [[]]
+    for segment in part:
+        first, *others = segment.text.split("\n")
+        lines[-1].append(replace(segment, text=first))
         # Styles stop at the line's end, so that one run costs one element at most.
-        lines += [[Run(other)] for other in others]
+        lines += [[Segment(other)] for other in others]
     return lines
 
 
-def _markup(line: list[Run]) -> str | None:
+def _markup(line: list[Segment]) -> str | None:
     """The line as Markdown; None if it has no style, or if it would not read the same."""
     text, markup = text_of(line), "".join(map(_marked, line))
     if markup == text or FEISHU_MARKUP.search(text):
@@ -125,10 +126,10 @@ def _markup(line: list[Run]) -> str | None:
     return markup if "".join(token.content for token in blocks[1].children or ()) == text else None
 
 
-def _marked(run: Run) -> str:
-    core = run.text.strip()
-    mark = "`" if run.code else "~~" * run.strike + "**" * run.bold + "*" * run.italic
-    return run.text.replace(core, mark + core + mark[::-1], 1) if core else run.text
+def _marked(segment: Segment) -> str:
+    core = segment.text.strip()
+    mark = "`" if segment.code else "~~" * segment.strike + "**" * segment.bold + "*" * segment.italic
+    return segment.text.replace(core, mark + core + mark[::-1], 1) if core else segment.text
 
 
 def _plain(text: str) -> Json:

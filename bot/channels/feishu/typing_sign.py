@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from bot.channels.feishu.api import Api
+from bot.channels.feishu.api import FeishuApi
 from bot.channels.feishu.errors import NoScope
 from bot.channels.protocol import ChannelError
 from storage.records.chat import Chat
@@ -12,7 +12,7 @@ from storage.records.chat import Chat
 class TypingSigns:
     """Calls are metered, so a message is marked once, and cleared once. Neither holds up an answer."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: FeishuApi) -> None:
         self._api = api
         self._allowed = True
         self._answered: dict[Chat, asyncio.Event] = {}

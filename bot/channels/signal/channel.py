@@ -8,14 +8,14 @@ from pathlib import Path
 from websockets.asyncio.client import ClientConnection
 
 from bot.channels.protocol import Page, Port, Refused, Traits, Unavailable
-from bot.channels.runs import utf8_length
+from bot.channels.segments import utf8_length
 from bot.channels.signal import parsing, rendering
 from bot.channels.signal.bridge import Bridge
 from bot.channels.signal.errors import Unexplained
 from bot.channels.wire import Malformed
 from config.settings import SignalSettings
-from storage.inbox import Attachment
 from storage.records.chat import Chat
+from storage.records.messages import Attachment
 
 QUIET_S = 15
 NOTICEABLE_GAP_S = 1
@@ -66,7 +66,7 @@ class Signal:
         return await self._bridge.download(attachment.ref, limit)
 
     async def send(self, chat: Chat, page: Page, key: str) -> str:
-        text, mode = rendering.message(page.runs)
+        text, mode = rendering.message(page.segments)
         return await self._send(chat, key, text=text, text_mode=mode)
 
     async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
@@ -107,7 +107,7 @@ class Signal:
             await port.set_aside(frame if isinstance(frame, str) else repr(frame), str(error))
             return
         if heard and not (heard.note_to_self and await self._is_echo(heard.timestamp)):
-            await port.accept(heard.arrival)
+            await port.accept(heard.inbound)
 
     async def _is_echo(self, timestamp: int) -> bool:
         # An echo can overtake the answer that tells us the timestamp of our message.

@@ -1,4 +1,4 @@
-"""From the bridge's frames to arrivals. Only the fields that are used are required."""
+"""From the bridge's frames to inbound messages. Only the fields that are used are required."""
 
 import base64
 import mimetypes
@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict, JsonValue
 from pydantic.alias_generators import to_camel
 
-from bot.channels.runs import utf16_length
+from bot.channels.segments import utf16_length
 from bot.channels.wire import Malformed, loads, strictly
-from storage.inbox import Arrival, Attachment, quotation
+from storage.inbox import quotation
 from storage.records.chat import Chat
+from storage.records.messages import Attachment, Inbound
 
 KEYCAP = re.compile("([1-9])\ufe0f?\u20e3")
 PLACEHOLDER = "\ufffc"
@@ -26,7 +27,7 @@ class _Group(_Wire):
     group_id: str
 
 
-class _Mention(_Wire):
+class _MentionRange(_Wire):
     start: int
     name: str | None = None
     number: str | None = None
@@ -36,7 +37,7 @@ class _Mention(_Wire):
 class _Quote(_Wire):
     id: int
     text: str | None = None
-    mentions: list[_Mention] | None = None
+    mentions: list[_MentionRange] | None = None
 
 
 class _Reaction(_Wire):
@@ -62,7 +63,7 @@ class _File(_Wire):
 class _Data(_Wire):
     message: str | None = None
     group_info: _Group | None = None
-    mentions: list[_Mention] | None = None
+    mentions: list[_MentionRange] | None = None
     quote: _Quote | None = None
     reaction: _Reaction | None = None
     attachments: list[_File] | None = None
@@ -103,7 +104,7 @@ class _Frame(_Wire):
 
 @dataclass(frozen=True)
 class Heard:
-    arrival: Arrival
+    inbound: Inbound
     timestamp: int
     note_to_self: bool
     """The account wrote it: either its owner, on another device, or the bot."""
@@ -132,7 +133,7 @@ def parse(raw: str | bytes, account: str, listed: Sequence[str] = ()) -> Heard |
     if not sender:
         raise Malformed("malformed update (no sender)")
     aliases = [envelope.source_number] if envelope.source_number else []
-    arrival = Arrival(
+    inbound = Inbound(
         id=f"{sender}:{envelope.timestamp}",
         chat=Chat(channel="signal", id=_address(data.group_info) if data.group_info else sender),
         sender=sender,
@@ -143,11 +144,11 @@ def parse(raw: str | bytes, account: str, listed: Sequence[str] = ()) -> Heard |
         discreet=envelope.sync_message is None,
         addressed=not data.group_info or any(_is_us(mention, account) for mention in data.mentions or ()),
     )
-    if not (_press(arrival, data.reaction, account) if data.reaction else _say(arrival, data, account)):
+    if not (_press(inbound, data.reaction, account) if data.reaction else _say(inbound, data, account)):
         return None
     if edited:
-        arrival.kind = "edit"
-    return Heard(arrival, envelope.timestamp, note_to_self=envelope.sync_message is not None)
+        inbound.kind = "edit"
+    return Heard(inbound, envelope.timestamp, note_to_self=envelope.sync_message is not None)
 
 
 def _content(envelope: _Envelope, account: str) -> tuple[_Data, bool] | None:
@@ -172,36 +173,36 @@ def _address(group: _Group) -> str:
     return "group." + base64.b64encode(group.group_id.encode()).decode()
 
 
-def _is_us(mention: _Mention, account: str) -> bool:
+def _is_us(mention: _MentionRange, account: str) -> bool:
     return mention.number == account
 
 
-def _press(arrival: Arrival, reaction: _Reaction, account: str) -> bool:
+def _press(inbound: Inbound, reaction: _Reaction, account: str) -> bool:
     # Only a numeral counts: a thumb is given too lightly to approve anything.
     number = KEYCAP.fullmatch(reaction.emoji)
     if not number or reaction.is_remove or reaction.target_author_number not in (None, account):
         return False
-    arrival.kind, arrival.text, arrival.reply_to = "press", number[1], str(reaction.target_sent_timestamp)
+    inbound.kind, inbound.text, inbound.reply_to = "press", number[1], str(reaction.target_sent_timestamp)
     return True
 
 
-def _say(arrival: Arrival, data: _Data, account: str) -> bool:
+def _say(inbound: Inbound, data: _Data, account: str) -> bool:
     files = data.attachments or []
-    arrival.text = _named(data.message or "", data.mentions or [], account)
-    arrival.attachments = [
+    inbound.text = _named(data.message or "", data.mentions or [], account)
+    inbound.attachments = [
         _attachment(file, number) for number, file in enumerate(files, 1) if not file.voice
     ]
     if quote := data.quote:
-        arrival.reply_to = str(quote.id)
-        arrival.quoted = quotation(_named(quote.text or "", quote.mentions or [], account))
-    if arrival.text or arrival.attachments or data.mentions:
+        inbound.reply_to = str(quote.id)
+        inbound.quoted = quotation(_named(quote.text or "", quote.mentions or [], account))
+    if inbound.text or inbound.attachments or data.mentions:
         return True
-    arrival.kind = "unsupported"
+    inbound.kind = "unsupported"
     # What is left is housekeeping, such as a new group name or a change of the disappearing timer.
     return bool(files or data.sticker or data.contacts or data.poll_create or data.payment)
 
 
-def _named(text: str, mentions: list[_Mention], account: str) -> str:
+def _named(text: str, mentions: list[_MentionRange], account: str) -> str:
     """Put names in the place of the placeholders, and leave the bot's own out."""
     by_offset = {mention.start: mention for mention in mentions}
 

@@ -23,7 +23,7 @@ warnings.filterwarnings("ignore", "Please use 'Bot", PTBUserWarning)
 warnings.filterwarnings("ignore", ".*retry_after", PTBDeprecationWarning)
 
 
-class Api:
+class TelegramApi:
     def __init__(self, settings: TelegramSettings) -> None:
         self._token = settings.token.get_secret_value().strip() if settings.token else ""
         if not (self._token and self._token.isascii() and self._token.isprintable()):

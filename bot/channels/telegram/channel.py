@@ -11,14 +11,14 @@ from telegram import InputFile
 
 from bot.channels.protocol import ChannelError, Page, Port, Refused, TooLarge, Traits
 from bot.channels.telegram import rendering
-from bot.channels.telegram.api import ANSWER_S, TRANSFER_S, Api
+from bot.channels.telegram.api import ANSWER_S, TRANSFER_S, TelegramApi
 from bot.channels.telegram.parsing import TEXT_UNITS, UPDATE_KINDS, Identity, Json, Migration, parse
 from bot.channels.wire import Malformed
 from bot.commands import menu
 from config.settings import TelegramSettings
 from config.words import Words
-from storage.inbox import Arrival, Attachment
 from storage.records.chat import Chat
+from storage.records.messages import Attachment, Inbound
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class TelegramChannel:
 
     def __init__(self, settings: TelegramSettings, silence_s: float = POLL_S + ANSWER_S) -> None:
         """A poll that gets no answer for `silence_s` is on a dead connection."""
-        self._api = Api(settings)
+        self._api = TelegramApi(settings)
         self._silence_s = silence_s
         self._me: Identity | None = None
         self._offset: int | None = None
@@ -136,11 +136,11 @@ class TelegramChannel:
         match parsed:
             case Migration():
                 await port.moved(parsed.old, parsed.new)
-            case Arrival(kind="press"):
+            case Inbound(kind="press"):
                 toast = None if await port.accept(parsed) else port.words.line("gateway.not_allowed")
                 query = update["callback_query"]["id"]
                 self._aside(self._api.call("answerCallbackQuery", callback_query_id=query, text=toast))
-            case Arrival():
+            case Inbound():
                 await port.accept(parsed)
         if isinstance(update, dict) and isinstance(update.get("update_id"), int):
             self._offset, self._offset_at = update["update_id"] + 1, time.time()

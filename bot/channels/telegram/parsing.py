@@ -1,13 +1,14 @@
-"""From Telegram's updates to arrivals. No I/O."""
+"""From Telegram's updates to inbound messages. No I/O."""
 
 import re
 from dataclasses import dataclass
 from typing import Any
 
-from bot.channels.runs import utf16_length
+from bot.channels.segments import utf16_length
 from bot.channels.wire import Malformed, strictly
-from storage.inbox import Arrival, Attachment, quotation
+from storage.inbox import quotation
 from storage.records.chat import Chat
+from storage.records.messages import Attachment, Inbound
 
 Json = dict[str, Any]
 
@@ -33,7 +34,7 @@ class Migration:
     new: str
 
 
-def parse(update: Json, me: Identity) -> Arrival | Migration | None:
+def parse(update: Json, me: Identity) -> Inbound | Migration | None:
     """None for what needs no action, such as a service message or another bot's command."""
     with strictly():
         match update:
@@ -54,8 +55,8 @@ def parse(update: Json, me: Identity) -> Arrival | Migration | None:
     raise Malformed("unknown kind of update")
 
 
-def _press(query: Json, me: Identity) -> Arrival:
-    return Arrival(
+def _press(query: Json, me: Identity) -> Inbound:
+    return Inbound(
         id=f"{me.id}:press:{query['id']}",
         kind="press",
         chat=_chat(query["message"]),
@@ -66,7 +67,7 @@ def _press(query: Json, me: Identity) -> Arrival:
     )
 
 
-def _message(message: Json, me: Identity) -> Arrival | None:
+def _message(message: Json, me: Identity) -> Inbound | None:
     if any(SERVICE_FIELD.match(field) for field in message):
         return None
     typed, text = _typed(message), _with_links(message)
@@ -86,7 +87,7 @@ def _message(message: Json, me: Identity) -> Arrival | None:
     # Whoever posts anonymously, or as a channel, in any group, is `from` one and the same stand-in user.
     sender = message.get("sender_chat") or message["from"]
     units = utf16_length(typed.encode(errors="replace").decode())
-    return Arrival(
+    return Inbound(
         id=f"{me.id}:{message['chat']['id']}:{message['message_id']}",
         kind="message" if attachments or "text" in message else "unsupported",
         chat=_chat(message),

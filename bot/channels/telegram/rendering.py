@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from bot.channels.protocol import Page
-from bot.channels.runs import Run, merged, text_of, utf16_length
+from bot.channels.segments import Segment, merged, text_of, utf16_length
 from storage.records.chat import Button
 
 MAX_ENTITIES = 100
@@ -27,14 +27,14 @@ def measure(text: str) -> int:
 
 
 def render(page: Page) -> dict[str, Any]:
-    triggers = _triggers(page.runs)
-    runs = _as_code(page.runs, triggers)
+    triggers = _triggers(page.segments)
+    segments = _as_code(page.segments, triggers)
     # Telegram ignores the entities past its limit, and the triggers under them would go live.
-    if page.plain or sum(run.styles for run in runs) > MAX_ENTITIES:
-        runs = list(_with_joiners(page.runs, {start for start, _ in triggers}))
-    entities = list(_entities(runs))
+    if page.plain or sum(segment.styles for segment in segments) > MAX_ENTITIES:
+        segments = list(_with_joiners(page.segments, {start for start, _ in triggers}))
+    entities = list(_entities(segments))
     rendered = {
-        "text": text_of(runs),
+        "text": text_of(segments),
         "link_preview_options": {"is_disabled": True},
         "entities": entities or None,
     }
@@ -42,48 +42,55 @@ def render(page: Page) -> dict[str, Any]:
     return rendered | {"reply_markup": {"inline_keyboard": rows} if rows else None}
 
 
-def _triggers(runs: Sequence[Run]) -> list[tuple[int, int]]:
-    safe = [run.live or run.code or run.block or run.link for run in runs for _ in run.text]
-    return [found.span() for found in TRIGGER.finditer(text_of(runs)) if not safe[found.start()]]
+def _triggers(segments: Sequence[Segment]) -> list[tuple[int, int]]:
+    safe = [
+        segment.live or segment.code or segment.block or segment.link
+        for segment in segments
+        for _ in segment.text
+    ]
+    return [found.span() for found in TRIGGER.finditer(text_of(segments)) if not safe[found.start()]]
 
 
-def _as_code(runs: Sequence[Run], spans: list[tuple[int, int]]) -> list[Run]:
+def _as_code(segments: Sequence[Segment], spans: list[tuple[int, int]]) -> list[Segment]:
     pieces, offset = [], 0
-    for run in runs:
+    for segment in segments:
         done = 0
-        for start, end in [] if run.block else spans:
-            start, end = max(start - offset, 0), min(end - offset, len(run.text))
+        for start, end in [] if segment.block else spans:
+            start, end = max(start - offset, 0), min(end - offset, len(segment.text))
             if start < end:
-                pieces += [replace(run, text=run.text[done:start]), Run(run.text[start:end], code=True)]
+                pieces += [
+                    replace(segment, text=segment.text[done:start]),
+                    Segment(segment.text[start:end], code=True),
+                ]
                 done = end
-        pieces.append(replace(run, text=run.text[done:]))
-        offset += len(run.text)
+        pieces.append(replace(segment, text=segment.text[done:]))
+        offset += len(segment.text)
     return merged(pieces)
 
 
-def _with_joiners(runs: Sequence[Run], after: set[int]) -> Iterator[Run]:
+def _with_joiners(segments: Sequence[Segment], after: set[int]) -> Iterator[Segment]:
     """An invisible character after its first sign keeps a trigger from being one."""
     offset = 0
-    for run in runs:
-        characters = (each + WORD_JOINER * (at in after) for at, each in enumerate(run.text, offset))
-        yield replace(run, text="".join(characters))
-        offset += len(run.text)
+    for segment in segments:
+        characters = (each + WORD_JOINER * (at in after) for at, each in enumerate(segment.text, offset))
+        yield replace(segment, text="".join(characters))
+        offset += len(segment.text)
 
 
-def _entities(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
+def _entities(segments: Sequence[Segment]) -> Iterator[dict[str, Any]]:
     offset = 0
-    for run in runs:
-        place = {"offset": offset, "length": utf16_length(run.text)}
+    for segment in segments:
+        place = {"offset": offset, "length": utf16_length(segment.text)}
         offset += place["length"]
-        if run.block:
-            yield {"type": "pre", **place, **({"language": run.language} if run.language else {})}
-        elif run.code:
+        if segment.block:
+            yield {"type": "pre", **place, **({"language": segment.language} if segment.language else {})}
+        elif segment.code:
             yield {"type": "code", **place}
         else:
-            styles = {"bold": run.bold, "italic": run.italic, "strikethrough": run.strike}
+            styles = {"bold": segment.bold, "italic": segment.italic, "strikethrough": segment.strike}
             yield from ({"type": style, **place} for style, on in styles.items() if on)
-            if run.link:
-                yield {"type": "text_link", **place, "url": run.link}
+            if segment.link:
+                yield {"type": "text_link", **place, "url": segment.link}
 
 
 def _keyboard(buttons: Sequence[Button]) -> list[list[dict[str, str]]]:

@@ -15,8 +15,8 @@ from bot.channels.styling import styled
 from bot.channels.terminal.screen import Screen
 from config.settings import Settings
 from config.words import words_for
-from storage.inbox import Arrival, Attachment
 from storage.records.chat import Chat
+from storage.records.messages import Attachment, Inbound
 
 CHAT = Chat(channel="terminal", id="local")
 LOOK_S = 0.05
@@ -65,7 +65,7 @@ class TerminalChannel:
             raise Refused(str(error)) from error
 
     async def send(self, chat: Chat, page: Page, key: str) -> str:
-        self._screen.show(page.runs)
+        self._screen.show(page.segments)
         return key
 
     async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
@@ -156,7 +156,7 @@ class TerminalChannel:
             text, attachments = attach[4], [Attachment(ref=str(path), name=Path(typed).name)]
         if text.strip() or attachments:
             await port.accept(
-                Arrival(
+                Inbound(
                     id=uuid4().hex,
                     chat=CHAT,
                     sender=CHAT.id,

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
-from bot.channels.runs import Run
+from bot.channels.segments import Segment
 
 # Control characters in a model's words could move the cursor and repaint a command awaiting approval.
 VISIBLE = {code: 0x2400 + code for code in range(32) if chr(code) not in "\n\t"}
@@ -22,19 +22,19 @@ class Screen:
         self._console = Console(file=out, soft_wrap=True) if out.isatty() else None
         self._prompting = False
 
-    def show(self, runs: Sequence[Run]) -> None:
-        shown = [(run.text.replace("\r\n", "\n").translate(VISIBLE), run) for run in runs]
+    def show(self, segments: Sequence[Segment]) -> None:
+        shown = [(segment.text.replace("\r\n", "\n").translate(VISIBLE), segment) for segment in segments]
         if self._console is None:
             self._write("".join(text for text, _ in shown) + "\n\n")
             return
         self._write(CLEAR_LINE)
-        self._console.print(Text.assemble(*((text, _style(run)) for text, run in shown)), end="\n\n")
+        self._console.print(Text.assemble(*((text, _style(segment)) for text, segment in shown)), end="\n\n")
         if self._prompting:
             self._write(PROMPT)
 
     def echo(self, line: str) -> None:
         """Show a line as if it had been typed."""
-        self.show([Run(PROMPT + line, bold=True)])
+        self.show([Segment(PROMPT + line, bold=True)])
 
     def prompt(self, on: bool) -> None:
         self._prompting = on
@@ -46,13 +46,13 @@ class Screen:
         self._out.flush()
 
 
-def _style(run: Run) -> Style:
-    colour = "cyan" if run.code or run.block else "yellow" if run.bold and run.live else None
+def _style(segment: Segment) -> Style:
+    colour = "cyan" if segment.code or segment.block else "yellow" if segment.bold and segment.live else None
     return Style(
-        dim=run.faint,
-        bold=run.bold,
-        italic=run.italic,
-        strike=run.strike,
-        underline=bool(run.link),
+        dim=segment.faint,
+        bold=segment.bold,
+        italic=segment.italic,
+        strike=segment.strike,
+        underline=bool(segment.link),
         color=colour,
     )

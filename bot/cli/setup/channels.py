@@ -7,7 +7,7 @@ from bot.channels import registry
 from bot.channels.protocol import ChannelError
 from bot.cli.checks import without_secrets
 from bot.cli.setup.dialogue import Dialogue
-from bot.cli.setup.draft import Draft
+from bot.cli.setup.draft import ConfigDraft
 from config.settings import FeishuSettings
 
 Platform = Literal["telegram", "feishu", "signal"]
@@ -22,7 +22,7 @@ PLATFORMS: dict[str, Platform] = {
 }
 
 
-def choose_channels(dialogue: Dialogue, draft: Draft) -> list[str]:
+def choose_channels(dialogue: Dialogue, draft: ConfigDraft) -> list[str]:
     settings = draft.settings
     on_lark = settings.feishu.base_url == LARK_URL
     present = ["lark" if name == "feishu" and on_lark else name for name in settings.channels()]
@@ -31,7 +31,7 @@ def choose_channels(dialogue: Dialogue, draft: Draft) -> list[str]:
     return [name for name in chosen if name in PLATFORMS]
 
 
-def connect(dialogue: Dialogue, draft: Draft, name: str) -> Draft:
+def connect(dialogue: Dialogue, draft: ConfigDraft, name: str) -> ConfigDraft:
     """The draft with this channel set up, or as it was if the person skips it."""
     trial, platform = draft.copy(), PLATFORMS[name]
     print()
@@ -51,7 +51,7 @@ def connect(dialogue: Dialogue, draft: Draft, name: str) -> Draft:
     return draft
 
 
-def _ask(dialogue: Dialogue, draft: Draft, name: str) -> bool:
+def _ask(dialogue: Dialogue, draft: ConfigDraft, name: str) -> bool:
     """False if the person gave no credentials."""
     settings = draft.settings
     if name == "telegram":

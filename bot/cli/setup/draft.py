@@ -12,7 +12,7 @@ from config.loading import PREFIX, settings_from
 from config.settings import Settings
 
 
-class Draft:
+class ConfigDraft:
     def __init__(self, path: Path) -> None:
         # Resolved, so that a link into someone's dotfiles stays a link.
         self.path = path.resolve()
@@ -49,7 +49,7 @@ class Draft:
         if os.environ.get(variable := PREFIX + "__".join(location).upper(), "").strip():
             self.overruled.add(variable)
 
-    def copy(self) -> "Draft":
+    def copy(self) -> "ConfigDraft":
         return deepcopy(self)
 
     def save(self) -> None:

@@ -4,18 +4,18 @@ import re
 
 from bot.cli.checks import distinct_agents
 from bot.cli.setup.dialogue import Dialogue
-from bot.cli.setup.draft import Draft
+from bot.cli.setup.draft import ConfigDraft
 from config.providers import Provider, providers
 from config.settings import Settings
+from pipeline.agents.ping import ping
 from pipeline.model.prices import is_priced
-from pipeline.model.probe import probe
 from pipeline.rules.events import Failed
 
 ANTHROPIC = "anthropic"
 OTHER = "other"
 
 
-def choose_provider(dialogue: Dialogue, draft: Draft) -> None:
+def choose_provider(dialogue: Dialogue, draft: ConfigDraft) -> None:
     presets, before = providers(), draft.settings
     labels = {name: each.label for name, each in presets.items()} | {
         OTHER: dialogue.words.line("setup.other")
@@ -47,7 +47,7 @@ def _preset_at(address: str) -> str | None:
     return next((name for name, each in providers().items() if each.base_url == address), None)
 
 
-def _adopt(dialogue: Dialogue, draft: Draft, preset: Provider, *, changed: bool) -> None:
+def _adopt(dialogue: Dialogue, draft: ConfigDraft, preset: Provider, *, changed: bool) -> None:
     address = _address(draft.settings)
     # An address that is no preset's is the owner's own proxy, which may well lead to this provider.
     keep = _preset_at(address) is None
@@ -69,13 +69,13 @@ def _adopt(dialogue: Dialogue, draft: Draft, preset: Provider, *, changed: bool)
                 draft.set("prices", model, to=price.model_dump(exclude_none=True))
 
 
-def _set_triage_model(draft: Draft, model: str | None) -> None:
+def _set_triage_model(draft: ConfigDraft, model: str | None) -> None:
     """Replaces an earlier preset's choice, but not the owner's own."""
     if draft.get("agents", "taizi", "model") in (None, *(each.triage_model for each in providers().values())):
         draft.set("agents", "taizi", "model", to=model)
 
 
-def _ask_server(dialogue: Dialogue, draft: Draft) -> None:
+def _ask_server(dialogue: Dialogue, draft: ConfigDraft) -> None:
     model = draft.settings.model
     # The SDK adds /v1/messages itself.
     address = re.sub(
@@ -88,7 +88,7 @@ def _ask_server(dialogue: Dialogue, draft: Draft) -> None:
     draft.set("model", "name", to=dialogue.ask("setup.model_name", "" if moved else model.name or "") or None)
 
 
-def _ask_key(dialogue: Dialogue, draft: Draft, *, known: bool, optional: bool) -> None:
+def _ask_key(dialogue: Dialogue, draft: ConfigDraft, *, known: bool, optional: bool) -> None:
     while not (key := dialogue.secret("setup.key", known=known)) and not (known or optional):
         dialogue.tell("setup.key_needed")
     if key or not known:
@@ -96,15 +96,15 @@ def _ask_key(dialogue: Dialogue, draft: Draft, *, known: bool, optional: bool) -
         draft.set("model", "api_key", to=key or "none")
 
 
-def _try(dialogue: Dialogue, draft: Draft, *, either_header: bool) -> Failed | None:
+def _try(dialogue: Dialogue, draft: ConfigDraft, *, either_header: bool) -> Failed | None:
     settings = draft.settings
     for agent in distinct_agents(settings):
         dialogue.tell("setup.trying", what=settings.model_of(agent))
-        failure = probe(draft.settings, agent)
+        failure = ping(draft.settings, agent)
         if failure and failure.kind == "credentials" and either_header:
             header = "x-api-key" if settings.model.key_header == "authorization" else "authorization"
             model = settings.model.model_copy(update={"key_header": header})
-            if probe(settings.model_copy(update={"model": model}), agent) is None:
+            if ping(settings.model_copy(update={"model": model}), agent) is None:
                 draft.set("model", "key_header", to=header)
                 continue
         if failure:

@@ -6,7 +6,7 @@ from typing import get_args
 
 from bot.cli.setup.channels import choose_channels, connect
 from bot.cli.setup.dialogue import Dialogue
-from bot.cli.setup.draft import Draft
+from bot.cli.setup.draft import ConfigDraft
 from bot.cli.setup.provider import choose_provider
 from bot.commands.arguments import amount_in
 from config.loading import load_settings, settings_file
@@ -21,7 +21,7 @@ def setup(*, then_run: bool = False) -> int:
     language = settings.language if "language" in settings.model_fields_set else local
     dialogue, path = Dialogue(words_for(language)), settings_file()
     try:
-        draft = _interview(dialogue, Draft(path), language)
+        draft = _interview(dialogue, ConfigDraft(path), language)
     except (EOFError, KeyboardInterrupt):
         print("\n" + dialogue.words.line("setup.stopped"), file=sys.stderr)
         return 1
@@ -42,7 +42,7 @@ def setup(*, then_run: bool = False) -> int:
     return 0
 
 
-def _interview(dialogue: Dialogue, draft: Draft, language: str) -> Draft:
+def _interview(dialogue: Dialogue, draft: ConfigDraft, language: str) -> ConfigDraft:
     dialogue.tell("setup.welcome")
     names = {code: words_for(code).line("language.name") for code in get_args(Language)}
     language = dialogue.choose("setup.language", names, language)

@@ -1,4 +1,4 @@
-"""Reading the files that a duty is about."""
+"""Reading the files that a step is about."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 from pydantic import Field
 
 from config.prompting import material
-from pipeline.agents.office import AnyTool, Office
-from pipeline.model.tools import Image, Result, Tool, ToolError
+from pipeline.agents.context import AgentContext, AnyTool
+from pipeline.agents.tools.protocol import Image, Tool, ToolError, ToolResult
 from pipeline.research import documents
-from pipeline.workshop.errors import WorkshopError
+from pipeline.workspace.errors import WorkspaceError
 from storage.records.base import Record
 
 DOCUMENTS_SEARCHED = 5
@@ -37,26 +37,26 @@ def refusals() -> Iterator[None]:
     """Hand the workshop's refusal to the model, so that the phase goes on."""
     try:
         yield
-    except WorkshopError as error:
+    except WorkspaceError as error:
         raise ToolError(str(error)) from error
 
 
 @refusals()
-def contents(office: Office, path: str, start: int = 1, lines: int | None = None) -> list[str | Image]:
-    files = office.workspace.files
+def contents(context: AgentContext, path: str, start: int = 1, lines: int | None = None) -> list[str | Image]:
+    files = context.workspace.files
     if documents.is_image(path):
         return [material("The picture that follows.", path), documents.image(path, files.read_bytes(path))]
     if documents.is_document(path):
-        return _document(office, path, start, lines)
+        return _document(context, path, start, lines)
     return [material(files.read(path, start, lines), path)]
 
 
-def _document(office: Office, path: str, start: int, lines: int | None) -> list[str | Image]:
-    data = office.workspace.files.read_bytes(path)
+def _document(context: AgentContext, path: str, start: int, lines: int | None) -> list[str | Image]:
+    data = context.workspace.files.read_bytes(path)
     try:
         rows = documents.document_text(path, data, start).splitlines()
     except documents.Scanned:
-        if office.sees and (pages := documents.scanned_pages(path, data, start)):
+        if context.sees and (pages := documents.scanned_pages(path, data, start)):
             return [material("It is a scan, so pictures of its pages follow.", path), *pages]
         raise
     # The first row is the page's heading.
@@ -65,35 +65,35 @@ def _document(office: Office, path: str, start: int, lines: int | None) -> list[
 
 
 @refusals()
-def matching_lines(office: Office, call: SearchFiles) -> str:
+def matching_lines(context: AgentContext, call: SearchFiles) -> str:
     """A search of everything takes in the documents that came through the chat, but not a project's."""
-    files = office.workspace.files
+    files = context.workspace.files
     if documents.is_document(call.path):
         return "\n".join(documents.matches(call.path, files.read_bytes(call.path), call.pattern)) or NO_MATCH
     found = [files.search(call.pattern, call.path, call.glob)]
-    given = filter(documents.is_document, office.given_paths) if files.locate(call.path) == "." else ()
+    given = filter(documents.is_document, context.given_paths) if files.locate(call.path) == "." else ()
     wanted = [
         path for path in given if PurePosixPath(path).match((call.glob or "*").removeprefix("**/") or "*")
     ]
     for path in wanted[:DOCUMENTS_SEARCHED]:
         try:
             found += documents.matches(path, files.read_bytes(path), call.pattern)
-        except (ToolError, WorkshopError) as error:
+        except (ToolError, WorkspaceError) as error:
             found.append(f"[{error}]")
     found += [f"[{path} was not searched. Give it as the path.]" for path in wanted[DOCUMENTS_SEARCHED:]]
     return "\n".join(line for line in found if line != NO_MATCH) or NO_MATCH
 
 
-def tools(office: Office) -> list[AnyTool]:
-    def read_file(call: ReadFile) -> Result:
-        return Result(contents(office, call.path, call.start, call.lines))
+def tools(context: AgentContext) -> list[AnyTool]:
+    def read_file(call: ReadFile) -> ToolResult:
+        return ToolResult(contents(context, call.path, call.start, call.lines))
 
     @refusals()
     def list_files(call: ListFiles) -> str:
-        return material(office.workspace.files.listing(call.path, call.glob), "file list")
+        return material(context.workspace.files.listing(call.path, call.glob), "file list")
 
     def search_files(call: SearchFiles) -> str:
-        return material(matching_lines(office, call), "matching lines")
+        return material(matching_lines(context, call), "matching lines")
 
     return [
         Tool(

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from bot.board.export import edict_page
+from bot.board.export import standalone_page
 from storage import blobs, dockets
 from tests.fakes.anthropic import call
 from tests.support import scripts
@@ -88,7 +88,7 @@ def test_the_emperor_logs_in_watches_an_edict_advance_and_finds_hostile_text_ine
     assert all(url.startswith(palace.url) for url in asked)
 
     saved = tmp_path / "edict-1.html"
-    saved.write_bytes(edict_page(store, palace.settings, store.get(dockets.EDICTS, 1)))
+    saved.write_bytes(standalone_page(store, palace.settings, store.get(dockets.EDICTS, 1)))
     asked.clear()
     page.goto(saved.as_uri())
     assert_inert_and_fitting(page)

@@ -17,9 +17,9 @@ def test_any_plan_is_drawn_downwards_with_no_box_overlapped_or_crossed():
         assert all(boxes[need][1] < boxes[id][1] for id in ids for need in needs[id])
         for (x, y), (other_x, other_y) in combinations(boxes.values(), 2):
             assert y != other_y or abs(x - other_x) > graph.WIDTH
-        for lane, bottom in re.findall(r"([\d.]+) \d+V(\d+)", " ".join(drawn.edges.values())):
+        for queue_name, bottom in re.findall(r"([\d.]+) \d+V(\d+)", " ".join(drawn.edges.values())):
             passed = [x for x, y in boxes.values() if y + graph.HEIGHT == int(bottom)]
-            assert passed and not any(x <= float(lane) <= x + graph.WIDTH for x in passed)
+            assert passed and not any(x <= float(queue_name) <= x + graph.WIDTH for x in passed)
 
 
 def test_implied_edges_and_dropped_subtasks_are_left_out():

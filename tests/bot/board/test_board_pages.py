@@ -5,11 +5,12 @@ import pytest
 
 from bot.board import overview
 from config.timezone import local_time
-from pipeline import retention
 from pipeline.rules.events import Pause
+from pipeline.runtime import retention
 from storage import blobs, dockets, ledger, preferences
 from storage.ledger import Spend
-from storage.records.docket import Health
+from storage.records.docket import AgentHealth
+from storage.records.owner import Preferences
 from tests.fakes.anthropic import call, in_order
 from tests.support import scripts
 from tests.support.board import CHAT, EMPEROR, Html
@@ -129,7 +130,7 @@ def test_officials_show_health_and_spending_by_day(web, store, settings):
     spend(4, 2)
     spend(1, 5)
     court = dockets.court(store)
-    court.health["hubu"] = Health(tripped=True, faults=[(0, "It timed out")])
+    court.health["hubu"] = AgentHealth(tripped=True, faults=[(0, "It timed out")])
     store.transact(lambda tx: dockets.save(tx, court))
 
     page = Html(web.get("/officials").text)
@@ -141,7 +142,7 @@ def test_officials_show_health_and_spending_by_day(web, store, settings):
 
 
 def test_the_language_follows_the_chat_until_the_browser_chooses(web, store):
-    store.transact(lambda tx: preferences.save(tx, preferences.Preferences(language="zh")))
+    store.transact(lambda tx: preferences.save(tx, Preferences(language="zh")))
     assert "在办旨意" in web.get("/").text
     assert "Open edicts" in web.get("/?lang=en").text
     assert "Open edicts" in web.get("/").text and "Open edicts" in web.get("/?lang=../x").text

@@ -84,11 +84,11 @@ def work(settings, store, platform):
 
 def remarks(store):
     """What waits for taizi. It stays there while no worker runs."""
-    return [duty.task.remark for desk in store.all(dockets.DESKS) for duty in desk.duties.values()]
+    return [step.task.message for desk in store.all(dockets.DESKS) for step in desk.steps.values()]
 
 
 def heard(store, text):
-    return until(lambda: next((remark for remark in remarks(store) if text in remark.text), None))
+    return until(lambda: next((message for message in remarks(store) if text in message.text), None))
 
 
 def question(phone, **how):
@@ -194,8 +194,8 @@ def test_in_a_group_case_16_a_second_press_and_case_17_a_strangers_change_nothin
     assert edict.held is None and remarks(store) == []
 
     owner.say("make it blue", reply_to=asked)
-    remark = heard(store, "make it blue")
-    assert (remark.text, remark.about, remark.private, remark.files) == ("make it blue", 1, False, [])
+    message = heard(store, "make it blue")
+    assert (message.text, message.about, message.private, message.files) == ("make it blue", 1, False, [])
 
 
 def test_a_reply_to_a_person_brings_their_words_as_a_file_and_never_as_an_order(gateway, owner, store):
@@ -203,9 +203,9 @@ def test_a_reply_to_a_person_brings_their_words_as_a_file_and_never_as_an_order(
     earlier = owner.say(quoted)
     owner.wait_for(owner.id)
     owner.quote(earlier, "summarise this")
-    remark = heard(store, "summarise this")
-    assert remark.text == "summarise this"
-    assert [(file.name, blobs.get(store, file.blob)) for file in remark.files] == [
+    message = heard(store, "summarise this")
+    assert message.text == "summarise this"
+    assert [(file.name, blobs.get(store, file.blob)) for file in message.files] == [
         ("quoted-message.txt", quoted.encode())
     ]
 

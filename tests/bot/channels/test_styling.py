@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.channels.runs import Run, split, text_of, utf8_length, utf16_length
+from bot.channels.segments import Segment, split, text_of, utf8_length, utf16_length
 from bot.channels.styling import styled
 from config.words import code, markdown, own, plain
 
@@ -85,7 +85,7 @@ def test_a_link_labelled_with_its_own_address_is_shown_once():
 
 @pytest.mark.parametrize(("source", "shown"), [("```ls -l\nx\n```", "ls -l\nx"), ("```word", "word")])
 def test_a_fences_first_line_is_kept_unless_it_names_a_language(source, shown):
-    assert styled(markdown(source)) == [Run(shown, block=True)]
+    assert styled(markdown(source)) == [Segment(shown, block=True)]
 
 
 def test_a_table_lines_up_with_chinese_in_it():
@@ -123,7 +123,7 @@ def test_splitting_keeps_every_character_in_its_style_within_the_limits(source, 
 
 
 def test_a_page_ends_at_a_paragraph_and_never_inside_a_composed_emoji():
-    pages = split([Run("first paragraph\n\nsecond\nthird")], 25)
+    pages = split([Segment("first paragraph\n\nsecond\nthird")], 25)
     assert [text_of(page) for page in pages] == ["first paragraph\n\n", "second\nthird"]
     family = "👨‍👩‍👧"
-    assert {text_of(page) for page in split([Run(family * 6)], 20, utf16_length)} == {family * 2}
+    assert {text_of(page) for page in split([Segment(family * 6)], 20, utf16_length)} == {family * 2}

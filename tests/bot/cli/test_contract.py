@@ -9,10 +9,10 @@ import pytest
 
 from bot.cli import main
 from config.settings import Settings
-from pipeline.engine import Engine
+from pipeline.engine.engine import Engine
 from pipeline.rules.events import Pause
 from storage.connection import opened
-from storage.records.chat import Chat, Person, Remark
+from storage.records.chat import Chat, Person, UserMessage
 from tests.fakes.anthropic import FakeAnthropic
 from tests.support.drain import drain
 from tests.support.process import Bot
@@ -31,8 +31,8 @@ def used_home(tmp_path_factory):
         with opened(settings) as store:
 
             def decree(text):
-                remark = Remark(chat=CHAT, sender=EMPEROR, text=text)
-                store.transact(lambda tx: Engine(tx, settings).decree(remark))
+                message = UserMessage(chat=CHAT, sender=EMPEROR, text=text)
+                store.transact(lambda tx: Engine(tx, settings).decree(message))
 
             decree("Write a greeting")
             drain(store, settings, horizon_s=0)

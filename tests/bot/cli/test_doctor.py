@@ -2,7 +2,7 @@ import pytest
 
 from bot.cli.doctor import doctor
 from storage import preferences
-from storage.preferences import Preferences
+from storage.records.owner import Preferences
 
 
 @pytest.fixture

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from bot.cli.service import Launch, launchd, service, systemd
+from bot.cli.service import ServiceCommand, launchd, service, systemd
 
 AWKWARD = '/srv/三省 100% "$HOME" a\\b & <c>'
 
 
 def test_a_unit_quotes_an_awkward_home():
-    unit = systemd(Launch(["/opt/my bot/sansheng", "run"], Path(AWKWARD), "/bin"), system=False)
+    unit = systemd(ServiceCommand(["/opt/my bot/sansheng", "run"], Path(AWKWARD), "/bin"), system=False)
     assert 'ExecStart="/opt/my bot/sansheng" "run"\n' in unit.text
     assert 'Environment="SANSHENG_HOME=/srv/三省 100%% \\"$HOME\\" a\\\\b & <c>"\n' in unit.text
     assert any("enable-linger" in line for line in unit.start)
@@ -23,13 +23,15 @@ def test_systemd_accepts_the_unit(tmp_path, system):
     program = tmp_path / "my 100% 三省"
     program.touch(0o755)
     unit = tmp_path / "sansheng.service"
-    unit.write_text(systemd(Launch([str(program), "run"], Path(AWKWARD), "/bin"), system=system).text)
+    unit.write_text(systemd(ServiceCommand([str(program), "run"], Path(AWKWARD), "/bin"), system=system).text)
     done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert done.returncode == 0 and unit.name not in done.stderr, done.stderr
 
 
 def test_a_launch_agent_keeps_an_awkward_home():
-    agent = plistlib.loads(launchd(Launch(["/opt/sansheng", "run"], Path(AWKWARD), "/bin")).text.encode())
+    agent = plistlib.loads(
+        launchd(ServiceCommand(["/opt/sansheng", "run"], Path(AWKWARD), "/bin")).text.encode()
+    )
     assert agent["EnvironmentVariables"]["SANSHENG_HOME"] == AWKWARD
     assert agent["ProgramArguments"] == ["/opt/sansheng", "run"]
 

@@ -187,7 +187,7 @@ PLAIN_FORMS = {
 def test_schedules_are_read_from_plain_forms_and_cron_lines(store, owner):
     for when in PLAIN_FORMS:
         owner.ask(f"/schedule add {when} 3 posts,  as typed", "Asia/Shanghai")
-    found = [(each.cron, each.remark.text) for each in schedules.listed(store)]
+    found = [(each.cron, each.message.text) for each in schedules.listed(store)]
     assert found == [(cron, "3 posts,  as typed") for cron in PLAIN_FORMS.values()]
     owner.ask("/schedule", f"{len(PLAIN_FORMS)}. 3 posts")
     owner.press(owner.ask("/schedule remove", "Which schedule"), "Remove 2")
@@ -199,7 +199,7 @@ def test_an_order_that_starts_with_a_chinese_numeral_is_not_read_as_the_minutes(
     for order in ("三句话总结新闻", "十分简短地总结新闻", "一份日报"):
         owner.ask(f"/schedule add 每天九点 {order}", "Scheduled")
         added = schedules.listed(store)[-1]
-        assert (added.cron, added.remark.text) == ("0 9 * * *", order)
+        assert (added.cron, added.message.text) == ("0 9 * * *", order)
 
 
 def test_a_bad_schedule_names_its_fault(store, owner):

@@ -1,7 +1,8 @@
 import time
 
 from storage import dockets, outbox
-from storage.records.docket import Health
+from storage.records.docket import AgentHealth
+from storage.records.messages import DeadLetter
 from tests.fakes.anthropic import in_order
 from tests.support.scripts import APPROVE, veto
 
@@ -45,7 +46,7 @@ def test_status_shows_what_waits_what_was_set_aside_and_a_past_fault(store, owne
     owner.wait_for_decision()
 
     def trouble(tx):
-        outbox.set_aside(tx, outbox.Aside(at=time.time(), channel="telegram", reason="a shapeless update"))
+        outbox.set_aside(tx, DeadLetter(at=time.time(), channel="telegram", reason="a shapeless update"))
         outbox.note_health(tx, "telegram", "The line went dead.")
         outbox.note_health(tx, "telegram", None)
 
@@ -64,7 +65,7 @@ def test_a_long_list_is_cut_to_the_newest(owner):
 
 def test_agents_names_a_tripped_breaker_and_its_fault(store, owner):
     court = dockets.court(store)
-    court.health["hubu"] = Health(faults=[(1, "It kept timing out.")], tripped=True)
+    court.health["hubu"] = AgentHealth(faults=[(1, "It kept timing out.")], tripped=True)
     store.transact(lambda tx: dockets.save(tx, court))
     assert "It kept timing out." in owner.ask("/agents", "breaker has tripped").text
 

@@ -69,7 +69,7 @@ def test_a_typed_ruling_is_answered_and_a_pressed_one_only_shown(store, owner):
 def test_a_forwarded_command_is_only_a_message(store, owner):
     owner.ask("/edict Write a poem", "#1")
     owner.say("/cancel 1", forward_origin={"type": "hidden_user", "sender_user_name": "A", "date": 1})
-    until(lambda: dockets.desk(store, edict(store).chat).duties)
+    until(lambda: dockets.desk(store, edict(store).chat).steps)
     assert edict(store).open
 
 
@@ -142,12 +142,12 @@ def test_promote_makes_small_talk_an_edict(palace, store, owner):
 def test_kill_hands_the_step_to_a_successor(palace, store, owner, typed):
     owner.ask("/edict Write a greeting", "#1")
     palace.work(until=lambda: edict(store).state is State.ZHONGSHU)
-    before = edict(store).duties.keys()
+    before = edict(store).steps.keys()
     assert buttons(owner.ask("/kill zhongshu", "Which edict")) == ["/kill zhongshu 1"]
     assert "/kill zhongshu 1" in buttons(owner.ask("/kill 1", "Which agent"))
     owner.say(typed)
-    until(lambda: edict(store).duties.keys() != before)
-    assert [duty.agent for duty in edict(store).duties.values()] == ["zhongshu"]
+    until(lambda: edict(store).steps.keys() != before)
+    assert [step.agent for step in edict(store).steps.values()] == ["zhongshu"]
 
 
 def test_an_approved_plan_can_wait_for_the_emperors_tap(palace, store):
@@ -167,9 +167,9 @@ def test_retry_runs_a_delayed_step_now(palace, store):
     palace.script.phases["plan"] = error(529)
     owner.ask("/edict Write a greeting", "#1")
     palace.work()
-    assert all(duty.not_before for duty in edict(store).duties.values())
+    assert all(step.not_before for step in edict(store).steps.values())
     owner.say("/retry 1")
-    until(lambda: not any(duty.not_before for duty in edict(store).duties.values()))
+    until(lambda: not any(step.not_before for step in edict(store).steps.values()))
 
 
 def test_a_template_becomes_an_edict_with_its_parameters(palace, store):

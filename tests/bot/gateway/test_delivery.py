@@ -55,7 +55,7 @@ def test_a_message_that_can_never_land_is_set_aside_and_blocks_nothing(gateway, 
     telegram.blocked.add(owner.chat)
     post(owner, say("unwanted"))
     (entry,) = until(lambda: outbox.aside(store))
-    assert "blocked" in entry.reason and entry.letter.body == say("unwanted")
+    assert "blocked" in entry.reason and entry.outbound.body == say("unwanted")
     telegram.blocked.clear()
     post(owner, say("welcome back"))
     assert owner.wait_for().text == "welcome back"

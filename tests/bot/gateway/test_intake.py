@@ -1,10 +1,10 @@
 import pytest
 
-from bot.gateway.attachments import safe_name
+from config.text import safe_name
 from config.words import plain
 from storage import blobs, dockets, inbox, outbox
-from storage.inbox import Arrival
 from storage.records.chat import Say, Send
+from storage.records.messages import Inbound
 from tests.support.gateway import chat_of
 from tests.support.waiting import until
 
@@ -16,8 +16,8 @@ def heard(store):
     def heard(user, text):
         def remarks():
             desk = dockets.desk(store, chat_of(user))
-            found = [duty.task.remark for duty in desk.duties.values()] + desk.queue
-            return found if any(text in remark.text for remark in found) else None
+            found = [step.task.message for step in desk.steps.values()] + desk.queue
+            return found if any(text in message.text for message in found) else None
 
         return until(remarks)
 
@@ -25,8 +25,8 @@ def heard(store):
 
 
 def test_case_12_a_message_stored_before_a_crash_is_handled_after_it(serve, store, owner, heard):
-    arrival = Arrival(id="1", chat=chat_of(owner), sender=str(owner.chat), text="still there?")
-    store.transact(lambda tx: inbox.add(tx, arrival))
+    inbound = Inbound(id="1", chat=chat_of(owner), sender=str(owner.chat), text="still there?")
+    store.transact(lambda tx: inbox.add(tx, inbound))
     with serve():
         heard(owner, "still there?")
     assert inbox.waiting(store, "telegram") == []
@@ -44,9 +44,9 @@ def test_case_25_an_album_is_one_request_with_its_files_byte_for_byte(serve, sto
     owner.send_file("data.csv", b"two", album="a")
     owner.send_photo(b"three", album="a")
     with serve():
-        (remark,) = heard(owner, "compare these")
-    assert [file.name for file in remark.files][:2] == ["data.csv", "data-2.csv"]
-    assert [blobs.get(store, file.blob) for file in remark.files] == [b"\xff\0one", b"two", b"three"]
+        (message,) = heard(owner, "compare these")
+    assert [file.name for file in message.files][:2] == ["data.csv", "data-2.csv"]
+    assert [blobs.get(store, file.blob) for file in message.files] == [b"\xff\0one", b"two", b"three"]
 
 
 @pytest.mark.parametrize(("first", "joint"), [("x" * 4096, ""), ("line\n" * 780 + "last", "\n")])
@@ -54,8 +54,8 @@ def test_case_25_a_split_paste_is_one_request(serve, owner, heard, first, joint)
     owner.say(first)
     owner.say("do not drop the old table")
     with serve():
-        (remark,) = heard(owner, "old table")
-    assert remark.text == first + joint + "do not drop the old table"
+        (message,) = heard(owner, "old table")
+    assert message.text == first + joint + "do not drop the old table"
 
 
 def test_case_25_a_short_message_waits_for_no_next_piece(gateway, owner, heard, monkeypatch):
@@ -72,9 +72,9 @@ def test_a_slow_download_holds_up_only_its_own_chats_messages(gateway, telegram,
     elsewhere = telegram.user(group=-1)
     elsewhere.say("@sansheng_bot third")
     heard(elsewhere, "third")
-    assert dockets.desk(store, chat_of(owner)).duties == {}
+    assert dockets.desk(store, chat_of(owner)).steps == {}
     telegram.heal()
-    assert " ".join(remark.text for remark in heard(owner, "second")).split() == ["first", "second"]
+    assert " ".join(message.text for message in heard(owner, "second")).split() == ["first", "second"]
 
 
 @pytest.mark.parametrize(
@@ -121,8 +121,8 @@ def test_in_a_group_only_what_is_meant_for_the_bot_is_heard(gateway, telegram, p
     member.send_file("private.txt", b"x", caption="between us")
     telegram.user(666, group=-1, topic=5).say("lunch?")
     member.say("make it blue", reply_to=report)
-    (remark,) = heard(member, "make it blue")
-    assert (remark.text, remark.about) == ("make it blue", 3)
+    (message,) = heard(member, "make it blue")
+    assert (message.text, message.about) == ("make it blue", 3)
     member.ask("/whoami@sansheng_bot", "4242")
     assert len(telegram.messages) == 2 and telegram.called("getFile") == []
 
@@ -186,7 +186,7 @@ def test_a_reply_to_someones_file_brings_it_along_only_if_the_bot_is_asked(gatew
     posted = stranger.send_file("minutes.txt", b"minutes", caption="/cancel@other_bot")
     member.say("thanks", reply_to=posted)
     member.say("@sansheng_bot summarise this", reply_to=posted)
-    (remark,) = heard(member, "summarise this")
-    files = {file.name: blobs.get(store, file.blob) for file in remark.files}
+    (message,) = heard(member, "summarise this")
+    files = {file.name: blobs.get(store, file.blob) for file in message.files}
     assert files == {"quoted-message.txt": b"/cancel@other_bot", "minutes.txt": b"minutes"}
     assert len(telegram.called("getFile")) == 1

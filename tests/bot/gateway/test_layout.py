@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from bot.channels.feishu.rendering import wire_bytes
 from bot.channels.protocol import Page, Traits
-from bot.channels.runs import text_of, utf8_length
+from bot.channels.segments import text_of, utf8_length
 from bot.channels.styling import styled
 from bot.channels.telegram.rendering import measure
 from bot.gateway import layout
@@ -24,7 +24,7 @@ small_platforms = st.builds(
 
 
 def shown(pages):
-    return solid("".join(text_of(page.runs) for page in pages))
+    return solid("".join(text_of(page.segments) for page in pages))
 
 
 @settings(derandomize=True, max_examples=80, deadline=None, database=None)
@@ -36,7 +36,7 @@ def test_a_question_and_its_outcome_arrive_whole_within_any_platforms_limits(tex
     settled = layout.settled(say, own("It is settled."), traits, WORDS)
 
     for page in pages + settled:
-        assert text_of(page.runs).strip() and traits.measure(text_of(page.runs)) <= traits.text_limit
+        assert text_of(page.segments).strip() and traits.measure(text_of(page.segments)) <= traits.text_limit
     assert [list(page.buttons) for page in pages] == [[]] * (len(pages) - 1) + [BUTTONS * traits.buttons]
     assert shown(pages).endswith("/decide71") and shown(settled).endswith("Itissettled.")
     if pages == parts:
@@ -49,11 +49,11 @@ def test_a_question_and_its_outcome_arrive_whole_within_any_platforms_limits(tex
 def test_without_buttons_each_is_a_line_to_type_that_says_nothing_twice():
     buttons = [Button(label="Details", command="/page 1"), Button(label="/status", command="/status")]
     (page,) = layout.parts(Say(text=own("Hm."), buttons=buttons), Traits(100, 0, buttons=False), WORDS)
-    assert text_of(page.runs) == "Hm.\n\nDetails: /page 1\n/status"
+    assert text_of(page.segments) == "Hm.\n\nDetails: /page 1\n/status"
 
 
 def test_without_buttons_a_command_that_the_text_already_gives_is_not_repeated():
     buttons = [Button(label="Weekly", command="/templates weekly"), Button(label="#1", command="/status 1")]
     say = Say(text=own("/templates weekly · Weekly\n/status 12 · #12"), buttons=buttons)
     (page,) = layout.parts(say, Traits(text_limit=200, file_limit=1, buttons=False), WORDS)
-    assert text_of(page.runs) == flatten(say.text) + "\n\n#1: /status 1"
+    assert text_of(page.segments) == flatten(say.text) + "\n\n#1: /status 1"

@@ -67,4 +67,4 @@ def test_a_stranger_gets_one_answer_and_reaches_nothing(gateway, store, telegram
     stranger.ask("/pair nonsense", "wrong")
     assert "/pair" in answer.text and len(stranger.texts) == 2
     assert telegram.wait(lambda: telegram.toasts.get(press)) == "You are not allowed to do that."
-    assert telegram.called("getFile") == [] and dockets.desk(store, chat_of(stranger)).duties == {}
+    assert telegram.called("getFile") == [] and dockets.desk(store, chat_of(stranger)).steps == {}

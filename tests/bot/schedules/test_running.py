@@ -6,10 +6,11 @@ import pytest
 from bot.schedules import tick
 from config.settings import CourtSettings
 from config.words import flatten
-from pipeline.engine import Engine
+from pipeline.engine.engine import Engine
 from storage import blobs, dockets, outbox
-from storage.records.chat import Chat, Person, Remark
-from storage.schedules import SCHEDULES, Schedule
+from storage.records.chat import Chat, Person, UserMessage
+from storage.records.owner import Schedule
+from storage.schedules import SCHEDULES
 
 CHAT = Chat(channel="telegram", id="1")
 EMPEROR = Person(channel="telegram", id="1")
@@ -25,9 +26,9 @@ def berlin(settings):
 
 
 def add(store, cron, moment):
-    remark = Remark(chat=CHAT, sender=EMPEROR, text="Report the news")
+    message = UserMessage(chat=CHAT, sender=EMPEROR, text="Report the news")
     store.transact(
-        lambda tx: tx.put(SCHEDULES, 1, Schedule(id=1, cron=cron, remark=remark, after=at(moment)))
+        lambda tx: tx.put(SCHEDULES, 1, Schedule(id=1, cron=cron, message=message, after=at(moment)))
     )
 
 
@@ -85,7 +86,7 @@ def test_a_run_neither_takes_a_waiting_file_nor_moves_the_courts_chat(store, ber
     def speak(tx):
         file = blobs.put_file(tx, "contract.txt", b"Not for the news.")
         for chat in (CHAT, elsewhere):
-            Engine(tx, berlin).hear(Remark(chat=chat, sender=EMPEROR, text="", files=[file]))
+            Engine(tx, berlin).hear(UserMessage(chat=chat, sender=EMPEROR, text="", files=[file]))
 
     store.transact(speak)
     assert edicts_after(store, berlin, "2027-01-04T08:00Z") == [1]

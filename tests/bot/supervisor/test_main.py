@@ -11,7 +11,7 @@ import pytest
 
 from bot.supervisor import is_running
 from config.settings import ModelSettings, SandboxSettings, Settings
-from pipeline.sweeper import Sweeper
+from pipeline.runtime.sweeper import Sweeper
 from storage import dockets, migrations, queues
 from storage.backup import restore
 from tests.fakes.anthropic import FakeAnthropic, call, error, in_order, say

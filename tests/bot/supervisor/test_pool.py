@@ -4,8 +4,8 @@ import pytest
 
 from bot.supervisor import pool as pools
 from bot.supervisor.pool import BESIDES_CLERKS, RESERVED, Pool
-from pipeline.hosts import Host
-from storage.lanes import Lane
+from pipeline.runtime.hosts import WorkerHost
+from storage.queue_names import QueueName
 from storage.queues import Lease, Survey
 
 
@@ -20,12 +20,12 @@ def new_pool(store, settings, started):
         started[name] = SimpleNamespace(exitcode=None, close=lambda: None)
         return started[name]
 
-    return lambda **host: Pool(Host(store, settings, **host), start)
+    return lambda **host: Pool(WorkerHost(store, settings, **host), start)
 
 
 def survey(busy=(), **backlog):
     leases = [Lease("step", 1, owner, expired=False) for owner in busy]
-    return Survey({Lane(actor): count for actor, count in backlog.items()}, leases, None)
+    return Survey({QueueName(actor): count for actor, count in backlog.items()}, leases, None)
 
 
 def test_the_pool_idles_at_one_reuses_idle_workers_and_grows_at_once(new_pool, started):

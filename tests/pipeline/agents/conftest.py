@@ -2,9 +2,9 @@ import pytest
 
 from config.settings import ModelSettings
 from config.words import flatten
-from pipeline.engine import Engine
+from pipeline.engine.engine import Engine
 from storage import blobs, dockets, outbox
-from storage.records.chat import Chat, Person, Remark, Say
+from storage.records.chat import Chat, Person, Say, UserMessage
 from tests.fakes.anthropic import FakeAnthropic
 from tests.support.drain import drain
 from tests.support.household import unattended
@@ -40,18 +40,18 @@ class Palace:
             until=lambda: any(r.phase == until for r in self.model.requests[asked:]),
         )
 
-    def remark(self, text, sender=None, files=None, **fields):
+    def message(self, text, sender=None, files=None, **fields):
         stored = [blobs.put_file(self.store, name, data) for name, data in (files or {}).items()]
-        return Remark(chat=CHAT, sender=sender or self.emperor, text=text, files=stored, **fields)
+        return UserMessage(chat=CHAT, sender=sender or self.emperor, text=text, files=stored, **fields)
 
     def say(self, text="Write a greeting", until=None, **fields):
-        remark = self.remark(text, **fields)
-        self.engine(lambda engine: engine.hear(remark), until)
+        message = self.message(text, **fields)
+        self.engine(lambda engine: engine.hear(message), until)
 
     def decide(self, option, text="", until=None):
         [decision] = dockets.open_decisions(self.store)
-        remark = Remark(chat=CHAT, sender=self.emperor, text=text)
-        self.engine(lambda engine: engine.decide(decision.id, option, remark), until)
+        message = UserMessage(chat=CHAT, sender=self.emperor, text=text)
+        self.engine(lambda engine: engine.decide(decision.id, option, message), until)
         return decision
 
     def edict(self, id=1):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from pipeline.agents.parsing import Flaw, parse
 from pipeline.agents.tools.checklist import Todo
-from pipeline.model.forms import Flaw, parse
 from storage.records import forms
 from tests.fakes.anthropic import call, calls
 from tests.support import scripts

@@ -10,11 +10,11 @@ from threading import Event, active_count
 import pytest
 
 from config.settings import Settings
+from pipeline.agents.ping import ping
 from pipeline.model import client
 from pipeline.model.client import Request
 from pipeline.model.endpoint import endpoint_of
 from pipeline.model.faults import Rejected
-from pipeline.model.probe import probe
 from pipeline.model.stream import Reply
 from tests.fakes import anthropic as fake
 from tests.fakes.anthropic import FakeAnthropic, calls, error, in_order, say
@@ -51,13 +51,13 @@ def test_inherited_sdk_variables_reach_no_request(settings, model, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "inherited")
     monkeypatch.setenv("ANTHROPIC_PROFILE", "inherited")
     model.key = None
-    assert probe(changed(settings, model={"api_key": None}), "taizi") is None
+    assert ping(changed(settings, model={"api_key": None}), "taizi") is None
     assert "x-leak" not in model.requests[0].headers
     assert "inherited" not in str(model.requests[0].headers)
 
 
 def test_the_key_goes_in_the_chosen_header_only(settings, model):
-    assert probe(changed(settings, model={"key_header": "x-api-key"}), "taizi") is None
+    assert ping(changed(settings, model={"key_header": "x-api-key"}), "taizi") is None
     assert model.requests[0].headers["x-api-key"] == model.key
     assert "authorization" not in model.requests[0].headers
 
@@ -82,7 +82,7 @@ def test_a_redirect_is_not_followed_with_the_key(settings, model):
         model.script = in_order(
             fake.Reply(status=307, body={}, headers={"location": f"{other.url}/v1/messages"})
         )
-        assert "model.base_url" in probe(settings, "taizi").detail
+        assert "model.base_url" in ping(settings, "taizi").detail
     assert other.requests == []
 
 
@@ -109,28 +109,28 @@ def test_a_redirect_is_not_followed_with_the_key(settings, model):
 )
 def test_each_fault_has_its_kind_after_one_try(settings, model, reply, kind, said):
     model.script = in_order(reply)
-    failure = probe(settings, "taizi")
+    failure = ping(settings, "taizi")
     assert (failure.kind, len(model.requests)) == (kind, 1)
     assert said in failure.detail and model.key not in failure.detail
 
 
 def test_a_missing_or_mangled_key_is_named_in_the_bots_language(settings, model):
-    unset = probe(changed(settings, language="zh", model={"api_key": None}), "taizi")
+    unset = ping(changed(settings, language="zh", model={"api_key": None}), "taizi")
     assert unset.kind == "credentials" and "还没有设置" in unset.detail and "model.api_key" in unset.detail
-    mangled = probe(changed(settings, agents={"taizi": {"api_key": "sk-“abc”"}}), "taizi")
+    mangled = ping(changed(settings, agents={"taizi": {"api_key": "sk-“abc”"}}), "taizi")
     assert mangled.kind == "credentials" and "agents.taizi.api_key" in mangled.detail
 
 
 def test_a_server_that_is_down_is_a_transient_fault(settings):
     with FakeAnthropic() as gone:
         settings = changed(settings, model={"base_url": gone.url})
-    assert probe(settings, "taizi").kind == "transient"
+    assert ping(settings, "taizi").kind == "transient"
 
 
 @pytest.mark.parametrize(("header", "wait"), [(2, 2), ("soon", None), (formatdate(0), 0)])
 def test_retry_after_is_passed_on(settings, model, header, wait):
     model.script = in_order(error(429, retry_after=header))
-    assert probe(settings, "taizi").retry_after == wait
+    assert ping(settings, "taizi").retry_after == wait
 
 
 @pytest.mark.parametrize("midway", [False, True])
@@ -163,14 +163,14 @@ def test_odd_replies_are_made_fit_to_store_and_send_back(settings, model):
 def test_a_client_works_on_both_sides_of_a_fork(settings, model):
     threads = active_count()
     client.warm()
-    assert active_count() <= threads and probe(settings, "taizi") is None
+    assert active_count() <= threads and ping(settings, "taizi") is None
     if (child := os.fork()) == 0:
         try:
-            os._exit(0 if probe(settings, "taizi") is None else 1)
+            os._exit(0 if ping(settings, "taizi") is None else 1)
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
-    assert probe(settings, "taizi") is None
+    assert ping(settings, "taizi") is None
 
 
 def test_the_fake_refuses_what_the_real_api_refuses(settings, model):

@@ -4,7 +4,7 @@ from io import BytesIO
 
 import pytest
 
-from pipeline.model.tools import ToolError
+from pipeline.agents.tools.protocol import ToolError
 from pipeline.research.documents import document_text, image, matches
 from tests.support.web import pdf
 

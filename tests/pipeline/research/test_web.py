@@ -5,7 +5,7 @@ from threading import Event
 
 import pytest
 
-from pipeline.model.tools import ToolError
+from pipeline.agents.tools.protocol import ToolError
 from pipeline.research import trail
 from pipeline.research.download import PAGE_BYTES, download
 from pipeline.research.fetch import fetch_url

@@ -56,9 +56,9 @@ REQUESTS = [
     ev.HelpWanted("hubu", "Count it"),
     ev.HelpWanted("xingbu", "Look at it"),
     ev.Disputed("C-T1", "It is wrong"),
-    ev.Petitioned(tasks.WiderPaths(paths=["other.py"], reason="Needed")),
-    ev.Petitioned(tasks.DirectChannel(ministry="libu", scope="Names")),
-    ev.Petitioned(tasks.Reform(change=CHANGE)),
+    ev.LeaveAsked(tasks.WiderPaths(paths=["other.py"], reason="Needed")),
+    ev.LeaveAsked(tasks.DirectChannel(ministry="libu", scope="Names")),
+    ev.LeaveAsked(tasks.Reform(change=CHANGE)),
     ev.NeedsApproval(Permission(need="network", subject="curl")),
 ]
 ACTIONS = ["retry", "extend", "replace", "reassign", "take_over", "replan", "escalate"]
@@ -87,13 +87,13 @@ class AnEdict(RuleBasedStateMachine):
         for _ in range(head_start):
             self.succeed(0, 1)
 
-    def end(self, duty, ending=None):
-        if self.sim.court.is_tripped(duty.agent) and duty.task.kind != "probe":
-            ending = ev.Failed("breaker", "")
-        before = duty.attempt
-        self.sim.finish(duty, ending)
+    def end(self, step, outcome=None):
+        if self.sim.court.is_tripped(step.agent) and step.task.kind != "probe":
+            outcome = ev.Failed("breaker", "")
+        before = step.attempt
+        self.sim.finish(step, outcome)
         # So a second delivery of the same job finds nothing left to end.
-        assert duty.id not in self.edict.duties or duty.attempt > before or not self.edict.runs(duty)
+        assert step.id not in self.edict.steps or step.attempt > before or not self.edict.runs(step)
 
     @rule(which=picks, times=st.integers(1, 5))
     def succeed(self, which, times):
@@ -105,20 +105,20 @@ class AnEdict(RuleBasedStateMachine):
     def fail(self, which, how, times):
         for _ in range(times):
             if self.sim.running:
-                duty = pick(self.sim.running, which)
-                self.end(duty, pick(FAULTS + MODEL_FAULTS * (duty.agent != "workshop"), how))
+                step = pick(self.sim.running, which)
+                self.end(step, pick(FAULTS + MODEL_FAULTS * (step.agent != "workshop"), how))
 
     @rule(which=picks, how=picks, times=st.sampled_from([1, 1, 6, 20]))
     def go_badly(self, which, how, times):
         """Every step with a bad way to end takes it; the others end well."""
         for _ in range(times):
             if self.sim.running:
-                duty = pick(self.sim.running, which)
-                bad = self.bad_endings(duty, requests=times == 1)
-                self.end(duty, pick(bad, how) if bad else None)
+                step = pick(self.sim.running, which)
+                bad = self.bad_endings(step, requests=times == 1)
+                self.end(step, pick(bad, how) if bad else None)
 
-    def bad_endings(self, duty, requests):
-        task, court = duty.task, self.sim
+    def bad_endings(self, step, requests):
+        task, court = step.task, self.sim
         match task.kind:
             case "review" | "review_check":
                 return [sim.VETO]
@@ -147,7 +147,7 @@ class AnEdict(RuleBasedStateMachine):
             case "confirm":
                 return [sim.NO]
             case "errand":
-                return [ev.ErrandRan(False, "dirty")]
+                return [ev.HostActionRan(False, "dirty")]
         return []
 
     @rule(which=picks, option=picks)
@@ -163,8 +163,8 @@ class AnEdict(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([1, 100, 20_000]), how=picks)
     def let_time_pass(self, seconds, how):
         self.sim.wait(seconds)
-        if self.sim.court.duties:
-            confirming = next(iter(self.sim.court.duties.values())).task.kind == "confirm"
+        if self.sim.court.steps:
+            confirming = next(iter(self.sim.court.steps.values())).task.kind == "confirm"
             self.sim.end_at_court(pick([None, sim.TRANSIENT, sim.NO if confirming else None], how))
 
     @invariant()
@@ -188,7 +188,7 @@ class AnEdict(RuleBasedStateMachine):
             self.state = target
         assert self.state is self.edict.state
         if not self.edict.open:
-            assert {duty.task.kind for duty in self.edict.duties.values()} <= {"gather", "errand"}
+            assert {step.task.kind for step in self.edict.steps.values()} <= {"gather", "errand"}
 
     @invariant()
     def an_open_edict_has_a_step_a_timer_or_a_question(self):
@@ -196,9 +196,9 @@ class AnEdict(RuleBasedStateMachine):
         if edict.open:
             timer = any(until is not None for until in edict.holds.values())
             assert any(d.task.kind != "gather" for d in self.sim.running) or timer or edict.questions
-        for duty in edict.duties.values():
-            probes = [d.task.duty for d in edict.duties.values() if d.task.kind == "probe"]
-            assert not duty.waiting or duty.id in probes + [q.duty for q in edict.questions.values()]
+        for step in edict.steps.values():
+            probes = [d.task.step for d in edict.steps.values() if d.task.kind == "probe"]
+            assert not step.waiting or step.id in probes + [q.step for q in edict.questions.values()]
 
     @invariant()
     def no_gate_is_skipped(self):
@@ -208,10 +208,7 @@ class AnEdict(RuleBasedStateMachine):
                 assert all(check.passed for check in subtask.verification.checks)
                 assert not subtask.verification.scan.certain
                 assert subtask.assigned_to == "xingbu" or subtask.inspection.approve
-        if (
-            any(duty.task.kind == "work" for duty in edict.duties.values())
-            and edict.mode != "imperial_direct"
-        ):
+        if any(step.task.kind == "work" for step in edict.steps.values()) and edict.mode != "imperial_direct":
             review = edict.versions[-1].review
             assert (
                 (review and review.approve)
@@ -230,10 +227,10 @@ class AnEdict(RuleBasedStateMachine):
 
     @invariant()
     def nothing_that_must_be_alone_runs_twice(self):
-        duties = list(self.edict.duties.values())
-        assert sum(duty.task.kind == "merge" for duty in duties) <= 1
-        assert len({duty.conversation for duty in duties}) == len(duties)
-        subtasks = [duty.task.subtask for duty in duties if getattr(duty.task, "subtask", None)]
+        steps = list(self.edict.steps.values())
+        assert sum(step.task.kind == "merge" for step in steps) <= 1
+        assert len({step.conversation for step in steps}) == len(steps)
+        subtasks = [step.task.subtask for step in steps if getattr(step.task, "subtask", None)]
         assert len(set(subtasks)) == len(subtasks)
         working = [self.edict.subtasks[id] for id in subtasks if not self.edict.subtasks[id].helps]
         assert not any(overlap(a.spec.paths, b.spec.paths) for a in working for b in working if a is not b)
@@ -245,7 +242,7 @@ class AnEdict(RuleBasedStateMachine):
         for _ in range(400):
             if not self.edict.open:
                 return
-            if self.sim.court.duties:
+            if self.sim.court.steps:
                 self.sim.end_at_court()
             self.sim.court.health.clear()
             if self.sim.running:

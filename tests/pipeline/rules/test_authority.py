@@ -17,7 +17,7 @@ SHOP = {"on": "shop", "projects": {"shop": {"repo": "shop", "actions": {"deploy"
 
 def reform(change="prompt", agent="libu", name="", text="Be brief."):
     proposal = forms.RosterChange(agent=agent, change=change, name=name, text=text, reason="Wordy.")
-    return ev.Petitioned(tasks.Reform(change=proposal))
+    return ev.LeaveAsked(tasks.Reform(change=proposal))
 
 
 def personnel(**options):
@@ -43,8 +43,8 @@ def test_f2_only_ministries_execute_and_only_libu_hr_manages():
 @pytest.mark.parametrize(("answer", "paths"), [(YES, ["T1.py", "setup.py"]), (NO, ["T1.py"])])
 def test_f3_shangshu_widens_paths_for_that_subtask_alone(answer, paths):
     court = sim.edict(spec("T1"), spec("T2")).to("work")
-    court.end(ev.Petitioned(tasks.WiderPaths(paths=["setup.py"], reason="Needed")), subtask="T1")
-    assert court.duty("confirm").agent == "shangshu"
+    court.end(ev.LeaveAsked(tasks.WiderPaths(paths=["setup.py"], reason="Needed")), subtask="T1")
+    assert court.step("confirm").agent == "shangshu"
     court.end(answer, "confirm")
     assert [subtask.paths for subtask in court.docket.subtasks.values()] == [paths, ["T2.py"]]
 
@@ -62,8 +62,8 @@ def test_f4_either_of_them_can_stop_it():
 
 
 def test_f4_nobody_else_proposes_and_no_grant_lets_a_reviewer_write():
-    assert "R09" in sim.edict().to("work").end(reform()).duty("work").task.note
-    assert "cannot be granted" in personnel().end(reform("grant", "menxia", "run")).duty("work").task.note
+    assert "R09" in sim.edict().to("work").end(reform()).step("work").task.note
+    assert "cannot be granted" in personnel().end(reform("grant", "menxia", "run")).step("work").task.note
 
 
 def test_f4_an_emergency_grant_is_reviewed_afterwards():
@@ -78,9 +78,9 @@ def test_f5_the_network_waits_for_approval_of_the_exact_command():
     question = court.question
     assert (court.running, question.text[-1].text, question.grants) == ([], CURL.subject, True)
     assert [o.action for o in question.options] == ["allow_once", "allow_edict", "allow_project", "deny"]
-    assert court.rule("allow_once").duty().granted == [CURL]
+    assert court.rule("allow_once").step().granted == [CURL]
     court.report(ev.GrantUsed(CURL))
-    assert (court.duty().granted, court.docket.grants) == ([], [])
+    assert (court.step().granted, court.docket.grants) == ([], [])
 
 
 def test_f5_a_wider_approval_answers_the_other_clerks_too():

@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.rules import events as ev
 from pipeline.rules.paths import allows, overlap
-from pipeline.rules.steps import step_for
+from pipeline.rules.routing import step_for
 from storage.records import tasks
 from storage.records.edict import State
 from storage.records.work import Snapshot
@@ -15,13 +15,13 @@ CONFLICT = ev.Conflicted(["a.py"], Snapshot(commit="both"))
 
 
 def working(court):
-    return [duty.task.subtask for duty in court.running if duty.task.kind == "work"]
+    return [step.task.subtask for step in court.running if step.task.kind == "work"]
 
 
 def test_d1_all_that_is_ready_starts_at_once_the_critical_path_first():
     court = sim.edict(spec("T1"), spec("T2"), spec("T3", depends_on=["T2"])).to("work")
     assert working(court) == ["T2", "T1"]
-    ranks = [step_for(court.docket, duty, court.settings).rank for duty in court.running]
+    ranks = [step_for(court.docket, step, court.settings).rank for step in court.running]
     assert ranks[0] < ranks[1]
 
 
@@ -74,8 +74,8 @@ def test_f3_a_path_is_inside_a_glob_or_not(glob, path, allowed):
 def test_d3_only_work_takes_a_slot_and_asking_frees_it():
     court, slots = sim.edict(), set()
     while court.running:
-        if step_for(court.docket, court.duty(), court.settings).needs_slot:
-            slots.add(court.duty().task.kind)
+        if step_for(court.docket, court.step(), court.settings).needs_slot:
+            slots.add(court.step().task.kind)
         court.end()
     assert slots == {"work"}
     assert sim.edict().to("work").end(ev.HelpWanted("hubu", "Count it")).kinds == [("hubu", "work")]
@@ -83,9 +83,9 @@ def test_d3_only_work_takes_a_slot_and_asking_frees_it():
 
 def test_d4_a_conflict_goes_to_the_later_subtask_and_then_to_shangshu():
     court = sim.edict().to("merge").end(CONFLICT)
-    assert "a.py" in court.duty("work").task.note
+    assert "a.py" in court.step("work").task.note
     assert court.docket.subtasks["T1"].work == CONFLICT.work
-    assert court.to("merge").end(CONFLICT).duty("remedy").task.cause == "conflict"
+    assert court.to("merge").end(CONFLICT).step("remedy").task.cause == "conflict"
 
 
 def test_d5_only_a_p0_problem_stops_the_work_and_all_reach_the_report():
@@ -99,7 +99,7 @@ def test_d5_only_a_p0_problem_stops_the_work_and_all_reach_the_report():
 
 def test_d5_a_plan_that_cannot_work_goes_back_to_zhongshu():
     court = sim.edict().to("work").end(ev.Stuck("No such API")).end(sim.remedy("replan"))
-    assert court.docket.state is State.ZHONGSHU and "No such API" in court.duty("plan").task.note
+    assert court.docket.state is State.ZHONGSHU and "No such API" in court.step("plan").task.note
 
 
 def test_d6_help_goes_through_shangshu_and_returns_to_the_asker():
@@ -108,17 +108,17 @@ def test_d6_help_goes_through_shangshu_and_returns_to_the_asker():
         ("gongbu", "shangshu"),
         ("shangshu", "hubu"),
     ]
-    helper = court.duty().id
-    assert court.end().duty().task.note == "hubu answers: Done."
+    helper = court.step().id
+    assert court.end().step().task.note == "hubu answers: Done."
     assert court.docket.subtasks["T1"].work.commit == helper
 
 
 def test_d6_help_is_three_deep_at_most_and_never_circles_back():
     court = sim.edict().to("work").end(ev.HelpWanted("hubu", "One"))
-    assert "circle back" in court.end(ev.HelpWanted("gongbu", "Back")).duty().task.note
+    assert "circle back" in court.end(ev.HelpWanted("gongbu", "Back")).step().task.note
     court.end(ev.HelpWanted("libu", "Two")).end(ev.HelpWanted("bingbu", "Three"))
     court.end(ev.HelpWanted("xingbu", "Four"))
-    assert court.duty().agent == "bingbu" and "3 deep" in court.duty().task.note
+    assert court.step().agent == "bingbu" and "3 deep" in court.step().task.note
     assert court.through().docket.report.status == "delivered"
 
 
@@ -126,7 +126,7 @@ def test_d7_notes_pass_only_through_an_open_direct_channel():
     court = sim.edict(spec("T1"), spec("T2", assigned_to="libu")).to("work")
     note = ev.NoteSent("libu", "It is called convert()")
     assert "R10" in court.report(note, "T1")
-    court.end(ev.Petitioned(tasks.DirectChannel(ministry="libu", scope="Names")), subtask="T1")
+    court.end(ev.LeaveAsked(tasks.DirectChannel(ministry="libu", scope="Names")), subtask="T1")
     court.end(sim.YES, "confirm")
     assert court.report(note, "T1") is None
     assert "copied to shangshu" in court.audit("note")[0].reason

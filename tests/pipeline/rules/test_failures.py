@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline.rules import events as ev
-from storage.records.docket import Health, Overspend, Ticket
+from storage.records.docket import AgentHealth, EdictRequest, Overspend
 from storage.records.edict import State
 from storage.records.forms import TodoItem
 from storage.records.work import Snapshot
@@ -33,8 +33,8 @@ def test_g1_each_office_has_its_time():
 
 def test_g1_shangshu_extends_a_ministry_up_to_thirty_minutes():
     court = sim.edict().to("work").end(TIMEOUT)
-    assert court.duty("remedy").task.cause == "timeout"
-    assert court.end(remedy("extend", minutes=600)).duty("work").task.minutes == 30
+    assert court.step("remedy").task.cause == "timeout"
+    assert court.end(remedy("extend", minutes=600)).step("work").task.minutes == 30
 
 
 def test_g1_a_department_that_times_out_is_tried_once_more_and_then_the_emperor_is_asked():
@@ -45,11 +45,11 @@ def test_g1_a_department_that_times_out_is_tried_once_more_and_then_the_emperor_
 
 def test_g2_a_transient_fault_is_retried_after_5_15_and_30_seconds_or_as_told():
     court = sim.edict().to("plan")
-    assert [court.end(TRANSIENT).duty().not_before - court.now for _ in range(3)] == [5, 15, 30]
-    assert court.end(TRANSIENT).duty().task.kind == "probe"
+    assert [court.end(TRANSIENT).step().not_before - court.now for _ in range(3)] == [5, 15, 30]
+    assert court.end(TRANSIENT).step().task.kind == "probe"
     for asked, waited in (42, 42), (10**9, 3600):
         told = sim.edict().to("plan").end(ev.Failed("transient", "429", retry_after=asked))
-        assert told.duty().not_before == told.now + waited
+        assert told.step().not_before == told.now + waited
 
 
 def test_g2_a_bad_key_is_not_retried_and_the_cure_is_told():
@@ -76,25 +76,25 @@ def test_g3_poor_work_is_redone_twice_and_then_goes_to_shangshu():
 )
 def test_g3_whoever_shangshu_puts_to_it_is_inspected(action, agent, afresh):
     court = sim.edict().to("work")
-    conversation = court.duty().conversation
-    duty = court.end(INVALID).end(remedy(action, assigned_to="hubu")).duty("work")
-    assert (duty.agent, duty.conversation != conversation) == (agent, afresh)
+    conversation = court.step().conversation
+    step = court.end(INVALID).end(remedy(action, assigned_to="hubu")).step("work")
+    assert (step.agent, step.conversation != conversation) == (agent, afresh)
     assert court.to("inspect").through().docket.report.status == "delivered"
 
 
 def test_g3_case_1_a_ministry_that_never_answers_reaches_the_emperor():
     court = sim.edict()
     while not court.docket.questions:
-        court.end(INVALID if court.duty().task.kind == "work" else None)
+        court.end(INVALID if court.step().task.kind == "work" else None)
     assert (court.question.kind, court.docket.state) == ("escalation", State.BLOCKED)
 
 
 def test_g4_a_killed_agents_successor_has_its_progress():
     court = sim.edict().to("work")
-    killed, items = court.duty(), [TodoItem(text="Tests", status="pending")]
+    killed, items = court.step(), [TodoItem(text="Tests", status="pending")]
     court.report(ev.Checkpointed(Snapshot(commit="half")))
     court.report(ev.TodoSet(items))
-    successor, subtask = court.order(ev.Kill("gongbu")).duty(), court.docket.subtasks["T1"]
+    successor, subtask = court.order(ev.Kill("gongbu")).step(), court.docket.subtasks["T1"]
     assert successor.id != killed.id and successor.conversation != killed.conversation
     assert (subtask.work.commit, subtask.todo) == ("half", items)
     assert "not working on it" in court.order(ev.Kill("hubu")).said[-1]
@@ -111,7 +111,7 @@ def test_g5_an_unavailable_agent_is_stood_in_for_and_the_emperor_is_told(kind, s
 
 def test_g5_without_taizi_a_message_counts_as_an_edict():
     desk = out_of_retries(sim.desk().hear("Hello")).end()
-    assert [found.remark.text for found in desk.of(Ticket)] == ["Hello"]
+    assert [found.message.text for found in desk.of(EdictRequest)] == ["Hello"]
 
 
 def test_g5_without_menxia_the_plan_goes_ahead_and_a_later_veto_reopens_nothing():
@@ -127,7 +127,7 @@ def test_g5_the_gates_wait(gate):
     court = out_of_retries(sim.edict().to(gate))
     assert (court.docket.held, court.running) == ("outage", [])
     court.wait(60)
-    assert court.duty().task.kind == gate
+    assert court.step().task.kind == gate
 
 
 def test_g5_when_the_provider_is_down_for_all_the_emperor_is_told_once_and_work_resumes():
@@ -147,7 +147,7 @@ def test_g5_when_the_provider_is_down_for_all_the_emperor_is_told_once_and_work_
 
 def test_g5_after_an_hour_of_standing_in_work_is_held():
     court = sim.edict().to("plan")
-    court.court.health["zhongshu"] = Health(down_since=court.now - 3601)
+    court.court.health["zhongshu"] = AgentHealth(down_since=court.now - 3601)
     assert court.end(TRANSIENT).docket.held == "outage"
 
 
@@ -172,7 +172,7 @@ def test_g6_a_neighbour_takes_the_work_of_a_tripped_ministry():
 def test_g6_libu_hr_diagnoses_and_menxia_approves_the_return():
     court = with_gongbu_tripped()
     for agent in "libu_hr", "menxia":
-        assert [duty.agent for duty in court.court.duties.values()] == [agent]
+        assert [step.agent for step in court.court.steps.values()] == [agent]
         court.end_at_court()
     assert court.audit("reinstated")[0].agent == "menxia" and not court.court.is_tripped("gongbu")
 
@@ -196,7 +196,7 @@ def test_g6_a_subtask_that_three_agents_failed_goes_to_the_emperor():
 
 def test_g6_with_two_departments_down_new_edicts_wait_and_dispatched_work_goes_on():
     old = sim.edict().to("work")
-    old.court.health = {name: Health(down_since=old.now) for name in ("zhongshu", "menxia")}
+    old.court.health = {name: AgentHealth(down_since=old.now) for name in ("zhongshu", "menxia")}
     new = sim.edict(at=old.court)
     assert (new.docket.held, new.running, old.end().kinds) == ("breaker", [], [("workshop", "verify")])
     new.end_at_court()
@@ -231,10 +231,10 @@ def test_g7_a_ministry_cannot_make_requests_for_ever():
 
 def test_h1_an_agent_keeps_its_conversation_through_an_edict():
     court = sim.edict()
-    review = court.to("review").duty().conversation
-    remedy_ = court.to("work").end(INVALID).duty("remedy").conversation
-    assert court.to("report").duty().conversation == remedy_
-    assert court.to("audit").duty().conversation == review
+    review = court.to("review").step().conversation
+    remedy_ = court.to("work").end(INVALID).step("remedy").conversation
+    assert court.to("report").step().conversation == remedy_
+    assert court.to("audit").step().conversation == review
     assert review.startswith("e1-")
 
 
@@ -251,6 +251,6 @@ def test_g3_work_that_is_reassigned_to_nobody_in_particular_goes_to_a_neighbour(
 
 def test_g6_a_message_to_a_stopped_taizi_is_acknowledged_and_read_on_its_return():
     desk = sim.desk()
-    desk.court.health["taizi"] = Health(tripped=True)
+    desk.court.health["taizi"] = AgentHealth(tripped=True)
     assert "Your message is kept" in desk.hear("Hello").end(TRIPPED).said[0]
     assert desk.end().said[1:] == ["Good morning."]

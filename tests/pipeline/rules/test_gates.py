@@ -21,7 +21,7 @@ def test_e1_nothing_merges_before_its_inspection():
 def test_e1_a_certain_finding_rejects_and_only_the_emperor_waives_it():
     court = sim.edict()
     while not court.docket.questions:
-        court.end(court.verification(certain=[FINDING]) if court.duty().task.kind == "verify" else None)
+        court.end(court.verification(certain=[FINDING]) if court.step().task.kind == "verify" else None)
     assert not court.docket.subtasks["T1"].merged
     report = court.rule("accept").through().docket.report
     assert report.status == "partial" and FINDING.reason in " ".join(report.issues)
@@ -43,14 +43,14 @@ def test_e2_xingbu_does_not_inspect_itself_and_is_audited_even_on_a_shortcut():
 def test_e3_rejected_work_goes_back_with_the_findings():
     court = sim.edict().to("inspect")
     assert court.objections(forms.InspectionForm(approve=False))
-    assert "R01 in a.py: SQL is concatenated." in court.end(REJECT).duty("work").task.note
+    assert "R01 in a.py: SQL is concatenated." in court.end(REJECT).step("work").task.note
 
 
 def test_e4_checks_run_before_the_work_on_submission_and_on_the_merged_result():
     court = sim.edict().to("baseline")
     court.end(ev.Baselined(sim.checks(court.docket.criteria))).to("verify")
     court.end(court.verification(exit_code=1))
-    assert "exit 1" in court.duty("work").task.note
+    assert "exit 1" in court.step("work").task.note
     assert "Passed before the work" in court.through().said[-1]
 
 
@@ -72,13 +72,13 @@ def test_e4_a_check_stands_when_menxia_refuses_and_is_disputed_twice_at_most():
     court = sim.edict(spec(check="false")).to("work")
     for _ in range(2):
         court.end(ev.Disputed("C-T1", "Too hard")).end(plan(spec(check="true"))).end(sim.VETO)
-    assert "2 times" in court.end(ev.Disputed("C-T1", "Too hard")).duty("work").task.note
+    assert "2 times" in court.end(ev.Disputed("C-T1", "Too hard")).step("work").task.note
     assert court.docket.criteria[0].check == "false"
 
 
 def test_e4_the_projects_tests_cannot_be_disputed():
     court = sim.edict(**SHOP).to("work").end(ev.Disputed("project-tests", "Slow"))
-    assert "only these checks: C-T1" in court.duty("work").task.note
+    assert "only these checks: C-T1" in court.step("work").task.note
 
 
 def test_e5_the_audit_adds_no_requirement_and_owes_evidence():
@@ -92,7 +92,7 @@ def test_e5_a_rejection_goes_to_shangshu_and_the_mended_work_is_audited_again():
     court = sim.edict().to("audit")
     court.end(court.audit_form("C-T1"))
     assert (court.docket.state, court.kinds) == (State.REVIEW, [("shangshu", "remedy")])
-    assert "C-T1 is not met" in court.end().duty("work").task.note
+    assert "C-T1 is not met" in court.end().step("work").task.note
     assert court.through().docket.report.status == "delivered"
     assert court.route.count("PendingConfirm") == 2
 

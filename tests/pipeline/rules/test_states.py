@@ -53,7 +53,7 @@ def test_a2_an_inferred_cancel_parks_for_its_confirmer(during, confirmer):
     court.order(ev.Cancel("forget it"))
     assert (court.docket.state, court.kinds) == (State.PENDING_CONFIRM, [(confirmer, "confirm")])
     court.end(NO)
-    assert (court.docket.state, court.duty().task.kind) == (origin, during)
+    assert (court.docket.state, court.step().task.kind) == (origin, during)
     assert court.order(ev.Cancel("really")).end(YES).docket.state is State.CANCELLED
 
 
@@ -86,7 +86,7 @@ def test_a3_cancel_holds_the_work_asks_once_and_offers_what_there_is():
     court = at_work().order(ev.Cancel())
     assert (court.docket.state, court.running, court.question.kind) == (State.DOING, [], "cancel")
     court.rule("cancel")
-    assert (court.docket.state, court.docket.duties) == (State.CANCELLED, {})
+    assert (court.docket.state, court.docket.steps) == (State.CANCELLED, {})
     assert "PendingConfirm" not in court.route
     assert court.of(sim.Post)[-1].body.buttons[0].command == "/files 1"
 
@@ -161,7 +161,7 @@ def test_a9_an_amendment_during_the_audit_replans_and_keeps_finished_work():
     assert court.route[-5:] == ["PendingConfirm", "Review", "Doing", "Blocked", "Zhongshu"]
     assert (court.docket.questions, court.docket.instructions) == ({}, ["Also TSV"])
     court.plan = sim.plan(spec("T1"), spec("T2", depends_on=["T1"]))
-    assert [duty.task.subtask for duty in court.to("work").running] == ["T2"]
+    assert [step.task.subtask for step in court.to("work").running] == ["T2"]
     assert court.through().docket.report.status == "delivered"
 
 
@@ -187,5 +187,5 @@ def test_a9_the_third_audit_rejection_and_acceptance_take_their_routes():
 def test_a9_a_question_about_one_subtask_blocks_only_that_one():
     court = sim.edict(spec("T1"), spec("T2")).to("work")
     court.end(ev.Stuck("No data"), subtask="T1").end(sim.remedy("escalate"), "remedy")
-    assert (court.docket.state, [duty.task.subtask for duty in court.running]) == (State.DOING, ["T2"])
+    assert (court.docket.state, [step.task.subtask for step in court.running]) == (State.DOING, ["T2"])
     assert court.through().docket.state is State.BLOCKED

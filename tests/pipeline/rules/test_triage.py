@@ -5,11 +5,11 @@ import pytest
 from pipeline.rules import events as ev
 from pipeline.rules import triage
 from pipeline.rules.plans import columns, is_title, title_from
-from pipeline.rules.steps import step_for
+from pipeline.rules.routing import step_for
 from pipeline.rules.turn import Steer
 from storage.records import forms
 from storage.records.chat import File, Person
-from storage.records.docket import Ticket
+from storage.records.docket import EdictRequest
 from storage.records.edict import State
 from tests.support import sim
 from tests.support.sim import EMPEROR, spec
@@ -28,7 +28,7 @@ def test_b1_small_talk_can_become_an_edict_once_and_only_for_its_sender():
     number = int(desk.of(sim.Post)[-1].body.buttons[0].command.removeprefix("/promote "))
     for person in GUEST, EMPEROR, EMPEROR:
         triage.promote(desk.turn(), person, number)
-    assert [found.remark.text for found in desk.of(Ticket)] == ["Nice day for a script"]
+    assert [found.message.text for found in desk.of(EdictRequest)] == ["Nice day for a script"]
     assert "not yours" in desk.said[1] and "already an edict" in desk.said[2]
 
 
@@ -37,14 +37,14 @@ def test_b2_a_tap_or_the_next_message_answers_a_question(by_tap):
     desk = sim.desk().hear("Mend the shop", files=[SHEET]).end(ASK)
     assert [option.label for option in desk.question.options] == ["North", "South"]
     desk.rule("answer") if by_tap else desk.hear("North")
-    remark = desk.duty("triage").task.remark
-    assert (remark.text, remark.files, desk.docket.questions) == ("Mend the shop\n\nNorth", [SHEET], {})
+    message = desk.step("triage").task.message
+    assert (message.text, message.files, desk.docket.questions) == ("Mend the shop\n\nNorth", [SHEET], {})
 
 
 def test_b3_the_ticket_keeps_the_raw_message_and_the_emperor_is_told_at_once():
     raw = "  预算 1.5 万元，用 Python 3.12 和 CI/CD，见 https://example.com/a?x=1\n" * 100
-    (found,) = sim.desk().hear(raw, files=[SHEET]).end(ticket()).of(Ticket)
-    assert (found.remark.text, found.remark.files) == (raw, [SHEET])
+    (found,) = sim.desk().hear(raw, files=[SHEET]).end(ticket()).of(EdictRequest)
+    assert (found.message.text, found.message.files) == (raw, [SHEET])
     assert "Edict #1 received" in sim.edict().said[0]
 
 
@@ -62,7 +62,7 @@ def test_b4_filler_and_narrow_titles_go_back_to_taizi(title):
 
 def test_b4_a_title_that_stays_bad_does_not_cost_the_order():
     desk = sim.desk().hear("修复登录页" * 20).end(ev.Failed("invalid", "bad title", form=ticket("ok")))
-    (found,) = desk.of(Ticket)
+    (found,) = desk.of(EdictRequest)
     assert found.form.title == title_from("修复登录页" * 20) and columns(found.form.title) <= 60
 
 
@@ -90,7 +90,7 @@ def test_b5_only_a_bare_stop_needs_no_model(text, stops):
 def test_b6_the_fast_track_skips_the_plan_and_the_audit_and_nothing_else():
     court, kinds = sim.edict(form=sim.fast()), []
     while court.running:
-        kinds.append(court.duty().task.kind)
+        kinds.append(court.step().task.kind)
         court.end()
     assert kinds == ["prepare", "review", "baseline", "work", "verify", "inspect", "merge", "integrate"]
     assert court.docket.report.status == "delivered"
@@ -125,7 +125,7 @@ def test_b6_work_that_outgrows_three_files_is_planned_in_full():
 def test_b7_an_urgent_edict_goes_first_plans_briefly_and_reports_each_subtask():
     urgent = sim.edict(spec("T1"), spec("T2"), form=ticket(priority="P0")).to("plan")
     usual = sim.edict().to("plan")
-    first, later = (step_for(each.docket, each.duty(), each.settings).rank for each in (urgent, usual))
+    first, later = (step_for(each.docket, each.step(), each.settings).rank for each in (urgent, usual))
     assert first < later
     brief = sim.plan(approaches=[])
     assert not urgent.objections(brief) and usual.objections(brief)
@@ -144,21 +144,21 @@ def test_b9_a_question_is_looked_into_with_no_court_and_holds_up_no_other_messag
     desk = sim.desk().hear("What about refunds?").end(forms.LookForm(question="Refunds?")).hear("Hello")
     assert desk.kinds == [("taizi", "answer"), ("taizi", "triage")]
     desk.end(kind="answer")
-    assert (desk.said, desk.of(Ticket)) == (["It is on page 2."], [])
+    assert (desk.said, desk.of(EdictRequest)) == (["It is on page 2."], [])
     assert desk.of(sim.Post)[-1].body.buttons[0].label == "Make it an edict"
 
 
 def test_b10_pieces_are_triaged_together_but_not_with_another_persons():
     desk = sim.desk().hear("Add search").hear("by title").hear("don't touch the database").hear("Hi", GUEST)
-    assert desk.duty().task.remark.text == "Add search\n\nby title\n\ndon't touch the database"
-    assert desk.end().duty().task.remark.text == "Hi"
+    assert desk.step().task.message.text == "Add search\n\nby title\n\ndon't touch the database"
+    assert desk.end().step().task.message.text == "Hi"
 
 
 def test_b10_a_bare_file_calls_no_model_and_joins_that_persons_next_message():
     desk = sim.desk().hear("", files=[SHEET])
     assert (desk.running, "sales.xlsx" in desk.said[0]) == ([], True)
-    assert desk.hear("Hi", GUEST).duty().task.remark.files == []
-    assert desk.end().hear("Chart it").duty().task.remark.files == [SHEET]
+    assert desk.hear("Hi", GUEST).step().task.message.files == []
+    assert desk.end().hear("Chart it").step().task.message.files == [SHEET]
 
 
 @pytest.mark.parametrize(
@@ -176,15 +176,15 @@ def test_writing_about_deployment_needs_no_action():
 
 def test_b10_a_file_sent_after_taizis_question_joins_the_tap_that_answers_it():
     desk = sim.desk().hear("Chart the sales").end(ASK).hear("", files=[SHEET]).rule("answer")
-    assert desk.duty().task.remark.files == [SHEET]
+    assert desk.step().task.message.files == [SHEET]
 
 
 def test_b5_an_amendments_files_stay_out_of_the_next_order():
     desk = sim.desk().hear("Use this", files=[SHEET]).end(forms.AmendForm(id=3, text="Use the sheet"))
-    assert desk.hear("Write a poem").end(ticket()).of(Ticket)[0].remark.files == []
+    assert desk.hear("Write a poem").end(ticket()).of(EdictRequest)[0].message.files == []
 
 
 def test_f6_an_old_message_is_promoted_with_the_role_that_its_sender_has_now():
     desk = sim.desk().hear("In shop, add search").end()
     triage.promote(desk.turn(), EMPEROR.model_copy(update={"role": "guest"}), 1)
-    assert desk.of(Ticket)[0].remark.sender.role == "guest"
+    assert desk.of(EdictRequest)[0].message.sender.role == "guest"

@@ -5,7 +5,7 @@ import pytest
 
 from bot.channels import feishu as package
 from bot.channels.protocol import BadCredentials, MarkupRefused, Page, Refused, TooLarge, Unavailable
-from bot.channels.runs import Run
+from bot.channels.segments import Segment
 from bot.commands import parse
 from config.settings import FeishuSettings, Settings
 from config.words import markdown, plain
@@ -82,9 +82,9 @@ def test_case_34_a_post_keeps_its_screenshot_and_its_code_block(fake, bot, wrapp
     ]
     post = {"title": "Bug", "content": lines}
     fake.send("post", {"zh_cn": post} if wrapped else post)
-    arrival = bot.heard()
-    assert arrival.text == "Bug\nfix [this](https://example.com/x)\n\n```python\nif a:\n    b()\n```"
-    assert [bot.run(bot.channel.download(each, 1000)) for each in arrival.attachments] == [PNG]
+    inbound = bot.heard()
+    assert inbound.text == "Bug\nfix [this](https://example.com/x)\n\n```python\nif a:\n    b()\n```"
+    assert [bot.run(bot.channel.download(each, 1000)) for each in inbound.attachments] == [PNG]
 
 
 def test_half_an_emoji_does_not_cost_the_message(fake, bot):
@@ -96,7 +96,7 @@ def test_other_bots_and_other_events_are_acknowledged_and_ignored(fake, bot):
     fake.event("im.message.message_read_v1", {})
     fake.event("im.message.receive_v1", {"sender": {"sender_type": "bot"}, "message": {}})
     until(lambda: len(fake.acks) == 2)
-    assert (bot.arrivals, bot.aside, fake.unacknowledged) == ([], [], {})
+    assert (bot.inbounds, bot.aside, fake.unacknowledged) == ([], [], {})
 
 
 def test_a_json_file_is_not_mistaken_for_an_answer_of_the_api(fake, bot):
@@ -142,7 +142,7 @@ def test_a_repeated_send_shows_once(fake, bot):
 def test_a_card_is_updated_in_place_past_the_limit_on_editing_text(fake, bot):
     [id] = bot.say(CHAT, plain("Go on?"), buttons=APPROVE)
     for step in range(25):
-        bot.run(bot.channel.edit(CHAT, id, Page([Run(f"step {step}")])))
+        bot.run(bot.channel.edit(CHAT, id, Page([Segment(f"step {step}")])))
     assert [(sent.text, sent.view.buttons) for sent in fake.sent] == [("step 24", [])]
 
 
@@ -192,7 +192,7 @@ def test_a_card_that_a_click_has_locked_is_worth_another_try(fake, bot):
     [id] = bot.say(CHAT, plain("Go on?"), buttons=APPROVE)
     fake.fail(230099, msg="ErrCode: 11310; ErrMsg: card action is lock", method="PATCH", path=id)
     with pytest.raises(Unavailable):
-        bot.run(bot.channel.edit(CHAT, id, Page([Run("Approved")])))
+        bot.run(bot.channel.edit(CHAT, id, Page([Segment("Approved")])))
 
 
 @pytest.mark.parametrize("path", ["/messages", "/files"])

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 
 from bot.channels.feishu import rendering
 from bot.channels.protocol import Traits
-from bot.channels.runs import text_of
+from bot.channels.segments import text_of
 from bot.channels.styling import styled
 from config.words import Span, code, markdown, own, plain
 from storage.records.chat import Button

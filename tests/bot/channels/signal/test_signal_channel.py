@@ -44,8 +44,8 @@ def bot(fake, start):
 
 def everything_heard(fake, bot):
     fake.say("the end")
-    until(lambda: bot.arrivals and bot.arrivals[-1].text == "the end")
-    return bot.arrivals[:-1]
+    until(lambda: bot.inbounds and bot.inbounds[-1].text == "the end")
+    return bot.inbounds[:-1]
 
 
 def test_case_35_the_uuid_is_the_identity_and_a_number_is_an_alias_however_it_is_spelt(fake, start):
@@ -53,7 +53,7 @@ def test_case_35_the_uuid_is_the_identity_and_a_number_is_an_alias_however_it_is
     bot.listen()
     fake.say("hello")
     fake.say("hello", STRANGER)
-    assert [(arrival.sender, arrival.aliases) for arrival in (bot.heard(1), bot.heard(2))] == [
+    assert [(inbound.sender, inbound.aliases) for inbound in (bot.heard(1), bot.heard(2))] == [
         (OWNER.uuid, [OWNER.number, "+1 (555) 000-0101", "15550000101"]),
         (STRANGER.uuid, [STRANGER.uuid.upper()]),
     ]

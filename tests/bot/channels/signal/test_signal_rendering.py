@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given, settings
 
-from bot.channels.runs import text_of
+from bot.channels.segments import text_of
 from bot.channels.signal import rendering
 from bot.channels.styling import styled
 from config.words import code, markdown, plain

@@ -24,8 +24,8 @@ def heard(**fields):
     ],
 )
 def test_a_mention_addresses_the_bot_and_is_taken_off(typed, text, addressed):
-    arrival = heard(text=typed)
-    assert (arrival.text, arrival.addressed) == (text, addressed)
+    inbound = heard(text=typed)
+    assert (inbound.text, inbound.addressed) == (text, addressed)
 
 
 def test_another_bots_command_and_service_messages_are_ignored():

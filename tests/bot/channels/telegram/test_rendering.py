@@ -4,7 +4,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from bot.channels.protocol import Page
-from bot.channels.runs import text_of, unstyled, utf16_length
+from bot.channels.segments import text_of, unstyled, utf16_length
 from bot.channels.styling import styled
 from bot.channels.telegram.channel import TelegramChannel
 from bot.channels.telegram.rendering import WORD_JOINER, render

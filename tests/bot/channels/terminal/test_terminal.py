@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from bot.channels.runs import Run
+from bot.channels.segments import Segment
 from bot.channels.terminal.channel import CHAT, TerminalChannel
 from bot.channels.terminal.screen import Screen
 from config.words import code, plain
@@ -56,9 +56,9 @@ def test_control_characters_cannot_repaint_the_screen(chat, store):
 def test_an_attached_file_is_heard_and_the_chat_stays_while_the_court_works(chat, store, tmp_path):
     (tmp_path / "my data.csv").write_bytes(b"a,b")
     with chat(f'/attach nowhere.txt\n/attach "{tmp_path}/my data.csv" chart this\n') as (out, end):
-        (duty,) = until(lambda: dockets.desk(store, CHAT).duties).values()
-        remark = duty.task.remark
-        assert (remark.text, remark.files[0].name, remark.sender.role) == (
+        (step,) = until(lambda: dockets.desk(store, CHAT).steps).values()
+        message = step.task.message
+        assert (message.text, message.files[0].name, message.sender.role) == (
             "chart this",
             "my data.csv",
             "emperor",
@@ -70,7 +70,7 @@ def test_an_attached_file_is_heard_and_the_chat_stays_while_the_court_works(chat
 
 def test_a_second_terminal_chat_is_refused(chat, store, capsys):
     with chat("hello\n"):
-        until(lambda: dockets.desk(store, CHAT).duties)
+        until(lambda: dockets.desk(store, CHAT).steps)
         with chat() as (_, end):
             assert end.result(60) == 2
     assert "already open" in capsys.readouterr().err
@@ -80,7 +80,7 @@ def test_a_real_terminal_gets_styles(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     ours, theirs = pty.openpty()
     with os.fdopen(theirs, "w") as out, os.fdopen(ours, "rb", buffering=0) as screen:
-        Screen(out).show([Run("[red]bold[/red]", bold=True), Run("hint", faint=True)])
+        Screen(out).show([Segment("[red]bold[/red]", bold=True), Segment("hint", faint=True)])
         shown = b""
         while b"\n" not in shown:
             shown += os.read(screen.fileno(), 1000)

@@ -1,0 +1,131 @@
+"""Everything that an edict's page shows."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from bot.board import diff, graph
+from bot.board.overview import STAGES
+from config.text import cut
+from pipeline.scanners.keys import mask
+from storage import audit, conversations, dockets, ledger
+from storage.conversations import ToolCall
+from storage.ledger import Spend
+from storage.records.chat import Decision, File
+from storage.records.edict import Edict, Subtask
+from storage.records.report import AuditEntry
+from storage.store import Reader
+
+VALUE_CHARS = 4000
+GIST_CHARS = 120
+# These are in the full log, but would bury the story.
+ROUTINE = {"state", "park", "return", "todo", "check_passed", "remind"}
+EXEMPTION = re.compile(r" \((fast track|direct order|degradation|direct channel|P0)\)$")
+
+
+@dataclass(frozen=True)
+class CallRow:
+    at: float
+    subtask: str | None
+    name: str
+    gist: str
+    arguments: dict[str, str]
+    result: str
+    error: bool
+
+
+@dataclass(frozen=True)
+class Event:
+    entry: AuditEntry
+    subtask: str
+    """The one that a hand-off is about, if any."""
+    reason: str
+    """Without that subtask's id."""
+
+
+@dataclass(frozen=True)
+class EdictPage:
+    edict: Edict
+    stage: str | None
+    waiting: list[Decision]
+    subtasks: list[Subtask]
+    graph: graph.Graph | None
+    diffs: list[tuple[str, list[diff.FileDiff]]]
+    """The merged work, under an empty name; until there is any, each subtask's, under its id."""
+    files: list[File]
+    timeline: list[Event]
+    log: list[AuditEntry]
+    calls: dict[str, list[CallRow]]
+    spending: dict[str, Spend]
+    spend: Spend
+
+
+def read(reader: Reader, edict: Edict) -> EdictPage:
+    log = audit.entries(reader, edict.id)
+    spending = ledger.by_agent(reader, ledger.edict_account(edict.id))
+    asked = [question.decision for question in edict.questions.values() if question.decision is not None]
+    subtasks = _subtasks(edict)
+    needs = {
+        each.id: each.spec.depends_on + [helper.id for helper in subtasks if helper.helps == each.id]
+        for each in subtasks
+    }
+    return EdictPage(
+        edict=edict,
+        stage=next((stage for stage, states in STAGES.items() if edict.state in states), None),
+        waiting=reader.many(dockets.DECISIONS, asked),
+        subtasks=subtasks,
+        graph=graph.lay_out(needs) if needs else None,
+        diffs=[(name, files) for name, text in _diffs(edict) if (files := diff.parse(text))],
+        files=deliverables(edict),
+        timeline=[_event(entry, edict) for entry in log if entry.action not in ROUTINE],
+        log=log,
+        calls={
+            agent: [_call(call) for call in calls]
+            for agent, calls in conversations.tool_calls(reader, edict.id).items()
+        },
+        spending=spending,
+        spend=sum(spending.values(), Spend()),
+    )
+
+
+def deliverables(edict: Edict) -> list[File]:
+    if edict.report:
+        return edict.report.deliverables
+    return edict.integration.files if edict.integration else []
+
+
+def _subtasks(edict: Edict) -> list[Subtask]:
+    """Those dispatched, or until then those of the newest plan."""
+    if edict.subtasks or not edict.versions:
+        return list(edict.subtasks.values())
+    specs = edict.versions[-1].plan.subtasks
+    return [Subtask(spec=spec, assigned_to=spec.assigned_to, paths=spec.paths) for spec in specs]
+
+
+def _diffs(edict: Edict) -> list[tuple[str, str]]:
+    if edict.integration:
+        return [("", edict.integration.diff)]
+    return [(each.id, each.verification.diff) for each in edict.subtasks.values() if each.verification]
+
+
+def _event(entry: AuditEntry, edict: Edict) -> Event:
+    if entry.action != "handoff":
+        return Event(entry, "", entry.reason)
+    words = EXEMPTION.sub("", entry.reason).split()
+    subtask = next((word for word in words if word in edict.subtasks), "")
+    return Event(entry, subtask, " ".join(word for word in words if word != subtask))
+
+
+def _call(call: ToolCall) -> CallRow:
+    arguments = {
+        name: _shown(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
+        for name, value in call.arguments.items()
+    }
+    gist = next((shown for name, shown in arguments.items() if isinstance(call.arguments[name], str)), "")
+    gist = arguments.get("path", gist)[:GIST_CHARS]
+    return CallRow(call.at, call.subtask, call.name, gist, arguments, _shown(call.result or ""), call.error)
+
+
+def _shown(text: str) -> str:
+    """The page goes to a chat too, so a key that an agent read or wrote must not ride along."""
+    return cut(mask(text), VALUE_CHARS)

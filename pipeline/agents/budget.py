@@ -1,0 +1,70 @@
+"""Rule G7: the limits that are checked before each call."""
+
+import time
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Literal
+
+from config.roles import AgentId
+from config.timezone import local_time
+from pipeline.engine.attempt import Attempt
+from pipeline.model.prices import is_priced
+from storage import dockets, ledger, preferences
+from storage.records.docket import Overspend
+from storage.records.edict import Edict
+
+
+def overspend(attempt: Attempt, agent: AgentId) -> Overspend | None:
+    """The first limit that has been reached, if any."""
+    if _reached(attempt, agent) is None:
+        return None
+    # The emperor may have raised it since this attempt began, and must not be asked twice.
+    current = replace(
+        attempt,
+        settings=preferences.in_force(attempt.store, attempt.settings),
+        docket=dockets.load(attempt.store, attempt.docket.key) or attempt.docket,
+        court=dockets.court(attempt.store),
+    )
+    return _reached(current, agent)
+
+
+def answer_share(attempt: Attempt) -> float:
+    """How much of the answer phase's own budget this step has used, from 0 to 1 and beyond."""
+    spent, budget = (
+        ledger.total(attempt.store, ledger.step_account(attempt.queued.id)),
+        attempt.settings.budget,
+    )
+    return max(spent.usd / budget.answer_usd, spent.unpriced_tokens / budget.answer_tokens)
+
+
+def _reached(attempt: Attempt, agent: AgentId) -> Overspend | None:
+    budget, now = attempt.settings.budget, local_time(attempt.settings, time.time())
+    day, month = ledger.day(now), ledger.month(now)
+    limits: list[tuple[Literal["edict", "daily", "monthly"], str, float, float, float]] = [
+        ("daily", day, budget.daily_usd, budget.daily_tokens, attempt.court.allowances.get(day, 1)),
+        ("monthly", month, budget.monthly_usd, budget.monthly_tokens, attempt.court.allowances.get(month, 1)),
+    ]
+    if isinstance(edict := attempt.docket, Edict):
+        account = ledger.edict_account(edict.id)
+        limits.insert(0, ("edict", account, budget.edict_usd, budget.edict_tokens, edict.allowance))
+    spends = ledger.totals(attempt.store, [account for _, account, *_ in limits])
+    for (scope, account, usd, tokens, allowance), spend in zip(limits, spends, strict=True):
+        period, resets_at = ("", None) if scope == "edict" else (account, _next_start(scope, now))
+        dollars = Overspend(
+            scope=scope, period=period, unit="usd", spent=spend.usd, base=usd, resets_at=resets_at
+        )
+        if spend.usd >= usd * allowance:
+            return dollars
+        unpriced = spend.unpriced_tokens
+        if unpriced >= tokens * allowance and not is_priced(
+            attempt.settings, attempt.settings.model_of(agent)
+        ):
+            return dollars.model_copy(update={"unit": "tokens", "spent": unpriced, "base": tokens})
+    return None
+
+
+def _next_start(scope: Literal["daily", "monthly"], now: datetime) -> float:
+    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    if scope == "daily":
+        return (midnight + timedelta(days=1)).timestamp()
+    return (midnight.replace(day=1) + timedelta(days=32)).replace(day=1).timestamp()

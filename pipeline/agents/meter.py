@@ -1,0 +1,82 @@
+"""A step's call to a model: checked against the budgets before, and paid for after."""
+
+import time
+from collections.abc import Callable
+from uuid import uuid4
+
+from config.roles import AgentId
+from config.timezone import local_time
+from pipeline.agents import budget
+from pipeline.engine.attempt import Attempt
+from pipeline.model import client, prices
+from pipeline.model.client import CallResult, Request
+from pipeline.rules.events import OverBudget
+from storage import ledger
+from storage.records.edict import Edict
+from storage.steps import Fenced
+from storage.store import Tx, key
+
+RECEIPT_S = 3600
+
+
+def agent_of(attempt: Attempt) -> AgentId:
+    assert attempt.step.agent != "workshop"
+    return attempt.step.agent
+
+
+def edict_of(attempt: Attempt) -> int | None:
+    return attempt.docket.id if isinstance(attempt.docket, Edict) else None
+
+
+def check_stop(attempt: Attempt) -> None:
+    if attempt.stop.is_set():
+        raise Fenced(attempt.queued.id)
+
+
+def ask(
+    attempt: Attempt,
+    request: Request,
+    deadline: float,
+    keep: Callable[[Tx, CallResult], None] = lambda tx, outcome: None,
+) -> CallResult | OverBudget:
+    """`keep` saves the outcome in the transaction that records its cost.
+
+    An attempt that has lost its step records the cost all the same, and raises `Fenced`.
+    """
+    check_stop(attempt)
+    if overspend := budget.overspend(attempt, request.agent):
+        return OverBudget(overspend)
+    began = time.monotonic()
+    outcome, usage = client.send(attempt.settings, request, deadline, attempt.stop)
+    usd = prices.cost(attempt.settings, attempt.settings.model_of(request.agent), usage)
+    spend = ledger.Spend(
+        usd=(usd or 0) + usage.searches * prices.SEARCH_USD,
+        tokens=usage.tokens,
+        unpriced_tokens=usage.tokens if usd is None else 0,
+        calls=1,
+        seconds=time.monotonic() - began,
+    )
+
+    receipt = key("charged", uuid4().hex)
+
+    def charge(tx: Tx) -> None:
+        # A commit whose answer was lost with the connection is made again.
+        if tx.read(receipt):
+            return
+        tx.set(receipt, b"1", RECEIPT_S)
+        step = attempt.queued.id if attempt.step.task.kind == "answer" else None
+        ledger.record(
+            tx, spend, request.agent, local_time(attempt.settings, time.time()), request.edict, step
+        )
+
+    def settle(tx: Tx) -> None:
+        charge(tx)
+        keep(tx, outcome)
+
+    try:
+        attempt.commit(settle)
+    except Fenced:
+        attempt.store.transact(charge)
+        raise
+    check_stop(attempt)
+    return outcome

@@ -1,0 +1,114 @@
+"""What an agent hands to `pipeline.agents.loop.converse`: its tools, and the phase that it is in."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel
+
+from pipeline.rules.events import Outcome
+from storage.records.forms import Form
+from storage.store import Tx
+
+A = TypeVar("A", bound=BaseModel)
+
+PhaseName = Literal[
+    "triage",
+    "answer",
+    "plan",
+    "review",
+    "work",
+    "inspect",
+    "remedy",
+    "report",
+    "audit",
+    "confirm",
+    "summarise",
+    "probe",
+]
+
+
+@dataclass(frozen=True)
+class Image:
+    """Made by `pipeline.research.documents.image`. A model that takes no images is told its name instead."""
+
+    name: str
+    media_type: str
+    data: bytes
+
+
+Content = str | Sequence[str | Image]
+
+
+class ToolError(Exception):
+    """Raised by a handler. The message goes to the model as the call's result, and the phase goes on."""
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    content: Content
+    """Text past `limits.output_chars` is cut in the middle."""
+    error: bool = False
+    effects: Callable[[Tx], str | None] | None = None
+    """Runs in the transaction that saves this result, as in `lambda tx: run.report(event, tx)`.
+    If it returns a refusal, the model gets that instead of `content`."""
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A]):
+    """A handler may end the step by returning an `Outcome`.
+
+    After a `Request`, the next step's opening is the reply to this call. After any other, such as
+    `NeedsApproval`, the call is made again when the same step returns.
+    """
+
+    name: str
+    description: str
+    arguments: type[A]
+    handler: Callable[[A], str | ToolResult | Outcome]
+    repeatable: bool = True
+    """If false, a call that a crash cut off is not made again; its result says that it was cut off."""
+
+
+@dataclass(frozen=True)
+class AnswerTool:
+    """Calling it with a valid form ends the phase with `Answered(form)`."""
+
+    name: str
+    description: str
+    form: type[Form]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One step's stretch of a conversation.
+
+    `system` and `tools` belong to the conversation: if either differs from the last step's, it begins anew.
+    """
+
+    name: PhaseName
+    system: str
+    tools: Sequence[Tool[Any] | AnswerTool]
+    briefing: Callable[[], Content]
+    """Everything needed to do this step from nothing. Also called mid-phase, after a summary."""
+    continuation: Callable[[], Content] | None = None
+    """A shorter opening, used in place of the briefing when the conversation goes on from an earlier step."""
+    usable: Collection[str] | None = None
+    """The names of the tools that belong to this phase, answer tools included. None means all."""
+    objections: Callable[[Form], list[str]] = lambda form: []
+    """Why a well-typed answer cannot be accepted. Tools may have changed the docket since `run` was built."""
+    prose: bool = False
+    """Plain text is an answer, and ends the phase with `Answered(Prose)`."""
+    subtask: str | None = None
+
+    def tool(self, name: str) -> Tool[Any] | AnswerTool | None:
+        """The tool of this name, if this phase may use it."""
+        return next((tool for tool in self.own_tools if tool.name == name), None)
+
+    @property
+    def own_tools(self) -> list[Tool[Any] | AnswerTool]:
+        return [tool for tool in self.tools if self.usable is None or tool.name in self.usable]
+
+    @property
+    def answers(self) -> list[AnswerTool]:
+        return [tool for tool in self.own_tools if isinstance(tool, AnswerTool)]

@@ -1,0 +1,48 @@
+"""Tool definitions that are short, and plain enough for any provider: no titles and no references."""
+
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel
+
+from pipeline.agents.tools.protocol import AnswerTool, Tool
+
+
+def describe(tool: Tool[Any] | AnswerTool) -> dict[str, Any]:
+    arguments: type[BaseModel] = tool.form if isinstance(tool, AnswerTool) else tool.arguments
+    return {"name": tool.name, "description": tool.description, "input_schema": schema_of(arguments)}
+
+
+@cache
+def schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    full = model.model_json_schema()
+    definitions = full.pop("$defs", {})
+    # A class's docstring is written for programmers. Only the descriptions of fields are for the model.
+    for schema in (full, *definitions.values()):
+        schema.pop("description", None)
+    return _compact(full, definitions)
+
+
+def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    compact: dict[str, Any] = {}
+    for keyword, value in schema.items():
+        match keyword:
+            case "$ref":
+                compact |= _compact(definitions[value.rpartition("/")[2]], definitions)
+            case "anyOf" | "oneOf":
+                # A field that may be null may also be left out, which is all that the model needs to know.
+                options = [_compact(option, definitions) for option in value if option != {"type": "null"}]
+                compact |= options[0] if len(options) == 1 else {"anyOf": options}
+            case "properties":
+                compact[keyword] = {name: _compact(field, definitions) for name, field in value.items()}
+            case "items" | "additionalProperties" if isinstance(value, dict):
+                compact[keyword] = _compact(value, definitions)
+            case "const":
+                compact["enum"] = [value]
+            case "title" | "discriminator":
+                pass
+            case "default" if value in (None, "", []):
+                pass
+            case _:
+                compact[keyword] = value
+    return compact

@@ -1,0 +1,147 @@
+"""A conversation as it stands: its log, folded into the messages to send and the calls still open."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from config.text import cut
+from pipeline.engine.attempt import Attempt
+from pipeline.model.content import ImageRoom, estimate_tokens
+from storage.conversations import Log, calls_in
+from storage.records.conversation import (
+    Begun,
+    Block,
+    CallMarked,
+    Corrected,
+    GaveUp,
+    LogEntry,
+    Opened,
+    Replied,
+    Resulted,
+    Told,
+)
+from storage.records.edict import Edict
+from storage.store import Tx
+
+SHORT_LIFE_S = 3600
+RECALLED_CALLS = 20
+RECALLED_CHARS = 300
+THOUGHTS = ("thinking", "redacted_thinking")
+
+
+class Transcript:
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        lasting = isinstance(attempt.docket, Edict)
+        self._log = Log(
+            attempt.docket.key,
+            attempt.step.conversation,
+            None if lasting else SHORT_LIFE_S + attempt.queued.limit_s,
+        )
+        self._entries: list[LogEntry] = []
+        self._stored = 0
+        self.begun: Begun | None = None
+        self.step = ""
+        self._clear_messages(images=False)
+        self._clear_counts()
+        self.catch_up()
+
+    def stage(self, *entries: LogEntry) -> None:
+        """Add entries that a rerun would work out again. They are stored with the next `write`."""
+        for entry in entries:
+            self._apply(entry)
+
+    def write(self, tx: Tx, entries: Callable[[], list[LogEntry]]) -> None:
+        """Append in `tx`; call `catch_up` after the commit. A commit that is repeated appends nothing."""
+        if self._log.length(tx) == self._stored:
+            self._log.append(tx, self._entries[self._stored :] + entries())
+
+    def catch_up(self) -> None:
+        self.stage(*self._log.read(self._attempt.store, skip=len(self._entries)))
+        self._stored = len(self._entries)
+
+    def save(self, *entries: LogEntry) -> None:
+        self.save_with(lambda tx: list(entries))
+
+    def save_with(self, entries: Callable[[Tx], list[LogEntry]]) -> None:
+        self._attempt.commit(lambda tx: self.write(tx, lambda: entries(tx)))
+        self.catch_up()
+
+    def recollection(self) -> str:
+        """For when the model cannot write a summary: its last one, and the latest tool calls."""
+        calls = [
+            f"{call.name} {cut(json.dumps(call.arguments, ensure_ascii=False), RECALLED_CHARS)}\n"
+            f"  → {cut(call.result, RECALLED_CHARS)}"
+            for _, call in calls_in(self._entries)[-RECALLED_CALLS:]
+            if call.result is not None
+        ]
+        return "\n".join([self.summary, *calls]).strip()
+
+    @property
+    def summary(self) -> str:
+        return self.begun.summary if self.begun else ""
+
+    def _clear_messages(self, images: bool) -> None:
+        self.messages: list[dict[str, Any]] = []
+        self.open_calls: dict[str, Block] = {}
+        self.marks: dict[str, str] = {}
+        self.reply: Replied | None = None
+        """The last reply, until something has been said in return for all of it."""
+        self.replies = 0
+        self.tokens = 0
+        self.room = ImageRoom(images)
+        self.last_call = False
+
+    def _clear_counts(self) -> None:
+        self.turns = 0
+        self.corrections = 0
+        self.last_call = False
+
+    def _apply(self, entry: LogEntry) -> None:
+        self._entries.append(entry)
+        match entry:
+            case Begun():
+                self.begun = entry
+                self._clear_messages(entry.images)
+                self._tell(entry.content, entry.content)
+            case Opened():
+                self.step = entry.step
+                self._clear_counts()
+            case Told():
+                self._tell(entry.content, entry.content)
+                self.last_call |= entry.last_call
+            case Replied():
+                self._hear(entry)
+            case CallMarked():
+                self.marks[entry.call] = entry.mark
+            case Resulted():
+                del self.open_calls[entry.call]
+                block: Block = {"type": "tool_result", "tool_use_id": entry.call, "content": entry.content}
+                self._tell([block | {"is_error": True} if entry.error else block], entry.content)
+            case Corrected():
+                self.corrections += 1
+            case GaveUp():
+                self._clear_counts()
+
+    def _hear(self, reply: Replied) -> None:
+        # A message with nothing but thoughts in it would be refused.
+        spoken = list(reply.content)
+        while spoken and spoken[-1]["type"] in THOUGHTS:
+            spoken.pop()
+        if spoken:
+            self.messages.append({"role": "assistant", "content": spoken})
+        self.open_calls = {block["id"]: block for block in spoken if block["type"] == "tool_use"}
+        self.marks = {}
+        self.reply = None if reply.stop == "pause_turn" and not self.open_calls else reply
+        self.replies += 1
+        self.turns += 1
+        self.tokens = reply.context_tokens or self.tokens
+
+    def _tell(self, blocks: list[Block], content: list[Block]) -> None:
+        if not self.messages or self.messages[-1]["role"] != "user":
+            self.messages.append({"role": "user", "content": []})
+        self.messages[-1]["content"] += blocks
+        self.room = self.room.after(content)
+        self.tokens += estimate_tokens(content)
+        if not self.open_calls:
+            self.reply = None

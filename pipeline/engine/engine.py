@@ -1,0 +1,346 @@
+"""Load a docket, apply a rule, and write all that follows, inside the caller's transaction."""
+
+import time
+from collections.abc import Callable
+from typing import Self, TypeVar, cast
+
+from config.roles import Ministry
+from config.settings import Settings
+from config.words import Text, words_for
+from pipeline.engine import commit, new_edict
+from pipeline.rules import choices, intake, orders, recovery, triage
+from pipeline.rules import events as ev
+from pipeline.rules import routing as step_rules
+from pipeline.rules.plans import title_from
+from pipeline.rules.states import IllegalMove
+from pipeline.rules.turn import Cost, EdictTurn, Effect, Enact, Memo, Post, Raised, Remind, Steer, Tally, Turn
+from storage import audit, dockets, ledger, memory, outbox, preferences, roster, steps
+from storage.records.chat import Button, Chat, Decision, Option, Person, Say, UserMessage
+from storage.records.docket import Court, Desk, Docket, EdictRequest, HoldReason, Question, QueuedStep, Step
+from storage.records.edict import Edict
+from storage.records.forms import EdictForm
+from storage.records.report import AuditEntry
+from storage.store import Reader, Tx, key
+
+T = TypeVar("T")
+D = TypeVar("D", bound=Docket)
+
+AWAIT_TEXT_S = 24 * 3600
+
+
+def awaits(reader: Reader, chat: Chat, person: Person) -> tuple[int, int] | None:
+    """The open decision, and its option, for which this person's next message is the text."""
+    raw = reader.read(_awaiting(chat, person))
+    if raw is None:
+        return None
+    id, option = map(int, raw.split())
+    decision = reader.get(dockets.DECISIONS, id)
+    return (id, option) if decision and decision.outcome is None else None
+
+
+def _awaiting(chat: Chat, person: Person) -> str:
+    return key("awaiting", chat.key, person.key)
+
+
+def _copy(docket: D) -> D:
+    """Several times quicker than `deepcopy`, and every attempt at a transaction makes one."""
+    return docket.model_validate_json(docket.model_dump_json())
+
+
+def held_for(reader: Reader, reason: HoldReason) -> list[str]:
+    """The dockets held for credentials or for a budget, each of which has asked about it."""
+    return [
+        docket for each in dockets.open_decisions(reader) if each.kind == reason for docket in each.dockets
+    ]
+
+
+class Engine:
+    """Lives for one attempt at a transaction. It checks people's rights, and answers through the outbox."""
+
+    def __init__(self, tx: Tx, settings: Settings, now: float | None = None) -> None:
+        self.tx = tx
+        self.settings = preferences.in_force(tx, settings)
+        self.words = words_for(self.settings.language)
+        self.now = time.time() if now is None else now
+
+    @classmethod
+    def for_step(cls, tx: Tx, settings: Settings, step: QueuedStep) -> Self:
+        """Reads at once what any turn of the step needs, which shortens a hand-off and its races."""
+        records = map(dockets.record_key, (dockets.COURT, step.docket))
+        tx.read_ahead(preferences.RECORD_KEY, steps.STEPS.key(step.id), *records)
+        return cls(tx, settings)
+
+    # For people.
+
+    def hear(self, message: UserMessage) -> None:
+        """Anything said that is no command."""
+        self._note_emperor(message)
+        if message.text.strip() and (awaited := awaits(self.tx, message.chat, message.sender)):
+            self.decide(*awaited, self._with_tray(message))
+        elif (
+            triage.means_stop(message.text) and not message.files and (running := self._running_for(message))
+        ):
+            for id in running:
+                self.order(id, ev.Pause(), message.sender, message.chat)
+        else:
+            self._at_desk(message.chat, lambda turn: triage.hear(turn, message))
+
+    def decree(
+        self, message: UserMessage, ministry: Ministry | None = None, project: str | None = None
+    ) -> None:
+        """Open an edict with no triage call; with a ministry, a direct order."""
+        self._note_emperor(message)
+        self._found(EdictRequest(message=self._with_tray(message), ministry=ministry, project=project))
+
+    def recur(self, message: UserMessage) -> None:
+        """Open a scheduled edict. Nobody has just spoken, so it takes no waiting file and moves no chat."""
+        self._found(EdictRequest(message=message))
+
+    def promote(self, chat: Chat, person: Person, number: int) -> None:
+        self._at_desk(chat, lambda turn: triage.promote(turn, person, number))
+
+    def order(self, id: int, order: ev.Order, by: Person, chat: Chat) -> None:
+        if edict := self._governed(id, by):
+            self._obey(edict, order, by, chat)
+        else:
+            self._tell(chat, self.words("refusal.no_edict", id=id))
+
+    def decide(self, id: int, number: int, message: UserMessage) -> None:
+        """Answer a decision with its option `number`, counted from 1. The first valid answer wins.
+
+        The message's text and files are what the person adds to the option.
+        """
+        by, chat = message.sender, message.chat
+        decision = self.tx.get(dockets.DECISIONS, id)
+        if decision is None:
+            self._tell(chat, self.words("refusal.no_decision", id=id))
+        elif not by.may_govern(decision.owner):
+            self._log(decision.edict, by, "decision_refused", f"decision {id} is not theirs")
+            self._tell(chat, self.words("refusal.not_yours"))
+        elif decision.outcome is not None:
+            self._tell(chat, self.words("decision.closed", id=id, outcome=decision.outcome), decision.edict)
+        elif not 1 <= number <= len(decision.options):
+            self._tell(
+                chat, self.words("refusal.no_option", id=id, count=len(decision.options)), decision.edict
+            )
+        elif decision.options[number - 1].wants_text and not message.text.strip():
+            self._await_text(decision, number, by, chat)
+        else:
+            self._rule(decision, decision.options[number - 1], message)
+
+    def reask(self, decision: Decision, chat: Chat | None = None) -> None:
+        commit.ask(self.tx, decision, chat or decision.chat, self.words("decision.reminder"))
+
+    # For workers. Each raises `Fenced` unless the step is still the caller's.
+
+    def begin(self, step: QueuedStep) -> tuple[Docket, Step, Court]:
+        court = dockets.court(self.tx)
+        if step.needs_slot and not court.is_tripped(step.actor):
+            self.report(step, ev.Started())
+        docket = self._docket_of(step)
+        return docket, docket.steps[step.id], court
+
+    def report(self, step: QueuedStep, event: ev.Interim) -> str | None:
+        """Returns the reason if the rules refuse."""
+        return self._apply(
+            self._docket_of(step), lambda turn: step_rules.report(turn, turn.docket.steps[step.id], event)
+        )
+
+    def finish(self, step: QueuedStep, outcome: ev.Outcome) -> None:
+        def end(outcome: ev.Outcome) -> bool | None:
+            def rule(turn: Turn[Docket]) -> bool:
+                step_rules.finish(turn, turn.docket.steps[step.id], outcome)
+                return True
+
+            return self._apply(self._docket_of(step), rule)
+
+        if not end(outcome):
+            end(ev.Failed("broken", self.words.line("refusal.illegal_move")))
+
+    def tick(self, docket_key: str) -> None:
+        self._change(docket_key, step_rules.tick)
+
+    def wake(self, docket_key: str, reason: HoldReason) -> None:
+        self._change(docket_key, lambda turn: turn.lift(reason))
+
+    # The one way in which a docket changes.
+
+    def _apply(
+        self,
+        docket: Docket,
+        rule: Callable[[Turn[Docket]], T],
+        asked_in: Chat | None = None,
+        by: Person | None = None,
+    ) -> T | None:
+        """Returns None, and changes nothing, if the rule attempts an illegal move."""
+        court = dockets.court(self.tx)
+        turn = self._turn(_copy(docket), court)
+        try:
+            result = rule(turn)
+        except IllegalMove as move:
+            refused = EdictTurn(cast(Edict, docket), court, self.settings, self.words, self.now)
+            refused.log(move.agent, "state_rejected", move.why, move.origin.value, move.target.value)
+            if asked_in:
+                refused.say("refusal.illegal_move")
+            turn, result = refused, None
+        # Messages go first, so that a veto comes before the question that it raises.
+        later = [effect for effect in turn.effects if not self._record(effect, turn, asked_in, by)]
+        if turn.docket != docket:
+            commit.write(self.tx, turn, docket, turn.docket)
+        if turn.court != court and turn.court is not turn.docket:
+            commit.write(self.tx, turn, court, turn.court)
+        for effect in later:
+            self._follow(effect)
+        return result
+
+    def _turn(self, docket: Docket, court: Court) -> Turn[Docket]:
+        court = docket if isinstance(docket, Court) else _copy(court)
+        if not isinstance(docket, Edict):
+            return Turn(docket, court, self.settings, self.words, self.now)
+        spend = ledger.edict_spend(self.tx, docket.id)
+        cost = Cost(spend.usd, spend.unpriced_tokens)
+        return EdictTurn(docket, court, self.settings, self.words, self.now, cost=cost)
+
+    def _record(self, effect: Effect, turn: Turn[Docket], asked_in: Chat | None, by: Person | None) -> bool:
+        """Write an effect that touches no other docket. False if it is not of that kind."""
+        match effect:
+            case AuditEntry():
+                guest = by is not None and by.role == "guest" and effect.agent == "emperor"
+                audit.append(self.tx, effect.model_copy(update={"agent": "guest"}) if guest else effect)
+            case Post(chat, body, edict):
+                for each in dict.fromkeys([asked_in or chat, chat]):
+                    outbox.post(self.tx, each, body, edict)
+            case Tally(agent, what):
+                dockets.tally(self.tx, agent, what)
+            case Enact(change):
+                roster.apply(self.tx, change, turn.edict_id, self.now)
+            case Memo(text):
+                if isinstance(turn, EdictTurn) and turn.edict.sender.role == "emperor":
+                    memory.add_memo(self.tx, turn.edict.id, text)
+            case _:
+                return False
+        return True
+
+    def _follow(self, effect: Effect) -> None:
+        match effect:
+            case EdictRequest():
+                self._found(effect)
+            case Remind(id) if decision := self.tx.get(dockets.DECISIONS, id):
+                self.reask(decision)
+            case Steer(id, order, message):
+                self._steer(id, order, message)
+            case Raised(period):
+                for held in held_for(self.tx, "budget"):
+                    self._change(held, lambda turn: recovery.period_raised(turn, period))
+
+    def _steer(self, id: int, order: ev.Order, message: UserMessage) -> None:
+        edict = self._governed(id, message.sender)
+        if edict is None:
+            # taizi may have taken a new order for word of an old one.
+            refusal = self.words("refusal.no_edict", id=id)
+            self._at_desk(
+                message.chat, lambda turn: triage.offer(turn, EdictRequest(message=message), refusal)
+            )
+        elif isinstance(order, ev.Amend) and not edict.open:
+            form = EdictForm(title=title_from(message.text), summary=order.gist, follows=id)
+            self._found(EdictRequest(message=message, form=form))
+        else:
+            self._obey(edict, order, message.sender, message.chat)
+
+    def _obey(self, edict: Edict, order: ev.Order, by: Person, chat: Chat) -> None:
+        self._apply(edict, lambda turn: orders.obey(cast(EdictTurn, turn), order), chat, by)
+
+    def _change(
+        self, docket_key: str, rule: Callable[[Turn[Docket]], T], by: Person | None = None
+    ) -> T | None:
+        docket = dockets.load(self.tx, docket_key)
+        return self._apply(docket, rule, by=by) if docket else None
+
+    def _docket_of(self, step: QueuedStep) -> Docket:
+        steps.fence(self.tx, step)
+        docket = dockets.load(self.tx, step.docket)
+        assert docket is not None
+        return docket
+
+    def _at_desk(self, chat: Chat, rule: Callable[[Turn[Desk]], T]) -> T | None:
+        return self._apply(dockets.desk(self.tx, chat), lambda turn: rule(cast(Turn[Desk], turn)))
+
+    def _with_tray(self, message: UserMessage) -> UserMessage:
+        return self._at_desk(message.chat, lambda turn: triage.with_tray(turn, message)) or message
+
+    def _found(self, request: EdictRequest) -> None:
+        message = request.message
+        if (most := new_edict.limit_reached(self.tx, self.settings, message.sender)) is not None:
+            self._log(None, message.sender, "edict_refused", f"{most} edicts are open")
+            refusal = self.words("refusal.too_many", most=most)
+            self._at_desk(message.chat, lambda turn: triage.offer(turn, request, refusal))
+            return
+        edict = new_edict.new_edict(self.tx, self.settings, request, self.now)
+        self._apply(
+            edict, lambda turn: intake.open_edict(cast(EdictTurn, turn), request.form, request.ministry)
+        )
+        self._at_desk(message.chat, lambda turn: triage.edict_opened(turn, message, edict.id, edict.title))
+
+    def _running_for(self, message: UserMessage) -> list[int]:
+        ids = [message.about] if message.about else dockets.desk(self.tx, message.chat).recent_edicts
+        edicts = self.tx.many(dockets.EDICTS, ids)
+        return [
+            e.id for e in edicts if e.open and "paused" not in e.holds and message.sender.may_govern(e.sender)
+        ]
+
+    def _governed(self, id: int, by: Person) -> Edict | None:
+        edict = self.tx.get(dockets.EDICTS, id)
+        if edict and by.may_govern(edict.sender):
+            return edict
+        if edict:
+            self._log(id, by, "order_refused", "the edict is not theirs")
+        return None
+
+    def _await_text(self, decision: Decision, number: int, by: Person, chat: Chat) -> None:
+        self.tx.set(_awaiting(chat, by), f"{decision.id} {number}".encode(), AWAIT_TEXT_S)
+        plain_retry = self.words.line("option.retry")
+        buttons = [Button(label=plain_retry, command=f"/decide {decision.id} {number} {plain_retry}")]
+        guiding = decision.options[number - 1].action == "guide"
+        reply = Say(text=self.words("decision.send_text"), buttons=buttons if guiding else [])
+        outbox.post(self.tx, chat, reply, decision.edict)
+
+    def _rule(self, decision: Decision, option: Option, message: UserMessage) -> None:
+        choice, by, chat = choices.Choice(option, message.text, message.files), message.sender, message.chat
+        if chat not in outbox.audience(self.tx, decision.id):
+            self._tell(chat, self.words("decision.outcome", outcome=option.label), decision.edict)
+        commit.settle(self.tx, self.words, decision, option.label, None if message.pressed else chat)
+
+        def asked(turn: Turn[Docket]) -> list[Question]:
+            return [
+                question for question in turn.docket.questions.values() if question.decision == decision.id
+            ]
+
+        def rule(turn: Turn[Docket]) -> bool:
+            for question in asked(turn):
+                choices.rule(turn, question, choice)
+            return True
+
+        def ask_again(turn: Turn[Docket]) -> None:
+            turn.say("refusal.illegal_move")
+            for question in asked(turn):
+                question.decision = None
+
+        for docket_key in decision.dockets:
+            if not self._change(docket_key, rule, by):
+                self._change(docket_key, ask_again)
+
+    def _note_emperor(self, message: UserMessage) -> None:
+        """The court's own questions go where an emperor last spoke, but not from a phone to a terminal."""
+        court = dockets.court(self.tx)
+        stays = court.emperor and (court.chat == message.chat or message.chat.channel == "terminal")
+        if message.sender.role == "emperor" and not stays:
+            dockets.save(self.tx, court.model_copy(update={"chat": message.chat, "emperor": message.sender}))
+
+    def _tell(self, chat: Chat, text: Text, edict: int | None = None) -> None:
+        outbox.post(self.tx, chat, Say(text=text), edict)
+
+    def _log(self, edict: int | None, by: Person, action: str, reason: str) -> None:
+        entry = AuditEntry(
+            ts=self.now, task=edict, agent=by.role, action=action, reason=f"{by.key}: {reason}"
+        )
+        audit.append(self.tx, entry)

@@ -1,0 +1,147 @@
+"""One attempt at a step, from its claim to its outcome."""
+
+import logging
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from config import logs
+from config.settings import Settings
+from config.words import Words, words_for
+from pipeline.abort import Aborted
+from pipeline.agents import phases
+from pipeline.engine.attempt import Attempt
+from pipeline.engine.engine import Engine
+from pipeline.rules.events import Failed, Outcome
+from pipeline.runtime.abandonment import abandon, describe
+from pipeline.runtime.hosts import has_project
+from pipeline.runtime.lease_keeper import LeaseKeeper
+from pipeline.steps import dispatch
+from storage import preferences, steps
+from storage.connection import is_outage
+from storage.records.docket import QueuedStep
+from storage.records.tasks import CodeTask, Ping
+from storage.steps import Claim, Fenced
+from storage.store import Store, StoreError, Tx
+
+MOST_DEATHS = 20
+FULL_BELOW_BYTES = 5_000_000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class StepRunner:
+    """Only an outage of the store raises. The step then keeps its lease, and is revived when that lapses."""
+
+    store: Store
+    settings: Settings
+    perform: Callable[[Attempt], Outcome]
+    on_hang: Callable[[], None]
+    """Ends the process: nothing else stops a thread that will not listen."""
+
+    def make(self, id: str, epoch: int, owner: str) -> None:
+        try:
+            claim = steps.claim(self.store, id, epoch, owner)
+        except StoreError as error:
+            return abandon(self.store, self.settings, id, error)
+        if claim is None:
+            return None
+        step = claim.step
+
+        def hung() -> None:
+            log.error("Step %s does not stop; ending its worker", step.id)
+            try:
+                if keeper.timed_out:
+                    self._finish(step, self._timeout(step))
+            finally:
+                self.on_hang()
+
+        keeper = LeaseKeeper(self.store, step, hung)
+        began = time.monotonic()
+        with logs.about(steps.edict_of(step), step.actor), keeper:
+            outcome = self._ending(claim, keeper)
+            if isinstance(outcome, Failed):
+                outcome = self._explained(outcome)
+            if keeper.stop.is_set():
+                # Whatever an interrupted attempt returns may be an effect of the interruption.
+                outcome = self._timeout(step) if keeper.timed_out else None
+            if outcome is not None:
+                self._finish(step, outcome)
+            log.info("Step %s, after %.2f s: %s", step.id, time.monotonic() - began, _outcome(outcome))
+        return None
+
+    def _ending(self, claim: Claim, keeper: LeaseKeeper) -> Outcome | None:
+        queued = claim.step
+
+        def begin(tx: Tx) -> Attempt:
+            engine = Engine.for_step(tx, self.settings, queued)
+            docket, step, court = engine.begin(queued)
+            return Attempt(self.store, engine.settings, queued, step, docket, court, keeper.stop)
+
+        try:
+            if claim.deaths >= MOST_DEATHS:
+                return Failed("broken", self._words().line("worker.deaths", count=claim.deaths))
+            attempt = self.store.transact(begin)
+            if queued.project and not has_project(attempt.settings, queued.project):
+                return Failed("broken", attempt.words.line("worker.no_project", project=queued.project))
+            return self.perform(attempt)
+        except (Fenced, Aborted):
+            return None
+        except Exception as error:
+            if is_outage(error):
+                raise
+            log.exception("Step %s broke", queued.id)
+            return Failed("broken", describe(error))
+
+    def _explained(self, fault: Failed) -> Failed:
+        # The detail is often in another program's words, and goes to the audit log and the chat.
+        detail, home = logs.redact(fault.detail), self.settings.home
+        if fault.kind == "broken" and _is_full(home):
+            return Failed("transient", self._words().line("worker.disk_full", home=str(home), detail=detail))
+        return replace(fault, detail=detail)
+
+    def _finish(self, step: QueuedStep, outcome: Outcome) -> None:
+        try:
+            with suppress(Fenced):
+                self.store.transact(lambda tx: Engine.for_step(tx, self.settings, step).finish(step, outcome))
+        except Exception as error:
+            if is_outage(error):
+                raise
+            log.exception("The ending of step %s could not be recorded", step.id)
+            if isinstance(outcome, Failed) and outcome.kind == "broken":
+                abandon(self.store, self.settings, step.id, error, step)
+            else:
+                self._finish(step, Failed("broken", describe(error)))
+
+    def _timeout(self, step: QueuedStep) -> Failed:
+        words = self._words()
+        return Failed("timeout", words.line("worker.timeout", limit=words.duration(step.limit_s)))
+
+    def _words(self) -> Words:
+        return words_for(preferences.in_force(self.store, self.settings).language)
+
+
+def _is_full(folder: Path) -> bool:
+    with suppress(OSError):
+        return shutil.disk_usage(folder).free < FULL_BELOW_BYTES
+    return False
+
+
+def _outcome(outcome: Outcome | None) -> str:
+    if isinstance(outcome, Failed):
+        return f"failed ({outcome.kind}): {outcome.detail}"
+    return type(outcome).__name__ if outcome else "revoked"
+
+
+def perform(attempt: Attempt) -> Outcome:
+    if attempt.queued.project and attempt.queued.project not in attempt.settings.projects:
+        return Failed("broken", attempt.words.line("project_gone", name=attempt.queued.project))
+    if isinstance(attempt.step.task, CodeTask):
+        return dispatch.perform(attempt)
+    if attempt.court.is_tripped(attempt.step.agent) and not isinstance(attempt.step.task, Ping):
+        return Failed("breaker", "")
+    return phases.perform(attempt)

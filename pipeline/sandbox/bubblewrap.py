@@ -1,0 +1,49 @@
+"""The sandbox of choice: new namespaces, in which only the listed folders exist."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pipeline.sandbox.protocol import Launch, View, holding
+
+TMPFS_BYTES = 512 << 20
+
+
+@dataclass(frozen=True)
+class Bubblewrap:
+    program: str
+    recent: bool
+    """Version 0.8 or later, which can size a tmpfs and forbid further user namespaces."""
+    name = "bubblewrap"
+    needs_approval = False
+
+    def describe(self) -> list[str]:
+        return [] if self.recent else ["This bubblewrap cannot limit /tmp, or forbid user namespaces."]
+
+    @contextmanager
+    def launch(self, view: View, argv: list[str]) -> Iterator[Launch]:
+        size = ["--size", str(TMPFS_BYTES)] if self.recent else []
+        # No --new-session: the caller starts one, and its process group must include the namespace's init.
+        yield Launch(
+            [
+                *(self.program, "--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"),
+                *(["--disable-userns"] if self.recent else []),
+                *(["--share-net"] if view.network else []),
+                *("--proc", "/proc", "--dev", "/dev", *size, "--tmpfs", "/dev/shm", *size, "--tmpfs", "/tmp"),
+                *_mounts(view),
+                *("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", str(view.cwd), "--", *argv),
+            ]
+        )
+
+
+def _mounts(view: View) -> list[str]:
+    roots = view.roots()
+    covered = [path for path in view.hidden if path.is_dir() and holding(path, roots)]
+    mounts = {path: ["--ro-bind", str(path), str(path)] for path in roots}
+    mounts |= {path: ["--tmpfs", str(path)] for path in covered}
+    mounts |= {path: ["--bind", str(path), str(path)] for path in view.writable}
+    for path in sorted(view.readable):
+        if not holding(path, mounts) and path.exists() and (real := path.resolve()) != path:
+            mounts[path] = ["--symlink", str(real), str(path)]
+    sealed = [word for path in covered for word in ("--remount-ro", str(path))]
+    return [word for path in sorted(mounts) for word in mounts[path]] + sealed

@@ -1,0 +1,63 @@
+"""The sandbox for a Linux without bubblewrap. The worker builds the rules, and the launcher enforces them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from landlockpy import AccessFS, AccessNet, Ruleset, fs_for_abi, net_for_abi, scope_for_abi
+
+from pipeline.sandbox import seccomp
+from pipeline.sandbox.protocol import Launch, View, holding
+from pipeline.sandbox.unconfined import through_launcher
+
+READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
+DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "random", "urandom")]
+TRUNCATE_ABI, SIGNAL_ABI, UNIX_SOCKET_ABI = 3, 6, 9
+
+
+@dataclass(frozen=True)
+class Landlock:
+    abi: int
+    name = "landlock"
+    needs_approval = False
+
+    def describe(self) -> list[str]:
+        gaps = [
+            "A command can see that a file exists, and change the mode and times of files that you own.",
+            "A command can list this host's processes and their command lines.",
+        ]
+        if self.abi < TRUNCATE_ABI:
+            gaps.append("A command can empty files that you own (Linux 6.2 stops this).")
+        if self.abi < SIGNAL_ABI:
+            gaps.append("A command can kill your processes, and so outlive its step (Linux 6.12 stops this).")
+        if seccomp.CALLS is None:
+            gaps.append("System calls are not filtered on this processor, so some sockets can be opened.")
+        return gaps
+
+    @contextmanager
+    def launch(self, view: View, argv: list[str]) -> Iterator[Launch]:
+        everything = fs_for_abi(self.abi)
+        network = AccessNet.NONE if view.network else net_for_abi(self.abi)
+        scopes = scope_for_abi(self.abi)
+        with Ruleset(handled_fs=everything, handled_net=network, scoped=scopes) as rules:
+            for root in (*view.roots(), Path("/proc")):
+                for path in _around(root, view.hidden):
+                    rules.allow_path(path, READ_FILE | AccessFS.READ_DIR if path.is_dir() else READ_FILE)
+            for device in filter(Path.exists, DEVICES):
+                rules.allow_path(device, AccessFS.READ_FILE | AccessFS.WRITE_FILE)
+            for path in view.writable:
+                rules.allow_path(path, everything & ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK))
+            calls = seccomp.program(view.network, unix_sockets=self.abi >= UNIX_SOCKET_ABI)
+            with through_launcher(argv, rules.fileno(), calls) as launch:
+                yield launch
+
+
+def _around(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:
+    """A rule covers a whole tree, so a folder with something hidden in it is granted piece by piece."""
+    if not any(holding(each, [path]) for each in hidden):
+        yield path
+    elif path not in hidden:
+        for child in path.iterdir():
+            if not child.is_symlink():
+                yield from _around(child, hidden)

@@ -1,0 +1,41 @@
+"""No sandbox: only a clean environment, the limits, and a launcher that ends what a command started."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.sandbox.protocol import Launch, View
+from pipeline.sandbox.python import INTERPRETER
+
+LAUNCHER = Path(__file__).with_name("launcher.py")
+
+
+@contextmanager
+def through_launcher(argv: list[str], ruleset: int = -1, seccomp: bytes = b"") -> Iterator[Launch]:
+    theirs, ours = os.pipe()
+    try:
+        launcher = [str(INTERPRETER), "-I", "-S", str(LAUNCHER), str(theirs), str(ruleset), seccomp.hex()]
+        yield Launch([*launcher, *argv], (theirs, ruleset) if ruleset >= 0 else (theirs,), ours)
+    finally:
+        os.close(theirs)
+        os.close(ours)
+
+
+@dataclass(frozen=True)
+class Unconfined:
+    needs_approval: bool
+
+    @property
+    def name(self) -> str:
+        return "ask" if self.needs_approval else "none"
+
+    def describe(self) -> list[str]:
+        return [
+            "There is no sandbox: a command can use your files, your keys and the network.",
+            "Each command needs your approval." if self.needs_approval else "Commands run without approval.",
+        ]
+
+    def launch(self, view: View, argv: list[str]) -> AbstractContextManager[Launch]:
+        return through_launcher(argv)

@@ -1,0 +1,67 @@
+"""From a code step to the code that does it, and from its errors to outcomes."""
+
+from contextlib import suppress
+
+from config.settings import Settings
+from pipeline.engine.attempt import Attempt
+from pipeline.projects import ProjectError
+from pipeline.rules.events import Baselined, Failed, NeedsApproval, Outcome
+from pipeline.sandbox.protocol import SandboxError
+from pipeline.sandbox.python import shared_packages
+from pipeline.sandbox.registry import choose
+from pipeline.steps.checks import Unapproved, run_checks
+from pipeline.steps.integrate import gather, integrate
+from pipeline.steps.merge import merge
+from pipeline.steps.prepare import prepare
+from pipeline.steps.publish import publish, run_host_action
+from pipeline.steps.verify import verify
+from pipeline.workspace.errors import WorkspaceError
+from storage.records.tasks import Baseline, Gather, Integrate, Merge, Prepare, Publish, RunHostAction, Verify
+from storage.steps import Fenced
+from storage.store import StoreError
+
+
+def warm(settings: Settings) -> None:
+    """Do once, before workers are forked, what each would do before its first command. Starts no thread."""
+    shared_packages()
+    with suppress(SandboxError):
+        choose(settings)
+
+
+def perform(attempt: Attempt) -> Outcome:
+    outcome: Outcome
+    try:
+        outcome = _do(attempt)
+    except Unapproved as error:
+        outcome = NeedsApproval(error.permission)
+    except ProjectError as error:
+        outcome = Failed("transient" if error.transient else "broken", str(error))
+    except (SandboxError, WorkspaceError, StoreError) as error:
+        outcome = Failed("broken", attempt.words.line("step.failed", cause=str(error)))
+    except OSError as error:
+        outcome = Failed("transient", attempt.words.line("step.failed", cause=str(error)))
+    if attempt.stop.is_set():
+        raise Fenced(attempt.queued.id)
+    return outcome
+
+
+def _do(attempt: Attempt) -> Outcome:
+    match attempt.step.task:
+        case Prepare():
+            return prepare(attempt)
+        case Baseline():
+            return Baselined(run_checks(attempt, attempt.edict.start, attempt.edict.criteria))
+        case Verify(subtask=subtask):
+            return verify(attempt, attempt.edict.subtasks[subtask])
+        case Merge(subtask=subtask):
+            return merge(attempt, attempt.edict.subtasks[subtask])
+        case Integrate():
+            return integrate(attempt)
+        case Publish():
+            return publish(attempt)
+        case Gather():
+            return gather(attempt)
+        case RunHostAction() as errand:
+            return run_host_action(attempt, errand)
+        case task:
+            raise TypeError(f"{task.kind} is not a chore.")

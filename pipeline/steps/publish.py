@@ -1,0 +1,99 @@
+"""A project edict's branch, what may be done with it after a tap, and doing that (rule F5)."""
+
+from pipeline.engine.attempt import Attempt
+from pipeline.projects import ProjectError, branches
+from pipeline.projects.actions import Action
+from pipeline.projects.branches import Push
+from pipeline.projects.merging import Merger
+from pipeline.projects.mirror import Mirror
+from pipeline.rules.events import HostActionBegun, HostActionRan, Published
+from pipeline.steps.deliverables import without_attachments
+from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace.scratch_repo import ScratchRepo, open_scratch_repo
+from storage.records.tasks import RunHostAction
+from storage.records.work import HostAction, Publication, Snapshot
+from storage.store import StoreError
+
+
+def published_ref(head: Snapshot) -> str:
+    """Where the mirror keeps the published form of a head, which outlasts its bundles."""
+    return f"refs/published/{head.commit}"
+
+
+def publish(attempt: Attempt) -> Published:
+    try:
+        mirror, commit = _adopt(attempt)
+        assert attempt.edict.head
+        # With nothing changed there is no branch, but an action may still be wanted.
+        branch = (
+            None if commit == attempt.edict.head.base else branches.publish(mirror, attempt.edict.id, commit)
+        )
+        actions = _host_actions(attempt, mirror, branch, commit)
+        offers = [HostAction(name=name, command=action.command) for name, action in actions.items()]
+    except (ProjectError, StoreError, WorkspaceError) as error:
+        return Published(Publication(branch=None, problem=str(error)))
+    return Published(Publication(branch=branch, offers=offers))
+
+
+def run_host_action(attempt: Attempt, task: RunHostAction) -> HostActionRan:
+    if task.begun:
+        return HostActionRan(
+            False, attempt.words.line("step.host_action_cut_off", command=task.offer.command)
+        )
+    try:
+        mirror, commit = _adopt(attempt)
+        branch = attempt.edict.publication.branch if attempt.edict.publication else None
+        action = _host_actions(attempt, mirror, branch, commit).get(task.offer.name)
+        # The tap approved one exact command. The settings or the checkout may have changed since.
+        if action is None or action.command != task.offer.command:
+            key = "step.merge_changed" if task.offer.name == "merge" else "step.host_action_changed"
+            return HostActionRan(False, attempt.words.line(key, command=task.offer.command))
+        attempt.report(HostActionBegun())
+        return HostActionRan(True, action.run())
+    except (ProjectError, StoreError, WorkspaceError) as error:
+        return HostActionRan(False, str(error))
+
+
+def _host_actions(
+    attempt: Attempt, mirror: Mirror, branch: str | None, commit: str
+) -> dict[str, Merger | Push | Action]:
+    actions: dict[str, Merger | Push | Action | None] = {}
+    if branch:
+        assert attempt.edict.head and attempt.edict.head.base
+        actions["merge"] = Merger.plan(mirror, branch, commit, attempt.edict.head.base)
+        actions["push"] = Push.plan(mirror, branch, commit, attempt.edict.title)
+    for name in attempt.edict.actions:
+        if name in mirror.project.actions:
+            actions[f"action:{name}"] = Action(mirror, name, commit)
+    return {name: action for name, action in actions.items() if action}
+
+
+def _adopt(attempt: Attempt) -> tuple[Mirror, str]:
+    """The project's mirror, and in it the edict's history without the attachments."""
+    head = attempt.edict.head
+    assert head and attempt.edict.project
+    mirror = Mirror(attempt.settings, attempt.edict.project, attempt.stop)
+    if commit := mirror.resolve(published_ref(head)):
+        return mirror, commit
+    with open_scratch_repo(attempt.scope) as repo:
+        repo.load(head)
+        commit = _rewrite(repo, head)
+        with mirror.locked():
+            branches.copy(mirror, repo.path, mirror.path, commit)
+            mirror.host.git(mirror.path, "update-ref", published_ref(head), commit)
+    return mirror, commit
+
+
+def _rewrite(repo: ScratchRepo, head: Snapshot) -> str:
+    """The same head always gives the same commits, so a follow-up's branch continues the earlier one."""
+    assert head.base
+    tip, previous = head.base, repo.listing(head.base)
+    log = repo.git(
+        "log", "--reverse", "-z", "--date=raw", "--format=%H%n%ad%n%B", f"{head.base}..{head.commit}"
+    )
+    for record in log.decode(errors="replace").split("\0")[:-1]:
+        commit, date, message = record.split("\n", 2)
+        tree = without_attachments(repo.listing(commit), previous)
+        if tree != previous:
+            tip, previous = repo.commit(repo.write(tree), tip, message, date), tree
+    return tip

@@ -1,0 +1,85 @@
+"""Examining one subtask's submitted work (rules E1, E4 and F3)."""
+
+import posixpath
+from collections import Counter
+
+from config.text import clean
+from pipeline.engine.attempt import Attempt
+from pipeline.rules.events import Verified
+from pipeline.rules.paths import allows
+from pipeline.scanners.changes import Change
+from pipeline.scanners.dependencies import find_pip_audit
+from pipeline.scanners.scan import MOST_FINDINGS, scan
+from pipeline.steps.checks import run_checks
+from pipeline.steps.diffs import diff
+from pipeline.workspace.scratch_repo import LINK, ScratchRepo, Tree, differing, open_scratch_repo, within
+from storage.records.edict import Subtask
+from storage.records.forms import Finding
+from storage.records.work import Verification
+
+SCANNED_BYTES = 20 * 2**20
+CONFLICT_MARKERS = ("<<<<<<< ", ">>>>>>> ")
+
+
+def verify(attempt: Attempt, subtask: Subtask) -> Verified:
+    start = subtask.start or attempt.edict.head
+    assert start
+    work = subtask.work or start
+    checks = run_checks(attempt, work, subtask.spec.acceptance_criteria)
+    with open_scratch_repo(attempt.scope) as repo:
+        old, new = repo.tree(start), repo.tree(work)
+        changes, unread = _changes(repo, old, new)
+        shown = diff(repo, start.commit, work.commit)
+    changed = [clean(path) for path in differing(old, new)]
+    found = scan(changes, attempt.words, find_pip_audit())
+    found.not_checked += [
+        attempt.words.line("red_line.too_big", path=path) for path in unread[:MOST_FINDINGS]
+    ]
+    outside = attempt.words.line("red_line.outside_paths", paths=", ".join(subtask.paths))
+    strayed = [path for path in changed if not allows(subtask.paths, path)]
+    found.certain += [Finding(rule="R09", path=path, reason=outside) for path in strayed[:MOST_FINDINGS]]
+    links = {clean(path) for path, entry in new.items() if entry.mode == LINK}
+    found.possible += [
+        Finding(rule="R06", path=change.path, reason=attempt.words.line("red_line.link_out"))
+        for change in changes
+        if change.path in links and _leads_out(change)
+    ][:MOST_FINDINGS]
+    if subtask.conflicts:
+        found.certain += [
+            Finding(rule="D4", path=change.path, reason=attempt.words.line("red_line.conflict_markers"))
+            for change in changes
+            if any(line.startswith(CONFLICT_MARKERS) for _, line in change.added_lines())
+        ]
+    return Verified(Verification(changed=changed, diff=shown, checks=checks, scan=found))
+
+
+def _leads_out(link: Change) -> bool:
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(link.path), link.text))
+    return target.split("/")[0] in ("", "..", ".git")
+
+
+def _changes(repo: ScratchRepo, old: Tree, new: Tree) -> tuple[list[Change], list[str]]:
+    """The files to scan, and the paths of those that are too big.
+
+    A line is added if the file did not hold it before. A new file is compared with the removed ones, so that
+    moving a file does not make its old faults this subtask's.
+    """
+    known = {entry.id for path, entry in old.items() if path not in new}
+    written = {path: entry for path, entry in new.items() if old.get(path) != entry and entry.id not in known}
+    fitting = within(written, SCANNED_BYTES)
+    removed = within({path: entry for path, entry in old.items() if path not in new}, SCANNED_BYTES)
+    earlier = within({path: old[path] for path in fitting if path in old}, 2 * SCANNED_BYTES)
+    contents = repo.read([*fitting.values(), *removed.values(), *earlier.values()])
+    texts = {id: data.decode("utf-8-sig", errors="replace") for id, data in contents.items()}
+    moved = Counter(line.rstrip() for entry in removed.values() for line in texts[entry.id].split("\n"))
+    changes = []
+    for path, entry in fitting.items():
+        before = Counter(map(str.rstrip, texts[earlier[path].id].split("\n"))) if path in earlier else moved
+        added = set()
+        for number, line in enumerate(map(str.rstrip, texts[entry.id].split("\n")), 1):
+            if before[line] > 0:
+                before[line] -= 1
+            else:
+                added.add(number)
+        changes.append(Change(clean(path), texts[entry.id], added))
+    return changes, [clean(path) for path in written if path not in fitting]

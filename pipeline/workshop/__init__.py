@@ -1,1 +1,0 @@
-"""Where work is done: sandboxes, private clones, file tools and the toolbox. Start at `workspace`."""

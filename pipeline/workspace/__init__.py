@@ -1,0 +1,1 @@
+"""Private clones of an edict's files, with their file tools, history and packages. Start at `workspace`."""

@@ -1,0 +1,177 @@
+"""The file tools. They run on the host, so they never follow a link out of the clone."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from uuid import uuid4
+
+from config.text import clean, cut
+from pipeline.sandbox.directory import SandboxDir
+from pipeline.sandbox.process import MB, Bounds, execute
+from pipeline.sandbox.python import INTERPRETER
+from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace.listing import scan
+
+MAX_LISTED = 500
+SEARCH_S = 10
+SEARCHER = Path(__file__).with_name("searcher.py")
+
+
+class Files:
+    """Paths are relative to the clone's root. Every failure is a `WorkspaceError`."""
+
+    def __init__(self, directory: SandboxDir) -> None:
+        self._directory = directory
+        self._limits = directory.settings.limits
+
+    def read(self, path: str, start: int = 1, lines: int | None = None) -> str:
+        """Text from line `start`. Past `limits.output_chars` it stops, and says where to go on."""
+        every = self.read_bytes(path)
+        if b"\0" in every[:8000]:
+            raise WorkspaceError(f"{path} is binary ({len(every)} bytes). Examine it with a command.")
+        rows = every.splitlines(keepends=True)
+        if not 1 <= start <= max(1, len(rows)) or (lines is not None and lines < 1):
+            raise WorkspaceError(f"{path} has {len(rows)} lines, counted from 1. Ask for some of those.")
+        shown: list[str] = []
+        room = self._limits.output_chars - 100
+        for row in rows[start - 1 :][:lines]:
+            text = row.decode(errors="replace")
+            if shown and len(text) > room:
+                following = start + len(shown)
+                return "".join(shown) + f"[{len(rows)} lines in all. Read on from line {following}.]"
+            shown.append(cut(text, max(room, 1)))
+            room -= len(text)
+        return "".join(shown)
+
+    def read_bytes(self, path: str) -> bytes:
+        """A whole file of at most `limits.file_mb`."""
+        with self._entry(path) as (folder, name):
+            self._check(path, os.stat(name, dir_fd=folder, follow_symlinks=False))
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+            with os.fdopen(descriptor, "rb") as file:
+                return file.read(int(self._limits.file_mb * MB)) or b""
+
+    def write(self, path: str, content: str) -> str:
+        """Create or replace a file, and its folders. Returns its path from the root."""
+        return self.write_bytes(path, content.encode(errors="replace"))
+
+    def write_bytes(self, path: str, data: bytes) -> str:
+        self._check_size(path, len(data))
+        with self._entry(path, create=True) as (folder, name):
+            mode = 0o644
+            with suppress(FileNotFoundError):
+                old = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                if stat.S_ISDIR(old.st_mode):
+                    raise WorkspaceError(f"{path} is a folder. Name a file in it.")
+                mode |= old.st_mode & 0o111
+            draft = f".{uuid4().hex}"
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(data)
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        return self.locate(path)
+
+    def edit(self, path: str, old: str, new: str) -> str:
+        """Replace the one place where `old` stands. Every other byte stays, and so do CRLF line ends."""
+        data = self.read_bytes(path)
+        before, after = old.encode(errors="replace"), new.encode(errors="replace")
+        if not before:
+            raise WorkspaceError("The text to replace is empty. Quote some of the file, or write it whole.")
+        all_crlf = 0 < data.count(b"\r\n") == data.count(b"\n")
+        if all_crlf or before not in data:
+            before, after = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after))
+        first = data.find(before)
+        if first < 0:
+            raise WorkspaceError(f"That text is not in {path}. Read the file, and quote it exactly.")
+        if data.find(before, first + 1) >= 0:
+            raise WorkspaceError(f"That text is in {path} more than once. Quote more of the lines around it.")
+        return self.write_bytes(path, data.replace(before, after))
+
+    def search(self, pattern: str, path: str = ".", glob: str | None = None) -> str:
+        """`path:line:text` for each line of a text file that matches a Python regular expression."""
+        names = [name for name, entry in self._under(path, glob) if stat.S_ISREG(entry.st_mode)]
+        request = b"\0".join(
+            [pattern.replace("\0", r"\x00").encode(errors="replace"), *map(os.fsencode, names)]
+        )
+        directory = self._directory
+        bounds = Bounds(min(SEARCH_S, self._limits.command_s), keep=4 * self._limits.output_chars)
+        argv = [str(INTERPRETER), "-I", "-S", "-c", SEARCHER.read_text()]
+        done = execute(directory.sandbox, directory.view(), argv, bounds, directory.stop, stdin=request)
+        found = done.output.text(self._limits.output_chars)
+        if done.cut_off:
+            raise WorkspaceError("The search took too long. Use a simpler pattern, or fewer files.")
+        if done.exit_code:
+            raise WorkspaceError(found.strip())
+        return found or "No line matches."
+
+    def listing(self, path: str = ".", glob: str | None = None) -> str:
+        """The files under a folder with their sizes, shallowest first if there are too many."""
+        entries = self._under(path, glob)
+        shown = sorted(sorted(entries, key=lambda entry: entry[0].count("/"))[:MAX_LISTED])
+        rows = [
+            f"{clean(name)} ({'link' if stat.S_ISLNK(entry.st_mode) else f'{entry.st_size} bytes'})"
+            for name, entry in shown
+        ]
+        if len(entries) > len(shown):
+            rows.append(f"[{len(entries) - len(shown)} more files. List one folder at a time.]")
+        return cut("\n".join(rows), self._limits.output_chars) or "No files."
+
+    def locate(self, path: str) -> str:
+        """Where a path leads once links and `..` are followed, from the root. Check rights on this."""
+        root = self._directory.work
+        try:
+            real = Path(os.path.realpath(root / path))
+        except (ValueError, OSError) as error:
+            raise WorkspaceError(f"{path!r} is not a valid path.") from error
+        if not real.is_relative_to(root):
+            raise WorkspaceError(f"{path} leads out of the workspace. Use a path inside it.")
+        inside = real.relative_to(root)
+        if ".git" in (part.lower() for part in inside.parts):
+            raise WorkspaceError(f"{path} belongs to git, and is not part of the work.")
+        return inside.as_posix()
+
+    def _under(self, path: str, glob: str | None) -> list[tuple[str, os.stat_result]]:
+        top = self.locate(path)
+        with self._entry(path) as (folder, name):
+            entry = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        found = scan(self._directory.work, top) if stat.S_ISDIR(entry.st_mode) else {top: entry}
+        globs = [glob, f"*/{glob}", glob.replace("**/", "")] if glob else ["*"]
+        return sorted(item for item in found.items() if any(fnmatchcase(item[0], each) for each in globs))
+
+    @contextmanager
+    def _entry(self, path: str, create: bool = False) -> Iterator[tuple[int, str]]:
+        """The open folder and the name in it. No link is followed, so one planted just now fails."""
+        *parents, name = self.locate(path).split("/")
+        flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+        opened: list[int] = []
+        try:
+            opened.append(os.open(self._directory.work, flags))
+            for parent in parents:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(parent, dir_fd=opened[-1])
+                opened.append(os.open(parent, flags, dir_fd=opened[-1]))
+            with suppress(FileNotFoundError):
+                os.stat(name, dir_fd=opened[-1], follow_symlinks=False)  # Refuses a name that is too long.
+            yield opened[-1], name
+        except FileNotFoundError as error:
+            raise WorkspaceError(f"{path} does not exist. List the files to see what does.") from error
+        except OSError as error:
+            raise WorkspaceError(f"{cut(path, 200)}: {error.strerror}.") from error
+        finally:
+            for descriptor in opened:
+                os.close(descriptor)
+
+    def _check(self, path: str, entry: os.stat_result) -> None:
+        if stat.S_ISDIR(entry.st_mode):
+            raise WorkspaceError(f"{path} is a folder. List it instead.")
+        if not stat.S_ISREG(entry.st_mode):
+            raise WorkspaceError(f"{path} is not a regular file.")
+        self._check_size(path, entry.st_size)
+
+    def _check_size(self, path: str, size: int) -> None:
+        if size > self._limits.file_mb * MB:
+            raise WorkspaceError(f"{path} is over the limit of {self._limits.file_mb:g} MB for one file.")

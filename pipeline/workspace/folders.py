@@ -1,0 +1,106 @@
+"""The workshop's folders under the home, and the locks that processes share. A lock dies with its holder."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from threading import Event
+from uuid import uuid4
+
+import psutil
+
+from config.settings import Limits, Settings
+from pipeline.abort import Aborted
+
+CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def area(settings: Settings, *names: str) -> Path:
+    path = settings.home.resolve().joinpath("workshop", *names)
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+@contextmanager
+def _lock(folder: Path, how: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def hold_one(folders: Sequence[Path], stop: Event) -> Iterator[None]:
+    """Wait until one of these folders is free, and hold it."""
+    with ExitStack() as stack:
+        while not any(_take(stack, folder) for folder in folders):
+            if stop.wait(0.02):
+                raise Aborted
+        yield
+
+
+def _take(stack: ExitStack, folder: Path) -> bool:
+    try:
+        stack.enter_context(_lock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
+    except (BlockingIOError, FileNotFoundError):
+        return False
+    return True
+
+
+def commands_at_once(limits: Limits) -> int:
+    """As set, or as many commands at their memory limit as fit in three quarters of the host's memory."""
+    memory = psutil.virtual_memory().total
+    for name in CONTAINER_MEMORY:
+        with suppress(OSError, ValueError):
+            memory = min(memory, int(Path(name).read_text()))
+    return limits.commands_at_once or max(1, memory * 3 // 4 // (limits.command_memory_mb << 20))
+
+
+@contextmanager
+def command_slot(settings: Settings, stop: Event) -> Iterator[None]:
+    # No more commands can be waiting than there are workers.
+    count = min(commands_at_once(settings.limits), 4 * settings.limits.clerks)
+    with hold_one([area(settings, "slots", str(number)) for number in range(count)], stop):
+        yield
+
+
+@contextmanager
+def private_folder(settings: Settings) -> Iterator[Path]:
+    """A new folder, removed on exit, or by `sweep` if this process dies."""
+    clones = area(settings, "clones")
+    folder = clones / uuid4().hex[:12]
+    with ExitStack() as stack:
+        with _lock(clones, fcntl.LOCK_SH):
+            folder.mkdir()
+            stack.enter_context(_lock(folder, fcntl.LOCK_EX))
+        stack.callback(remove, folder)
+        yield folder
+
+
+def sweep(settings: Settings) -> None:
+    """Remove the clones of dead workers, and setup results unused for `limits.retention_days`."""
+    clones = area(settings, "clones")
+    with _lock(clones, fcntl.LOCK_EX):
+        candidates = list(clones.iterdir())
+    oldest = time.time() - settings.limits.retention_days * 86400
+    for setup in area(settings, "setups").iterdir():
+        with suppress(FileNotFoundError):
+            candidates += [setup] if setup.stat().st_mtime < oldest else []
+    for folder in candidates:
+        with ExitStack() as stack:
+            if _take(stack, folder):
+                remove(folder)
+
+
+def remove(folder: Path) -> None:
+    """Delete a tree, even one that a command made read-only or very deep."""
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        subprocess.run(["/bin/sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', folder], capture_output=True)

@@ -1,0 +1,104 @@
+"""A project's setup command: run once on the owner's own commit, and shared by every clone."""
+
+import os
+import time
+from fnmatch import fnmatchcase
+from hashlib import sha256
+from pathlib import Path
+
+from config.settings import Project
+from pipeline.sandbox.directory import SandboxDir
+from pipeline.sandbox.process import Bounds, execute
+from pipeline.sandbox.python import INTERPRETER
+from pipeline.workspace.clone import Clone, Source, split_names
+from pipeline.workspace.copy_setup import SetupCopier
+from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace.folders import area, command_slot, hold_one, remove
+
+SETUP_S = 1200
+RETRY_AFTER_S = 300
+DEPENDENCY_FILES = (
+    *(
+        "*requirements*.txt",
+        "*requirements*.in",
+        "constraints*.txt",
+        "pyproject.toml",
+        "setup.py",
+        "setup.cfg",
+    ),
+    *(
+        "Pipfile",
+        "package.json",
+        "*.lock",
+        "*.lockb",
+        "*-lock.*",
+        "go.mod",
+        "go.sum",
+        "Cargo.toml",
+        "Gemfile",
+    ),
+    *("composer.json", "pom.xml", "*.gradle", "*.gradle.kts", "Makefile", ".python-version", ".nvmrc"),
+)
+
+
+def apply_setup(
+    directory: SandboxDir, clone: Clone, project: Project, source: Source, retry: bool
+) -> list[str]:
+    """Bring the setup's result into a room where no command has run. Returns the paths added to the work.
+
+    Without `retry`, a recent failure is raised again, so that not every clone waits for the same one.
+    """
+    folder = area(directory.settings, "setups", _key(clone, project, source))
+    os.utime(folder)
+    made, failed = folder / "made", folder / "failed"
+    with hold_one([folder], directory.stop):
+        just_failed = failed.exists() and time.time() - failed.stat().st_mtime < RETRY_AFTER_S
+        if not made.exists() and (retry or not just_failed):
+            _run(directory, project, source, folder)
+        if not made.exists():
+            raise WorkspaceError(failed.read_text())
+    try:
+        return SetupCopier(folder / "room", directory).bring(split_names(made.read_bytes()))
+    except OSError as error:
+        raise WorkspaceError(f"The result of the project's setup could not be copied: {error}") from error
+
+
+def _key(clone: Clone, project: Project, source: Source) -> str:
+    assert project.setup
+    words = {word.strip("\"';").removeprefix("./") for word in project.setup.split()}
+    digest = sha256(repr((str(source[0]), project.setup, project.read_only, str(INTERPRETER))).encode())
+    for row in split_names(clone.script('exec git ls-tree -rz "$1"', source[1])):
+        path = row.partition("\t")[2]
+        folder, _, name = path.rpartition("/")
+        listed = folder.endswith("requirements") or any(fnmatchcase(name, each) for each in DEPENDENCY_FILES)
+        if listed or path in words:
+            digest.update(os.fsencode(row))
+    return digest.hexdigest()[:16]
+
+
+def _run(asker: SandboxDir, project: Project, source: Source, folder: Path) -> None:
+    assert project.setup
+    remove(folder / "room")
+    (folder / "room").mkdir()
+    directory = SandboxDir(asker.settings, folder / "room", asker.stop, project.read_only)
+    clone = Clone(directory, source)
+    clone.check_out(source[1])
+    clone.show_git()
+    view = directory.view(network=True, readable=clone.objects, writable=[directory.python.prefix])
+    with command_slot(directory.settings, directory.stop):
+        done = execute(
+            directory.sandbox,
+            view,
+            [directory.shell, "-c", project.setup],
+            Bounds(SETUP_S, 8000),
+            directory.stop,
+        )
+    if done.exit_code == 0:
+        draft = folder / "draft"
+        draft.write_bytes(clone.script("exec git ls-files -z --others --directory"))
+        draft.replace(folder / "made")
+    else:
+        reason = done.cut_off or f"It exited with {done.exit_code}."
+        (folder / "failed").write_text(
+            f"The project's setup command failed: {project.setup}\n{reason}\n{done.output.text(2000)}"
+        )

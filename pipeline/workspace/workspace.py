@@ -1,0 +1,145 @@
+"""A private clone in a sandbox: the one way in which agents and code steps touch the work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from pipeline.projects.sources import without_credentials
+from pipeline.sandbox.directory import SandboxDir
+from pipeline.sandbox.process import Bounds, execute
+from pipeline.sandbox.registry import choose
+from pipeline.workspace import toolbox
+from pipeline.workspace.clone import Clone
+from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace.files import Files
+from pipeline.workspace.folders import command_slot, private_folder
+from pipeline.workspace.history import History
+from pipeline.workspace.scope import Scope
+from pipeline.workspace.setups import apply_setup
+from storage.records.work import Snapshot
+
+MAX_COMMAND_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    exit_code: int | None
+    """None when a limit cut the command off. The last line of `output` then says which."""
+    output: str
+    """Both streams, cut to `limits.output_chars`."""
+    seconds: float
+
+
+class Workspace:
+    """Every method may raise `WorkspaceError`, and raises `Aborted` once `scope.stop` is set."""
+
+    def __init__(self, scope: Scope, folder: Path, start: Snapshot | None) -> None:
+        self._scope = scope
+        self._directory = SandboxDir(
+            scope.settings, folder, scope.stop, scope.project.read_only if scope.project else []
+        )
+        self._source = None
+        if start and start.base:
+            self._source = (
+                scope.mirror(start.base),
+                start.base,
+            )
+        self._clone = Clone(self._directory, self._source)
+        self._history = History(scope, self._clone, start)
+        self.files = Files(self._directory)
+
+    @property
+    def needs_approval(self) -> bool:
+        """There is no sandbox, so get the emperor's approval before you `run` anything a model wrote."""
+        return self._directory.sandbox.needs_approval
+
+    def run(self, command: str, *, network: bool = False, timeout: float | None = None) -> CommandResult:
+        """Run a shell command in the clone's root, for at most `timeout` or else `limits.command_s`."""
+        if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            raise WorkspaceError(
+                f"A command may hold {MAX_COMMAND_BYTES} bytes, and no NUL. Write a script, and run that."
+            )
+        settings, directory = self._scope.settings, self._directory
+        problems = self.problems
+        directory.python.use(toolbox.layers(self._scope.store, settings))
+        self._clone.show_git()
+        bounds = Bounds.of(settings.limits)
+        bounds = replace(bounds, seconds=timeout or bounds.seconds)
+        view = directory.view(network=network, readable=self._clone.objects)
+        # The address of a package index or a proxy may hold a login, and a model wrote this command.
+        view = replace(view, env={name: without_credentials(value) for name, value in view.env.items()})
+        with command_slot(settings, directory.stop):
+            done = execute(directory.sandbox, view, [directory.shell, "-c", command], bounds, directory.stop)
+        notes = [*(problems if done.exit_code != 0 else []), *([done.cut_off] if done.cut_off else [])]
+        output = done.output.text(settings.limits.output_chars) + "".join(f"\n[{note}]" for note in notes)
+        return CommandResult(done.exit_code, output, done.seconds)
+
+    @cached_property
+    def problems(self) -> list[str]:
+        """Why the project's setup or an approved package is missing here. Usually empty.
+
+        The first use installs both if this host lacks them, which can take minutes. `run` does so too.
+        """
+        problems = []
+        try:
+            toolbox.catch_up(self._scope.store, self._scope.settings, self._scope.stop)
+        except WorkspaceError as error:
+            problems.append(str(error))
+        try:
+            self.set_up(retry=False)
+        except WorkspaceError as error:
+            problems.append(str(error))
+        return problems
+
+    def set_up(self, *, retry: bool) -> None:
+        """Bring in the result of the project's setup. With `retry`, run it even if it has just failed."""
+        project = self._scope.project
+        if project and project.setup and self._source:
+            self._clone.leave_out(apply_setup(self._directory, self._clone, project, self._source, retry))
+
+    def git(self, *arguments: str) -> str:
+        """The output of a git command that reads, such as `diff A B`. HEAD is the last snapshot.
+
+        It uses a git directory that no model can touch, and never needs approval.
+        """
+        return self._clone.script('exec git "$@"', *arguments).decode(errors="replace")
+
+    def holds(self, path: str) -> bool:
+        """Whether the last snapshot has this file. It has none that is ignored, in a cache or a submodule."""
+        return self._clone.holds(path)
+
+    def attach(self, name: str, data: bytes) -> str:
+        """Add a file that stays in the work even if its name is ignored. Returns its path."""
+        safe = "/".join("_git" if part.lower() == ".git" else part for part in name.split("/"))
+        path = self.files.write_bytes(safe, data)
+        self._clone.keep(path)
+        return path
+
+    def snapshot(self, message: str = "Checkpoint") -> Snapshot:
+        """Store the files as they are now. With no change, it starts no process and returns the last one.
+
+        Of the snapshots that one workspace makes, the last two stay whole, as do those that the edict's
+        record names. Over a size limit it raises `WorkspaceError`; call it again once that is mended.
+        """
+        return self._history.save(message)
+
+    def fetch(self, *others: Snapshot) -> None:
+        """Make the commits of other snapshots of this edict known to `git`. Ancestors already are."""
+        self._history.fetch(others)
+
+    def merge(self, other: Snapshot, message: str = "Merge") -> list[str]:
+        """Merge and commit, conflict markers and all. Returns the paths in conflict; then `snapshot`."""
+        return self._history.merge(other, message)
+
+
+@contextmanager
+def open_workspace(scope: Scope, snapshot: Snapshot | None = None) -> Iterator[Workspace]:
+    """A clone of the snapshot, removed on exit. Raises `SandboxError` if the sandbox cannot be used.
+
+    None begins from nothing, and `Snapshot(commit=c, base=c)` from commit `c` of the step's project.
+    """
+    choose(scope.settings)
+    with private_folder(scope.settings) as folder:
+        yield Workspace(scope, folder, snapshot)

@@ -1,0 +1,79 @@
+"""The entries of a conversation's log. Replaying them in order rebuilds what the model is sent."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from storage.records.base import Record
+
+Block = dict[str, Any]
+"""A content block in the provider's format. A model's own blocks must go back to it unchanged."""
+
+
+class Begun(Record):
+    """The conversation starts here. No earlier entry is sent to the model."""
+
+    kind: Literal["begun"] = "begun"
+    agent: str
+    fingerprint: str
+    content: list[Block]
+    summary: str = ""
+    images: bool
+
+
+class Opened(Record):
+    """A step takes the conversation over."""
+
+    kind: Literal["opened"] = "opened"
+    step: str = Field(alias="duty")
+    phase: str
+    subtask: str | None
+
+
+class Told(Record):
+    """Words to the model. A last call tells it to answer at once."""
+
+    kind: Literal["told"] = "told"
+    content: list[Block]
+    last_call: bool = False
+
+
+class Replied(Record):
+    kind: Literal["replied"] = "replied"
+    at: float
+    content: list[Block]
+    stop: str
+    context_tokens: int
+    garbled: list[str]
+    """The ids of tool calls whose arguments were not a JSON object."""
+
+
+class CallMarked(Record):
+    """running: a call that must not be repeated has begun. due: it did nothing, and is to be made again.
+    asked: its answer will open the next step."""
+
+    kind: Literal["marked"] = "marked"
+    call: str
+    mark: Literal["running", "due", "asked"]
+
+
+class Resulted(Record):
+    kind: Literal["resulted"] = "resulted"
+    call: str
+    content: list[Block]
+    error: bool = False
+
+
+class Corrected(Record):
+    """The last reply broke the phase's rules."""
+
+    kind: Literal["corrected"] = "corrected"
+
+
+class GaveUp(Record):
+    """The step failed. If it is tried again, its turns and corrections count from nothing."""
+
+    kind: Literal["gave_up"] = "gave_up"
+
+
+LogEntry = Begun | Opened | Told | Replied | CallMarked | Resulted | Corrected | GaveUp

@@ -1,0 +1,129 @@
+"""Messages on their way in and out, and what a gateway remembers of those that it sent."""
+
+import time
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from config.text import clean
+from storage.records.base import Record, Stored
+from storage.records.chat import Button, ChannelName, Chat, Say, Send, Settle
+
+# JSON can carry half of a surrogate pair, which could not be stored.
+Typed = Annotated[str, BeforeValidator(clean)]
+
+
+class Attachment(Record):
+    ref: str
+    """Whatever the channel's `download` needs to fetch it."""
+    name: Typed
+    """As the sender gave it. The gateway makes it safe."""
+    size: int | None = None
+    text: Typed | None = None
+    """Its content, where that came with the message and needs no download."""
+
+
+class Inbound(Stored):
+    """One thing that a person did, in terms that every channel shares."""
+
+    id: str
+    """Unique on the channel, and the same each time the platform delivers it."""
+    chat: Chat
+    sender: str
+    kind: Literal["message", "press", "edit", "unsupported"] = "message"
+    """A press has the button's command as its text or, with `reply_to`, the button's number."""
+    name: Typed = ""
+    aliases: list[str] = []
+    """Other ids by which the settings may name the sender, such as a phone number."""
+    text: Typed = ""
+    """Without the mention of the bot."""
+    attachments: list[Attachment] = []
+    private: bool = False
+    """Nobody but the sender reads this chat."""
+    discreet: bool = False
+    """A stranger must get no answer at all, unless they pair: the account is also a person's own."""
+    forwarded: bool = False
+    """Somebody else wrote it, so it is never a command."""
+    addressed: bool = True
+    """False in a group when the bot was not mentioned. The gateway itself recognises commands, replies to
+    the bot's messages and awaited answers."""
+    reply_to: str | None = None
+    """The id, as `send` returned it, of the message that this answers."""
+    quoted: list[Attachment] = []
+    """The words and files of the message that this answers. The gateway drops them if that is the bot's."""
+    album: str | None = None
+    """Messages with the same album are one request."""
+    runs_on: str | None = None
+    """Set when the app may have cut a long text here: what joins it to the sender's next piece."""
+    at: float = Field(default_factory=time.time)
+    place: int = 0
+    """Set by the inbox."""
+
+
+class Outbound(Record):
+    id: str
+    chat: Chat
+    body: Say | Send | Settle
+    edict: int | None = None
+    parts_sent: int = 0
+
+
+class Audience(Stored):
+    """The chats in which an open decision has been asked."""
+
+    chats: list[Chat] = []
+
+
+class DeadLetter(Record):
+    """A message that could not be delivered, or an update that could not be handled."""
+
+    at: float
+    channel: ChannelName
+    reason: str
+    outbound: Outbound | None = Field(default=None, alias="letter")
+    """None for something that came in."""
+    received: str = ""
+
+
+class ChannelHealth(Stored):
+    channel: ChannelName
+    ok: bool
+    since: float
+    fault: str = ""
+    """The latest fault. It stays after the channel has recovered."""
+    fault_at: float | None = None
+
+
+class SentMessage(Stored):
+    """What a reply to a message refers to."""
+
+    chat: Chat
+    edict: int | None = None
+    buttons: list[Button] = []
+
+
+class DecisionMessage(Record):
+    address: Chat
+    message: str
+    say: Say
+
+
+class DecisionMessages(Stored):
+    """The messages of one chat that show an open decision."""
+
+    askings: list[DecisionMessage] = []
+
+
+class ProgressMessage(Stored):
+    """An edict's progress message."""
+
+    address: Chat
+    message: str
+    text: str
+
+
+class RateWindow(Stored):
+    """One person's messages since `start`."""
+
+    start: float
+    count: int = 0

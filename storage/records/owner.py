@@ -1,0 +1,71 @@
+"""What the owner has set up from the chat: people, preferences, schedules, memory and changes to agents."""
+
+from pydantic import Field
+
+from config.roles import AgentId
+from config.settings import Language, Project
+from storage.records.base import Record, Stored
+from storage.records.chat import Person, UserMessage
+from storage.records.forms import RosterChange
+
+
+class MemoryEntry(Record):
+    id: int
+    """Unique across all books."""
+    text: str
+    pinned: bool = False
+
+
+class MemoryBook(Stored):
+    entries: list[MemoryEntry] = []
+    """Oldest first."""
+
+
+class Member(Stored):
+    person: Person
+    paired_at: float
+
+
+class Preferences(Stored):
+    language: Language | None = None
+    models: dict[AgentId, str] = {}
+    budget: dict[str, float] = {}
+    """By the name of the `[budget]` key."""
+    projects: dict[str, Project] = {}
+    default_projects: dict[str, str] = {}
+    """By chat key."""
+
+
+class Revision(Record):
+    number: int
+    change: RosterChange
+    edict: int | None
+    at: float
+    undone: bool = False
+
+
+class Roster(Stored):
+    revisions: list[Revision] = []
+
+
+class Schedule(Stored):
+    id: int
+    cron: str
+    message: UserMessage = Field(alias="remark")
+    """The order, with who gave it and where its results go."""
+    after: float
+    """When it was added or last ran. Its next run is the first match after this."""
+
+
+class MorningCourt(Stored):
+    after: float
+
+
+class BoardLogin(Stored):
+    holder: Person | None = None
+    """The emperor who asked for it in a chat. It is good only while they are one."""
+
+
+class ApprovedPackages(Stored):
+    requirements: list[str] = []
+    """In the order of installation, since each may rely on those before it."""

@@ -1,0 +1,128 @@
+"""The rounds, on a real store, with a clock that the test moves and workers that are only names."""
+
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from bot.supervisor import maintenance as rounds_module
+from bot.supervisor.maintenance import GRACE_S, Maintenance
+from bot.supervisor.pool import Pool
+from config.settings import ModelSettings, SandboxSettings
+from pipeline.engine.engine import Engine
+from pipeline.runtime.hosts import WorkerHost
+from pipeline.runtime.lease_keeper import LeaseKeeper
+from storage import audit, conversations, dockets, outbox, queues, steps
+from storage.records.chat import Chat, Person, UserMessage
+from storage.steps import STEPS
+from tests.fakes.anthropic import FakeAnthropic
+from tests.support.drain import drain
+from tests.support.scripts import ScriptedCourt
+from tests.support.waiting import until
+
+CHAT = Chat(channel="terminal", id="local")
+REMARK = UserMessage(chat=CHAT, sender=Person(channel="terminal", id="local"), text="Write a greeting")
+
+
+class Process:
+    exitcode = None
+
+    def kill(self):
+        self.exitcode = -9
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def court(store, settings, monkeypatch):
+    """`court.pass_time(seconds)` moves the clocks on, and makes one round."""
+    workers, skipped = {}, 0
+    wall, monotonic = time.time, time.monotonic
+    monkeypatch.setattr(rounds_module, "TICK_S", 0)
+    monkeypatch.setattr(time, "time", lambda: wall() + skipped)
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + skipped)
+    host = WorkerHost(store, settings)
+    maintenance = Maintenance(host, Pool(host, lambda name, life: workers.setdefault(name, Process())))
+
+    def pass_time(seconds):
+        nonlocal skipped
+        skipped += seconds
+        maintenance.go()
+
+    pass_time(0)
+    yield SimpleNamespace(pass_time=pass_time, workers=workers)
+    maintenance.interrupt()
+
+
+@pytest.fixture
+def running(store, settings, court, monkeypatch):
+    """A step that the pool's one worker has claimed."""
+    # So that a slow machine's pauses are not taken for a sleep.
+    monkeypatch.setattr(queues, "LEASE_S", 600)
+    court.pass_time(GRACE_S)
+    store.transact(lambda tx: Engine(tx, settings).hear(REMARK))
+    [step], [worker] = store.all(STEPS), court.workers
+    assert steps.claim(store, step.id, step.epoch, worker)
+    return step, court.workers[worker]
+
+
+def expire_lease(store, step):
+    store.redis.zadd(queues.PREFIX + "leases", {step.id: 0})
+
+
+def test_a_slow_step_is_left_alone_for_as_long_as_its_worker_lives(store, court, running):
+    step, worker = running
+    with LeaseKeeper(store, step.model_copy(update={"limit_s": 7200}), on_hang=worker.kill) as keeper:
+        for _ in range(5):
+            expire_lease(store, step)
+            until(lambda: not queues.survey(store).leases[0].expired)
+            court.pass_time(200)
+    assert not keeper.stop.is_set()
+    assert (store.all(STEPS), worker.exitcode) == ([step], None)
+
+
+def test_a_frozen_worker_is_killed_and_its_step_runs_again(store, court, running):
+    step, worker = running
+    expire_lease(store, step)
+    court.pass_time(1)
+    assert worker.exitcode == -9
+    assert store.get(STEPS, step.id).epoch > step.epoch
+    assert sum(queues.survey(store).backlog.values()) == 1
+
+
+def test_after_the_machine_has_slept_a_worker_gets_time_to_renew_its_lease(store, court, running):
+    step, worker = running
+    expire_lease(store, step)
+    court.pass_time(8 * 3600)
+    assert worker.exitcode is None
+    assert steps.renew(store, step)
+    court.pass_time(GRACE_S)
+    assert (store.all(STEPS), worker.exitcode) == ([step], None)
+
+
+def test_weeks_of_idleness_call_no_model_and_send_nothing_and_only_conversations_expire(
+    store, settings, court
+):
+    with FakeAnthropic(ScriptedCourt(), key=None) as model:
+        changes = {
+            "model": ModelSettings(api_key="dummy", base_url=model.url),
+            "sandbox": SandboxSettings(mode="none"),
+        }
+        settings = settings.model_copy(update=changes)
+        store.transact(lambda tx: Engine(tx, settings).decree(REMARK))
+        drain(store, settings)
+
+        def kept():
+            said = outbox.waiting(store, CHAT), outbox.stale_progress(store, CHAT)
+            records = store.get(dockets.EDICTS, 1), store.get(dockets.MEMORIALS, 1), audit.entries(store)
+            return said, records, len(model.requests)
+
+        before, talk = kept(), conversations.Log("e1", "e1-zhongshu-0")
+        assert store.get(dockets.EDICTS, 1).report.status == "delivered"
+        for day in range(1, 40):
+            court.pass_time(86400)
+            assert store.all(STEPS) == []
+            assert bool(talk.read(store)) == (day < settings.limits.retention_days)
+        assert kept() == before
+    assert len(court.workers) == 1

@@ -1,0 +1,391 @@
+import json
+from dataclasses import replace
+from threading import Event
+
+import pytest
+from pydantic import BaseModel
+
+from pipeline.agents import notices
+from pipeline.agents.clock import Clock
+from pipeline.agents.loop import converse
+from pipeline.agents.tools.protocol import AnswerTool, Image, Phase, Tool, ToolError, ToolResult
+from pipeline.agents.tools.schema import describe
+from pipeline.rules.events import Answered, HelpWanted, NeedsApproval, Noted
+from storage import audit, conversations, ledger
+from storage.records.docket import Permission
+from storage.records.forms import AskForm, ConfirmForm, LookForm, Plan, Prose, WorkForm
+from storage.records.tasks import LookInto, Triage, Work
+from storage.steps import Fenced
+from storage.store import key
+from tests.fakes.anthropic import Reply, call, calls, error, in_order, say
+from tests.support.model_steps import user_message
+
+DONE = call("submit_work", summary="Done")
+ANSWER = Answered(WorkForm(summary="Done"))
+ECHO = call("echo", text="ping")
+PICTURE = Image("chart.png", "image/png", b"png")
+
+
+class Words(BaseModel):
+    """For programmers."""
+
+    text: str
+
+
+class Crash(Exception):
+    pass
+
+
+def crash(_):
+    raise Crash
+
+
+def phase(handler=lambda words: words.text, repeatable=True, **fields):
+    tools = [
+        Tool("echo", "Says it back.", Words, handler, repeatable),
+        AnswerTool("submit_work", "Hand in.", WorkForm),
+        AnswerTool("submit_confirm", "Confirm.", ConfirmForm),
+    ]
+    usual = Phase("plan", "System", tools, lambda: "Briefing", lambda: "Go on", {"echo", "submit_work"})
+    return replace(usual, **fields)
+
+
+def actions(store):
+    return [entry.action for entry in audit.entries(store, 1)]
+
+
+def test_parallel_calls_run_in_order_before_the_answer_is_judged(steps, model):
+    heard = []
+    model.script = in_order(
+        calls(("echo", {"text": "a"}), ("echo", {"text": "b"})),
+        calls(("submit_work", {"summary": "Done"}), ("echo", {"text": "c"})),
+    )
+    hearing = phase(
+        lambda words: heard.append(words.text) or words.text,
+        objections=lambda _: ["No c"] * ("c" not in heard),
+    )
+    assert converse(steps.run(), hearing) == ANSWER
+    assert heard == ["a", "b", "c"] and model.requests[1].results == ["a", "b"]
+
+
+def test_a_tools_errors_go_to_the_model_and_are_no_corrections(steps, model):
+    def refuse(words):
+        raise ToolError("No such file")
+
+    model.script = in_order(ECHO, call("echo"), calls(("echo", "{broken")), ECHO, DONE)
+    assert converse(steps.run(), phase(refuse)) == ANSWER
+    failed, missing, garbled, _ = (request.results[0] for request in model.requests[1:])
+    assert (failed, garbled) == ("No such file", notices.GARBLED) and "text: Field required" in missing
+
+
+@pytest.mark.parametrize(("output", "shown"), [("", "(empty)"), ("a\udc80b", "a\ufffdb")])
+def test_any_output_can_be_stored_and_sent(steps, model, output, shown):
+    model.script = in_order(ECHO, DONE)
+    converse(steps.run(), phase(lambda _: output))
+    assert model.requests[1].results == [shown]
+
+
+def test_long_output_keeps_its_head_and_tail(steps, model):
+    model.script = in_order(ECHO, DONE)
+    converse(steps.run(), phase(lambda _: "HEAD" + "x" * 10**6 + "TAIL"))
+    [result] = model.requests[1].results
+    assert result.startswith("HEAD") and result.endswith("TAIL") and len(result) < 33_000
+
+
+@pytest.mark.parametrize(
+    ("reply", "correction"),
+    [
+        (say("I think it is done."), "calling submit_work"),
+        (Reply(), "calling submit_work"),
+        (call("submit_work"), "summary: Field required"),
+        (call("submit_work", summary="ok"), "- Too short"),
+        (say('{"summary": 3}'), "summary: Input should be a valid string"),
+        (calls(("submit_work", '{"summary": "Done')), "not a valid JSON"),
+        (calls(("submit_work", {"summary": "One"}), ("submit_work", {"summary": "Two"})), "Only one"),
+        (ECHO.stopping("max_tokens"), "cut off"),
+        (Reply(stop="max_tokens"), "cut off"),
+        (ECHO.stopping("schema_enforcement_failed"), "discarded"),
+        (call("deploy"), "deploy is not among your tools"),
+    ],
+)
+def test_a_bad_answer_is_corrected_twice_and_then_fails(steps, model, reply, correction):
+    strict = phase(crash, objections=lambda form: ["Too short"] * (len(form.summary) < 3))
+    model.script = in_order(reply)
+    assert converse(steps.run(), strict).kind == "invalid"
+    assert len(model.requests) == 3 and correction in model.requests[1].last_text
+
+    model.script = in_order(reply, reply, DONE)
+    assert converse(steps.run(), strict) == ANSWER
+
+
+def test_another_phases_tool_is_refused_and_audited(steps, model, store):
+    model.script = in_order(call("submit_confirm", approve=True, reason="Yes"), DONE)
+    assert converse(steps.run(), phase()) == ANSWER
+    [entry] = audit.entries(store, 1)
+    assert entry.action == "tool_refused" and entry.reason.startswith("R09: zhongshu called submit_confirm")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"summary": "Done"}',
+        'Here {it} is:\n```json\n{"summary": "Done"}\n```\nThanks.',
+        '<tool_call>{"name": "submit_work", "arguments": {"summary": "Done"}}</tool_call>',
+    ],
+)
+def test_json_in_the_text_counts_as_the_form(steps, model, text):
+    model.script = in_order(say(text))
+    assert converse(steps.run(), phase()) == ANSWER
+
+
+@pytest.mark.parametrize(
+    ("text", "form"),
+    [
+        ("Good morning.", None),
+        ('JSON looks like {"question": "Why?"}.', None),
+        ('{"colour": "blue"}', None),
+        ('{"question": "Which?", "options": ["a"]}', AskForm(question="Which?", options=["a"])),
+    ],
+)
+def test_where_prose_is_an_answer_only_bare_json_is_a_form(steps, model, text, form):
+    model.script = in_order(say(text))
+    tools = [AnswerTool("look_into", "", LookForm), AnswerTool("ask_emperor", "", AskForm)]
+    assert converse(steps.run(), phase(tools=tools, usable=None, prose=True)) == Answered(
+        form or Prose(text=text)
+    )
+
+
+def test_a_paused_turn_is_sent_back_as_it_is(steps, model):
+    paused = Reply(
+        ({"type": "server_tool_use", "name": "web_search", "input": {"query": "x"}},), "pause_turn"
+    )
+    model.script = in_order(paused, DONE)
+    assert converse(steps.run(), phase()) == ANSWER
+    assert model.requests[1].messages[-1]["content"][-1]["input"] == {"query": "x"}
+
+
+def test_a_rerun_pays_for_no_reply_twice(steps, model):
+    model.script = in_order(ECHO, error(529), DONE)
+    with pytest.raises(Crash):
+        converse(steps.run(), phase(crash))
+    assert converse(steps.run(), phase()).kind == "transient"
+    assert converse(steps.run(), phase(crash)) == converse(steps.run(), phase(crash)) == ANSWER
+    assert [request.results for request in model.requests] == [[], ["ping"], ["ping"]]
+
+
+@pytest.mark.parametrize("step", ["d1", "d2"])
+def test_a_command_that_was_cut_off_is_not_run_again(steps, model, step):
+    model.script = in_order(ECHO, DONE)
+    with pytest.raises(Crash):
+        converse(steps.run(), phase(crash, repeatable=False))
+    assert converse(steps.run(step), phase(crash, repeatable=False)) == ANSWER
+    assert model.requests[1].results == [notices.CUT_OFF]
+
+
+def test_a_revoked_duty_saves_nothing_and_leaves_the_next_request_valid(steps, model, store):
+    model.script = in_order(calls(("echo", {"text": "a"}), ("echo", {"text": "b"})), DONE)
+    run = steps.run()
+
+    def revoked(_):
+        steps.revoke(run)
+        return ToolResult("Late", effects=lambda tx: tx.set(key("effect"), b"1"))
+
+    with pytest.raises(Fenced):
+        converse(run, phase(revoked))
+    assert converse(steps.run("d2"), phase(crash)) == ANSWER
+    assert model.requests[1].results == [notices.NOT_RUN] * 2 and store.read(key("effect")) is None
+
+
+def test_a_reply_that_comes_too_late_is_paid_for_and_dropped(steps, model, store):
+    run = steps.run()
+    model.script = lambda _: steps.run() and ECHO
+    with pytest.raises(Fenced):
+        converse(run, phase(crash))
+    assert ledger.edict_spend(store, 1).tokens == 120 and conversations.tool_calls(store, 1) == {}
+
+
+def test_effects_commit_with_their_result_and_may_refuse(steps, model, store):
+    model.script, run = in_order(ECHO, call("echo", text="refused"), DONE), steps.run()
+
+    def note(words):
+        refusal = "The rules refuse" if words.text == "refused" else None
+        return ToolResult("Noted", effects=lambda tx: refusal or run.report(Noted("echoed", words.text), tx))
+
+    converse(run, phase(note))
+    assert [request.results for request in model.requests[1:]] == [["Noted"], ["The rules refuse"]]
+    assert actions(store) == ["echoed"]
+
+
+def test_a_call_that_needed_approval_is_made_again(steps, model):
+    model.script, wanted = in_order(ECHO, DONE), NeedsApproval(Permission(need="network", subject="ping"))
+    assert converse(steps.run(), phase(lambda _: wanted, repeatable=False)) == wanted
+    assert converse(steps.run(), phase(repeatable=False)) == ANSWER
+    assert model.requests[1].results == ["ping"]
+
+
+def test_the_next_duty_brings_the_reply_to_a_request(steps, model):
+    model.script, wanted = in_order(ECHO, DONE), HelpWanted("hubu", "Numbers, please")
+    assert converse(steps.run(), phase(lambda _: wanted)) == wanted
+    assert converse(steps.run("d2"), phase(crash, continuation=lambda: "hubu says 42")) == ANSWER
+    assert model.requests[1].last_text == f"{notices.REPLY_FOLLOWS}\nhubu says 42"
+
+
+def test_a_later_duty_continues_the_conversation(steps, model):
+    model.script = in_order(DONE, call("submit_confirm", approve=True, reason="Fine"))
+    converse(steps.run(), phase())
+    outcome = converse(steps.run("d2"), phase(name="confirm", usable={"submit_confirm"}))
+    assert outcome == Answered(ConfirmForm(approve=True, reason="Fine"))
+    assert model.requests[1].text == "Briefing\nReceived.\nGo on"
+
+
+@pytest.mark.parametrize("change", ["model", "system", "tools"])
+def test_a_change_of_model_prompt_or_tools_starts_a_new_conversation(steps, model, change):
+    model.script, later = in_order(ECHO, error(529), DONE), phase()
+    converse(steps.run(), phase())
+    if change == "model":
+        steps.configure(model={"name": "claude-opus-5-6"})
+    else:
+        later = replace(later, **{change: getattr(later, change)[:2]})
+    assert converse(steps.run(), later) == ANSWER
+    last = model.requests[-1]
+    assert len(last.messages) == 1 and last.text.startswith("Briefing") and "→ ping" in last.text
+
+
+@pytest.mark.parametrize(
+    "rejection",
+    [error(400, "Invalid `signature`"), error(413), say("Half").stopping("model_context_window_exceeded")],
+)
+def test_a_rejected_history_is_replaced_by_a_new_conversation(steps, model, store, rejection):
+    model.script = in_order(ECHO, rejection, DONE)
+    assert converse(steps.run(), phase()) == ANSWER
+    assert len(model.requests[2].messages) == 1 and actions(store) == ["conversation_restarted"]
+
+    model.script = in_order(rejection)
+    assert converse(steps.run("d2"), phase()).kind == "broken"
+    assert len(model.requests) == 5
+
+
+def test_restarts_are_bounded(steps, model):
+    model.script = lambda request: error(400) if request.results else ECHO
+    assert converse(steps.run(), phase()).kind == "broken"
+    assert len(model.requests) == 6
+
+
+@pytest.mark.parametrize(("summary", "kept"), [(say("Half done"), "Half done"), (error(413), "→ ping")])
+def test_a_conversation_near_the_window_starts_afresh_from_a_summary(steps, model, summary, kept):
+    model.script = in_order(ECHO.using(690_000), ECHO.using(700_000), summary, error(529), DONE)
+    converse(steps.run(), phase())
+    assert converse(steps.run(), phase()) == ANSWER
+    assert [request.phase for request in model.requests] == ["plan", "plan", "summarise", "plan", "plan"]
+    last = model.requests[-1]
+    assert len(last.messages) == 1 and last.text.startswith("Briefing") and kept in last.text
+
+
+def test_the_calls_in_a_phase_are_bounded_and_the_last_is_announced(steps, model):
+    steps.configure(limits={"turns": 4})
+    model.script = in_order(ECHO)
+    assert "limits.turns" in converse(steps.run(), phase()).detail
+    assert [notices.LAST_CALL in request.text for request in model.requests] == [False, False, False, True]
+
+
+def test_a_silent_model_times_out(steps, model):
+    steps.configure(agents={"zhongshu": {"timeout_s": 0.1}})
+    model.script = in_order(DONE.held(Event()))
+    assert converse(steps.run(), phase()).kind == "timeout"
+
+
+@pytest.mark.parametrize(
+    ("name", "minutes", "first", "last"),
+    [
+        ("work", None, 600, 1800),
+        ("work", 40, 2400, 2400),
+        ("answer", None, 600, 2400),
+        ("plan", None, 600, 600),
+    ],
+)
+def test_tool_results_extend_only_work_and_lookups_and_only_so_far(steps, name, minutes, first, last):
+    now = 0
+    clock = Clock(steps.run(agent="gongbu", task=Work(subtask="a", minutes=minutes)), name, lambda: now)
+    assert clock.deadline == first
+    while not clock.expired:
+        clock.extend()
+        now += 100
+    assert now == last
+
+
+def test_a_slow_command_does_not_time_its_ministry_out(steps, model):
+    model.script, work = in_order(ECHO, DONE), {"agent": "gongbu", "task": Work(subtask="a")}
+    with pytest.raises(Crash):
+        converse(steps.run(**work), phase(crash, name="work"))
+    steps.configure(agents={"gongbu": {"timeout_s": 3}})
+    assert converse(steps.run(**work), phase(lambda _: Event().wait(3) or "Built", name="work")) == ANSWER
+
+
+def test_a_lookup_must_answer_as_its_budget_runs_out(steps, model):
+    steps.configure(prices={"claude-haiku-5-5": {"input": 1, "output": 0}})
+    model.script = in_order(ECHO.using(100_000), ECHO.using(100_000), ECHO, say("What I have"))
+    run = steps.run(agent="taizi", task=LookInto(message=user_message("Why?"), question="Why?"))
+    assert converse(run, phase(name="answer", prose=True)) == Answered(Prose(text="What I have"))
+    assert [notices.LAST_CALL in request.last_text for request in model.requests] == [
+        False,
+        False,
+        True,
+        True,
+    ]
+    assert "ping" not in model.requests[3].last_text
+
+
+def test_a_triage_that_gained_a_message_starts_again_and_expires(steps, model, store):
+    model.script = lambda request: say(request.text)
+    for text in ("One", "One and two"):
+        run = steps.run(agent="taizi", task=Triage(message=user_message(text)))
+        triage = phase(name="triage", prose=True, briefing=lambda text=text: text)
+        assert converse(run, triage) == Answered(Prose(text=text))
+    assert store.redis.ttl(conversations.Log(run.docket.key, "talk").key) > 0
+
+
+@pytest.mark.parametrize(("name", "sent"), [("claude-sonnet-5-6", 20), ("deepseek-chat", 0)])
+def test_images_reach_models_that_take_them_within_the_limit(steps, model, name, sent):
+    steps.configure(model={"name": name})
+    model.script = in_order(ECHO, DONE)
+    converse(steps.run(), phase(lambda _: ToolResult([PICTURE] * 20), briefing=lambda: ["Look", PICTURE]))
+    assert json.dumps(model.requests[1].messages).count('"image"') == sent
+    assert "chart.png is not shown" in model.requests[1].last_text
+
+
+def test_an_image_that_the_provider_rejects_does_not_cost_the_order(steps, model):
+    model.script = in_order(error(400, "Could not process image"), DONE)
+    assert converse(steps.run(), phase(briefing=lambda: ["Look", PICTURE])) == ANSWER
+    assert "chart.png is not shown" in model.requests[1].text
+
+
+def test_tool_calls_are_listed_by_agent_until_dropped(steps, model, store):
+    model.script = in_order(ECHO, DONE)
+    converse(steps.run(), phase(subtask="a"))
+    listed = conversations.tool_calls(store, 1)["zhongshu"]
+    assert [(each.name, each.subtask, each.result) for each in listed] == [
+        ("echo", "a", "ping"),
+        ("submit_work", "a", None),
+    ]
+    store.transact(lambda tx: conversations.drop(tx, "e1"))
+    assert store.redis.keys("*conversation*") == []
+
+
+def test_schemas_are_flat_and_keep_only_what_the_model_needs():
+    class Titled(BaseModel):
+        """For programmers."""
+
+        title: str
+        plan: Plan | None = None
+
+    schema = describe(Tool("t", "", Titled, crash))["input_schema"]
+    text = json.dumps(schema)
+    assert not any(noise in text for noise in ("$ref", "$defs", "anyOf", "For programmers", '"title": "'))
+    assert schema["required"] == ["title"] and schema["properties"]["title"] == {"type": "string"}
+    assert "exits 0" in text
+
+
+def test_a_fault_says_whether_the_model_had_answered_in_this_attempt(steps, model):
+    model.script = in_order(ECHO, error(529))
+    assert converse(steps.run(), phase()).progressed
+    assert not converse(steps.run(), phase()).progressed
