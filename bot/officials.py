@@ -6,8 +6,8 @@ from typing import Literal
 from config.roles import AGENTS, AgentId
 from config.settings import Settings
 from storage import dockets, ledger
-from storage.ledger import Spend
 from storage.records.docket import AgentHealth
+from storage.records.report import Spend
 from storage.store import Reader
 
 Condition = Literal["well", "down", "tripped"]

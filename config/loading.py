@@ -18,6 +18,8 @@ from config.settings import Settings
 
 PREFIX = "SANSHENG_"
 FALLBACKS = {"api_key": "ANTHROPIC_API_KEY", "base_url": "ANTHROPIC_BASE_URL"}
+MISCONFIGURED = 2
+"""The exit code of a process whose settings are wrong, so that restarting it would not help."""
 
 Location = tuple[str, ...]
 

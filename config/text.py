@@ -21,10 +21,14 @@ def cut(text: str, limit: int, gap: str = COUNTED_GAP, dropped: int = 0) -> str:
     return text[:half] + gap.format(total - 2 * half) + text[-half:] if half > 0 else text[:limit]
 
 
-def one_line(text: str, limit: int) -> str:
-    """The start of the text as a label: on one line, and ending in an ellipsis if there was more."""
-    line = " ".join(text.split())
-    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` characters: the start of the text, and an ellipsis if there was more."""
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def one_line(text: str, limit: int = 50) -> str:
+    """The text as a label: shortened, and on one line."""
+    return shorten(" ".join(text.split()), limit)
 
 
 def clean(text: str) -> str:

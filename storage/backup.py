@@ -8,14 +8,14 @@ import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, cast
+from typing import Any, cast
 
-from pydantic import ConfigDict, model_validator
 from redis.client import Pipeline
 
 from storage import migrations, queues
-from storage.records.base import Record
-from storage.store import PREFIX, Store, StoreError, Tx, key
+from storage.records.backup import BackupEntry, BackupHeader
+from storage.records.base import PREFIX
+from storage.store import Store, StoreError, Tx, key
 
 BLOBS = key("blob", "")
 READS = {
@@ -42,50 +42,6 @@ for _, name in ipairs(redis.call('KEYS', ARGV[1] .. '*')) do
 end
 return keys
 """
-
-
-class Header(Record):
-    backup_of: Literal["sansheng"]
-    format: int
-    keys: int
-
-
-class BackupEntry(Record):
-    """A hash's values alternate field and value; a sorted set's, member and score."""
-
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
-    key: str
-    kind: Literal["string", "list", "set", "hash", "zset"]
-    expires_at_ms: int
-    values: list[bytes]
-
-    @model_validator(mode="after")
-    def _can_be_written(self) -> Self:
-        # Redis would commit the rest of a transaction around a command that it refuses.
-        odd = len(self.values) % 2 and self.kind in ("hash", "zset")
-        if odd or not self.values or not self.key.startswith(PREFIX):
-            raise ValueError(f"{self.key} is malformed")
-        if self.kind == "zset":
-            for score in self.values[1::2]:
-                float(score)
-        return self
-
-    def write(self, pipe: Pipeline) -> None:
-        pairs: Any = zip(self.values[::2], self.values[1::2], strict=False)
-        match self.kind:
-            case "string":
-                pipe.set(self.key, self.values[0])
-            case "list":
-                pipe.rpush(self.key, *self.values)
-            case "set":
-                pipe.sadd(self.key, *self.values)
-            case "hash":
-                pipe.hset(self.key, mapping=dict(pairs))
-            case "zset":
-                pipe.zadd(self.key, dict(pairs))
-        if self.expires_at_ms:
-            pipe.pexpireat(self.key, self.expires_at_ms)
 
 
 def backup(store: Store, path: Path) -> int:
@@ -142,7 +98,9 @@ def _write(store: Store, draft: Path, read_later: str) -> int | None:
     format = int(store.read(migrations.FORMAT) or migrations.current())
     with draft.open("wb") as raw:
         with gzip.open(raw, "wt", encoding="utf-8", compresslevel=3) as file:
-            print(Header(backup_of="sansheng", format=format, keys=len(keys)).model_dump_json(), file=file)
+            print(
+                BackupHeader(backup_of="sansheng", format=format, keys=len(keys)).model_dump_json(), file=file
+            )
             for name, kind, expires_at_ms, values in keys:
                 values = values or [store.redis.get(name)]
                 if values == [None]:
@@ -159,7 +117,7 @@ def _write(store: Store, draft: Path, read_later: str) -> int | None:
 def _read(path: Path) -> Iterator[BackupEntry]:
     try:
         with gzip.open(path) as file:
-            header = Header.model_validate_json(file.readline(1000))
+            header = BackupHeader.model_validate_json(file.readline(1000))
             migrations.refuse_newer(header.format)
             count = 0
             for line in file:
@@ -177,4 +135,21 @@ def _load(tx: Tx, entries: list[BackupEntry], instead_of: set[str]) -> None:
     if instead_of:
         tx.write(lambda pipe: pipe.delete(*instead_of))
     for entry in entries:
-        tx.write(entry.write)
+        tx.write(partial(_restore_key, entry))
+
+
+def _restore_key(entry: BackupEntry, pipe: Pipeline) -> None:
+    pairs: Any = zip(entry.values[::2], entry.values[1::2], strict=False)
+    match entry.kind:
+        case "string":
+            pipe.set(entry.key, entry.values[0])
+        case "list":
+            pipe.rpush(entry.key, *entry.values)
+        case "set":
+            pipe.sadd(entry.key, *entry.values)
+        case "hash":
+            pipe.hset(entry.key, mapping=dict(pairs))
+        case "zset":
+            pipe.zadd(entry.key, dict(pairs))
+    if entry.expires_at_ms:
+        pipe.pexpireat(entry.key, entry.expires_at_ms)

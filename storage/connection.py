@@ -42,7 +42,7 @@ def opened(settings: Settings, server: Server | None = None) -> Iterator[Store]:
     """A store that answers and is in today's format, whether or not the bot is running."""
     with ExitStack() as stack:
         if settings.redis.url:
-            _greet(connect(settings, patience_s=0))
+            _check_server(connect(settings, patience_s=0))
         else:
             stack.enter_context((server or Server(settings.home)).in_use())
         store = connect(settings)
@@ -73,7 +73,7 @@ def risks(store: Store) -> list[str]:
     return found
 
 
-def _greet(store: Store) -> None:
+def _check_server(store: Store) -> None:
     try:
         with store.redis:
             version = str(store.redis.info("server")["redis_version"])

@@ -1,36 +1,17 @@
 """What the models have cost. Every figure is a running total, so reading one does not grow with history."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import date
 from typing import cast
 
 from redis.client import Pipeline
 
+from storage.records.report import Spend
 from storage.store import Reader, Tx, key
 
 ALL_TIME = "all"
 STEP_ACCOUNT_S = 86_400
-
-
-@dataclass(frozen=True)
-class Spend:
-    usd: float = 0
-    tokens: int = 0
-    """All tokens, in and out, cached or not."""
-    unpriced_tokens: int = 0
-    """Those of them that went to models with no known price, and so are not in `usd`."""
-    calls: int = 0
-    seconds: float = 0
-
-    def __add__(self, other: "Spend") -> "Spend":
-        return Spend(
-            self.usd + other.usd,
-            self.tokens + other.tokens,
-            self.unpriced_tokens + other.unpriced_tokens,
-            self.calls + other.calls,
-            self.seconds + other.seconds,
-        )
 
 
 def day(on: date) -> str:

@@ -3,8 +3,13 @@
 import fcntl
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from config.settings import Settings
+from storage.store import StoreError
 
 
 def open_lock(path: Path) -> BinaryIO:
@@ -30,3 +35,26 @@ def is_locked(path: Path) -> bool:
         return False
     with open_lock(path) as lock:
         return not try_lock(lock)
+
+
+HOME_LOCK = "run.lock"
+# `is_running` holds the lock for an instant, and a supervisor that was just killed for a little longer.
+HOME_PATIENCE_S = 1
+
+
+def is_running(settings: Settings) -> bool:
+    return is_locked(settings.home / HOME_LOCK)
+
+
+@contextmanager
+def home_lock(settings: Settings) -> Iterator[None]:
+    """Keep to one supervisor for each home folder. Raises `StoreError` if another is running."""
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open_lock(settings.home / HOME_LOCK) as lock:
+        if not try_lock(lock, HOME_PATIENCE_S):
+            raise StoreError(
+                f"Sansheng is already running in {settings.home}. "
+                "Stop it first, or set SANSHENG_HOME to another folder."
+            )
+        os.register_at_fork(after_in_child=lock.close)
+        yield

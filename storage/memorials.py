@@ -41,7 +41,7 @@ def _matches(reader: Reader, terms: list[set[str]], owner: str | None) -> Iterat
     sieve = [
         [json.dumps(spelling, ensure_ascii=False)[1:-1].encode() for spelling in term]
         for term in [*terms, *([{owner.lower()}] if owner else [])]
-        if all(outbound.isascii() or outbound == outbound.upper() for outbound in min(term))
+        if all(character.isascii() or character == character.upper() for character in min(term))
     ]
     for id, raw in _newest_first(reader):
         lowered = raw.lower()

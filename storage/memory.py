@@ -17,7 +17,7 @@ def memo_of(edict_id: int) -> str:
 
 def entries(reader: Reader, book: str) -> list[MemoryEntry]:
     """Pinned entries first, then the newest first."""
-    return _by_worth(_load(reader, book).entries)
+    return _by_priority(_load(reader, book).entries)
 
 
 def add(tx: Tx, book: str, text: str) -> int | None:
@@ -29,7 +29,7 @@ def add(tx: Tx, book: str, text: str) -> int | None:
     if same := next((entry for entry in held if entry.text == text), None):
         return same.id
     if len(held) >= CAPACITY:
-        least = _by_worth(held)[-1]
+        least = _by_priority(held)[-1]
         if least.pinned:
             return None
         delete(tx, least.id)
@@ -73,13 +73,13 @@ def _load(reader: Reader, book: str) -> MemoryBook:
     return reader.get(BOOKS, book) or MemoryBook()
 
 
-def _by_worth(held: list[MemoryEntry]) -> list[MemoryEntry]:
+def _by_priority(held: list[MemoryEntry]) -> list[MemoryEntry]:
     return sorted(held, key=lambda entry: (entry.pinned, entry.id), reverse=True)
 
 
 def _find(tx: Tx, id: int) -> tuple[str, MemoryBook, MemoryEntry] | None:
-    if (shelved := tx.read(_book_of(id))) is None:
+    if (raw := tx.read(_book_of(id))) is None:
         return None
-    name = shelved.decode()
+    name = raw.decode()
     book = _load(tx, name)
     return next(((name, book, entry) for entry in book.entries if entry.id == id), None)

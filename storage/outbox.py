@@ -8,15 +8,15 @@ from storage.records.chat import Body, ChannelName, Chat, Progress, Say, Send, S
 from storage.records.messages import Audience, ChannelHealth, DeadLetter, Outbound
 from storage.store import Reader, Table, Tx, key
 
-ASIDE_KEPT = 200
+DEAD_LETTERS_KEPT = 200
 
 
 AUDIENCES = Table("audience", Audience)
 HEALTH = Table("health", ChannelHealth)
-ASIDE = key("aside")
+DEAD_LETTERS = key("aside")
 
 
-def bell(channel: ChannelName) -> str:
+def wake_topic(channel: ChannelName) -> str:
     """The topic on which a commit announces a chat that has mail."""
     return key("bell", channel)
 
@@ -30,8 +30,8 @@ def post(tx: Tx, chat: Chat, body: Body, edict: int | None = None) -> None:
     match body:
         case Progress():
             assert edict is not None
-            tx.write(lambda pipe: pipe.zincrby(_stale(chat), 1, edict))
-            _ring(tx, chat)
+            tx.write(lambda pipe: pipe.zincrby(_stale_key(chat), 1, edict))
+            _wake_gateway(tx, chat)
             return
         case Say(decision=int(decision)):
             tx.put(AUDIENCES, decision, Audience(chats=list(dict.fromkeys([*audience(tx, decision), chat]))))
@@ -50,12 +50,12 @@ def audience(reader: Reader, decision: int) -> list[Chat]:
 
 def waiting(reader: Reader, chat: Chat) -> list[Outbound]:
     """Oldest first. Progress is not among them: see `stale_progress`."""
-    lines = cast(list[bytes], reader.redis.lrange(_letters(chat), 0, -1))
+    lines = cast(list[bytes], reader.redis.lrange(_queue_key(chat), 0, -1))
     return [Outbound.model_validate_json(line) for line in lines]
 
 
 def first(reader: Reader, chat: Chat) -> Outbound | None:
-    line = cast(bytes | None, reader.redis.lindex(_letters(chat), 0))
+    line = cast(bytes | None, reader.redis.lindex(_queue_key(chat), 0))
     return None if line is None else Outbound.model_validate_json(line)
 
 
@@ -63,24 +63,24 @@ def advance(tx: Tx, outbound: Outbound, parts_sent: int) -> None:
     """Remember how much of the chat's first letter has landed."""
     if _is_first(tx, outbound):
         line = outbound.model_copy(update={"parts_sent": parts_sent}).model_dump_json()
-        tx.write(lambda pipe: pipe.lset(_letters(outbound.chat), 0, line))
+        tx.write(lambda pipe: pipe.lset(_queue_key(outbound.chat), 0, line))
 
 
 def remove(tx: Tx, outbound: Outbound) -> None:
     if _is_first(tx, outbound):
-        tx.write(lambda pipe: pipe.lpop(_letters(outbound.chat)))
+        tx.write(lambda pipe: pipe.lpop(_queue_key(outbound.chat)))
 
 
 def stale_progress(reader: Reader, chat: Chat) -> dict[int, int]:
     """The edicts whose progress message is behind, each with the number of changes not yet shown."""
-    scored = cast(list[tuple[bytes, float]], reader.redis.zrange(_stale(chat), 0, -1, withscores=True))
+    scored = cast(list[tuple[bytes, float]], reader.redis.zrange(_stale_key(chat), 0, -1, withscores=True))
     return dict(sorted((int(edict), int(changes)) for edict, changes in scored))
 
 
 def progress_shown(tx: Tx, chat: Chat, edict: int, changes: int) -> None:
     """Changes posted since `stale_progress` was read keep the edict stale."""
-    tx.write(lambda pipe: pipe.zincrby(_stale(chat), -changes, edict))
-    tx.write(lambda pipe: pipe.zremrangebyscore(_stale(chat), "-inf", 0))
+    tx.write(lambda pipe: pipe.zincrby(_stale_key(chat), -changes, edict))
+    tx.write(lambda pipe: pipe.zremrangebyscore(_stale_key(chat), "-inf", 0))
 
 
 def chats(reader: Reader, channel: ChannelName) -> list[Chat]:
@@ -90,26 +90,27 @@ def chats(reader: Reader, channel: ChannelName) -> list[Chat]:
 
 def forget_if_empty(tx: Tx, chat: Chat) -> None:
     """Take the chat off `chats`, which would otherwise keep every stranger and every thread."""
-    tx.watch(_letters(chat), _stale(chat))
-    if not tx.redis.exists(_letters(chat), _stale(chat)):
+    tx.watch(_queue_key(chat), _stale_key(chat))
+    if not tx.redis.exists(_queue_key(chat), _stale_key(chat)):
         tx.write(lambda pipe: pipe.srem(key("outbox-chats", chat.channel), chat.model_dump_json()))
 
 
 def backlog(reader: Reader, channel: ChannelName) -> int:
     """How many letters wait on the channel."""
-    return sum(reader.redis.llen(_letters(chat)) for chat in chats(reader, channel))
+    return sum(reader.redis.llen(_queue_key(chat)) for chat in chats(reader, channel))
 
 
-def set_aside(tx: Tx, entry: DeadLetter) -> None:
+def add_dead_letter(tx: Tx, entry: DeadLetter) -> None:
     line = entry.model_dump_json()
-    tx.write(lambda pipe: pipe.rpush(ASIDE, line))
-    tx.write(lambda pipe: pipe.ltrim(ASIDE, -ASIDE_KEPT, -1))
+    tx.write(lambda pipe: pipe.rpush(DEAD_LETTERS, line))
+    tx.write(lambda pipe: pipe.ltrim(DEAD_LETTERS, -DEAD_LETTERS_KEPT, -1))
 
 
-def aside(reader: Reader) -> list[DeadLetter]:
+def dead_letters(reader: Reader) -> list[DeadLetter]:
     """The latest that were set aside on any channel, oldest first."""
     return [
-        DeadLetter.model_validate_json(line) for line in cast(list[bytes], reader.redis.lrange(ASIDE, 0, -1))
+        DeadLetter.model_validate_json(line)
+        for line in cast(list[bytes], reader.redis.lrange(DEAD_LETTERS, 0, -1))
     ]
 
 
@@ -128,11 +129,11 @@ def health(reader: Reader, channel: ChannelName) -> ChannelHealth | None:
     return reader.get(HEALTH, channel) if reader.redis.exists(lease_key(channel)) else None
 
 
-def _letters(chat: Chat) -> str:
+def _queue_key(chat: Chat) -> str:
     return key("outbox", chat.key)
 
 
-def _stale(chat: Chat) -> str:
+def _stale_key(chat: Chat) -> str:
     return key("stale", chat.key)
 
 
@@ -144,11 +145,11 @@ def _is_first(tx: Tx, outbound: Outbound) -> bool:
 
 def _queue(tx: Tx, chat: Chat, body: Say | Send | Settle, edict: int | None) -> None:
     line = Outbound(id=uuid4().hex, chat=chat, body=body, edict=edict).model_dump_json()
-    tx.write(lambda pipe: pipe.rpush(_letters(chat), line))
-    _ring(tx, chat)
+    tx.write(lambda pipe: pipe.rpush(_queue_key(chat), line))
+    _wake_gateway(tx, chat)
 
 
-def _ring(tx: Tx, chat: Chat) -> None:
+def _wake_gateway(tx: Tx, chat: Chat) -> None:
     name = chat.model_dump_json()
     tx.write(lambda pipe: pipe.sadd(key("outbox-chats", chat.channel), name))
-    tx.write(lambda pipe: pipe.publish(bell(chat.channel), name))
+    tx.write(lambda pipe: pipe.publish(wake_topic(chat.channel), name))

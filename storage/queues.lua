@@ -9,7 +9,7 @@ local prefix, operation = ARGV[1], ARGV[2]
 local call = redis.call
 local PLACES, DELAYED, LEASES = prefix .. 'places', prefix .. 'delayed', prefix .. 'leases'
 local SLOTS, LIMITS, BACKLOG = prefix .. 'slots', prefix .. 'limits', prefix .. 'backlog'
-local WANTING, BELL = prefix .. 'wanting', prefix .. 'bell'
+local WANTING, WAKE_TOPIC = prefix .. 'wanting', prefix .. 'bell'
 
 local time = call('TIME')
 local now = time[1] + time[2] / 1e6
@@ -32,7 +32,7 @@ local function enqueue(place, push)
   call(push, place.queue, place.job)
   call('SADD', queued_key(place.queue), place.id)
   call('SADD', BACKLOG, place.queue)
-  call('PUBLISH', BELL, '')
+  call('PUBLISH', WAKE_TOPIC, '')
   save(place)
 end
 
@@ -40,7 +40,7 @@ local function admit(place)
   if place.not_before > now then
     place.state = 'delayed'
     call('ZADD', DELAYED, place.not_before, place.id)
-    call('PUBLISH', BELL, '')
+    call('PUBLISH', WAKE_TOPIC, '')
   elseif place.needs_slot then
     place.state = 'waiting'
     -- Equal ranks sort by member, so the first armed is the first served.

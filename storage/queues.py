@@ -11,14 +11,16 @@ from typing import Any, cast
 
 from redis import Redis
 
+from config.roles import Actor
 from config.settings import Limits
-from storage.queue_names import NAMESPACE, QueueName
 from storage.records.docket import QueuedStep
 from storage.store import Reader, Store, Tx, key
 
+NAMESPACE = "sansheng/"
+HOME = "@home"
 PREFIX = key("queues", "")
 PLACES = PREFIX + "places"
-BELL = PREFIX + "bell"
+WAKE_TOPIC = PREFIX + "bell"
 """The pub/sub channel on which supervisors hear of new work."""
 JOB_PREFIX = "rq:job:sansheng-"
 RQ_PATTERNS = (f"{JOB_PREFIX}*", f"rq:queue:{NAMESPACE}*")
@@ -26,6 +28,33 @@ LEASE_S = 6
 
 SCRIPT = Path(__file__).with_suffix(".lua").read_text(encoding="utf-8")
 DEFAULT_SLOTS = (Limits().clerks_per_ministry, Limits().clerks)
+
+
+@dataclass(frozen=True)
+class QueueName:
+    """Each actor has an RQ queue, with variants for urgency and for work that only some hosts can do."""
+
+    actor: Actor
+    urgent: bool = False
+    where: str = ""
+    """A project's name, `HOME` for the gateway's host, or nothing for any host."""
+
+    @classmethod
+    def of(cls, step: QueuedStep) -> "QueueName":
+        return cls(step.actor, step.rank < 0, HOME if step.at_home else step.project or "")
+
+    @classmethod
+    def from_key(cls, key: str) -> "QueueName":
+        actor, _, where = key.partition(NAMESPACE)[2].partition("/")
+        return cls(cast(Actor, actor.rstrip("!")), actor.endswith("!"), where)
+
+    @property
+    def name(self) -> str:
+        return f"{NAMESPACE}{self.actor}{'!' if self.urgent else ''}/{self.where}".rstrip("/")
+
+    @property
+    def key(self) -> str:
+        return f"rq:queue:{self.name}"
 
 
 @dataclass(frozen=True)

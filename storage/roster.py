@@ -47,19 +47,19 @@ def undo(tx: Tx, number: int) -> Revision | None:
 
 def in_force(reader: Reader, agent: AgentId) -> AgentOverrides:
     """Where revisions disagree about a tool or a specialist, the later one holds."""
-    standing = AgentOverrides()
+    overrides = AgentOverrides()
     for change in (each.change for each in revisions(reader) if not each.undone):
         if change.agent != agent:
             continue
         match change.change:
             case "prompt":
-                standing.additions.append(change.text)
+                overrides.additions.append(change.text)
             case "grant":
-                standing.granted.add(change.name)
-                standing.revoked.discard(change.name)
+                overrides.granted.add(change.name)
+                overrides.revoked.discard(change.name)
             case "revoke":
-                standing.revoked.add(change.name)
-                standing.granted.discard(change.name)
+                overrides.revoked.add(change.name)
+                overrides.granted.discard(change.name)
             case "specialist":
-                standing.specialists[change.name] = change.text
-    return standing
+                overrides.specialists[change.name] = change.text
+    return overrides

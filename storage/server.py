@@ -25,7 +25,7 @@ SOCKET_PATH_BYTES = 100
 START_S = 30
 STOP_S = 10
 EMPTY_SNAPSHOT_BYTES = 200
-COMPLAINT = re.compile(r"(?:\d # |^(?=[A-Z]))(.+)")
+LOGGED_ERROR = re.compile(r"(?:\d # |^(?=[A-Z]))(.+)")
 NO_ROOM = re.compile("Short write|No space left|quota exceeded")
 DAMAGE = re.compile(r"(?i)\bAOF\b|\bRDB\b|append.only file|append log file|manifest")
 
@@ -95,14 +95,14 @@ class Server:
                     ) from error
             time.sleep(0.005)
 
-    def last_complaint(self) -> str:
+    def last_error(self) -> str:
         """The last error in the server's log, if there is one."""
         with suppress(OSError):
             text = self._log.read_text(errors="replace")
             if NO_ROOM.search(text):
                 return "the disk is full. Free some space"
             for line in reversed(text.splitlines()):
-                if (found := COMPLAINT.search(line)) and not re.search("WARNING|Exiting", found[1]):
+                if (found := LOGGED_ERROR.search(line)) and not re.search("WARNING|Exiting", found[1]):
                     return found[1]
         return ""
 
@@ -124,7 +124,7 @@ class Server:
             "save": "",
             "locale-collate": "C",
         }
-        with self._log.open("wb") as log, _deaf_to_interrupts():
+        with self._log.open("wb") as log, _sigint_blocked():
             # The server keeps the lock: a second one on the same folder would take over its socket and files.
             # Its options come on stdin, since a command line would show the password to everyone.
             self._process = subprocess.Popen(
@@ -174,7 +174,7 @@ class Server:
     def _failure(self) -> str:
         if self._process:
             self._process.wait()
-        cause = self.last_complaint()
+        cause = self.last_error()
         if DAMAGE.search(cause):
             return self._damaged(cause.split(": make a backup")[0].rstrip(". "))
         return f"The store did not start: {cause.rstrip('.') or 'the disk may be full'}. See {self._log}."
@@ -194,7 +194,7 @@ class Server:
 
 
 @contextmanager
-def _deaf_to_interrupts() -> Iterator[None]:
+def _sigint_blocked() -> Iterator[None]:
     """A process started meanwhile ignores Ctrl-C, so that the store outlasts those who are still writing."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:

@@ -8,9 +8,7 @@ from pydantic import ValidationError
 from redis import Redis, WatchError
 from redis.client import Pipeline
 
-from storage.records.base import Stored
-
-PREFIX = "sansheng:"
+from storage.records.base import PREFIX, Stored
 
 R = TypeVar("R", bound=Stored)
 T = TypeVar("T")

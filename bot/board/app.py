@@ -32,12 +32,12 @@ HEADERS = {
 }
 
 
-class Missing(Exception):
+class NotFound(Exception):
     """The address names nothing that is stored."""
 
 
 @dataclass
-class Visit:
+class PageRequest:
     request: web.Request
     store: Store
     settings: Settings
@@ -92,21 +92,21 @@ class Visit:
     def edict(self) -> Edict:
         if edict := self.store.get(dockets.EDICTS, int(self.request.match_info["id"])):
             return edict
-        raise Missing
+        raise NotFound
 
     def memorial(self) -> Memorial:
         if memorial := self.store.get(dockets.MEMORIALS, int(self.request.match_info["id"])):
             return memorial
-        raise Missing
+        raise NotFound
 
 
-View = Callable[[Visit], web.Response]
+PageHandler = Callable[[PageRequest], web.Response]
 
 
 def application(store: Store, settings: Settings) -> web.Application:
-    def handler(view: View, public: bool = False) -> Callable[[web.Request], Awaitable[web.Response]]:
+    def handler(view: PageHandler, public: bool = False) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
-            return await asyncio.to_thread(_answer, view, Visit(request, store, settings), public)
+            return await asyncio.to_thread(_respond, view, PageRequest(request, store, settings), public)
 
         return handle
 
@@ -127,20 +127,20 @@ def application(store: Store, settings: Settings) -> web.Application:
             web.get("/memorials", handler(_memorials)),
             web.get(memorial, handler(_memorial)),
             web.get(memorial + ".md", handler(_memorial_file)),
-            web.get("/{rest:.*}", handler(_nothing)),
+            web.get("/{rest:.*}", handler(_not_found)),
         ]
     )
     return app
 
 
-def _answer(view: View, visit: Visit, public: bool) -> web.Response:
+def _respond(view: PageHandler, visit: PageRequest, public: bool) -> web.Response:
     try:
         visit.settings = preferences.in_force(visit.store, visit.settings)
         visit.admitted = login.is_session(visit.store, visit.settings, visit.session)
         if not (visit.admitted or public):
             return visit.notice(HTTPStatus.UNAUTHORIZED, "locked")
         return view(visit)
-    except Missing:
+    except NotFound:
         return visit.notice(HTTPStatus.NOT_FOUND, "missing")
     except StoreError as error:
         return visit.notice(HTTPStatus.INTERNAL_SERVER_ERROR, "damaged", str(error) if visit.admitted else "")
@@ -153,17 +153,17 @@ async def _add_headers(request: web.Request, reply: web.StreamResponse) -> None:
     reply.headers["Cache-Control"] = "no-cache" if request.path.startswith("/static/") else "no-store"
 
 
-def _offer_login(visit: Visit) -> web.Response:
+def _offer_login(visit: PageRequest) -> web.Response:
     if login.is_link(visit.store, visit.settings, visit.request.match_info["token"]):
         return visit.notice(HTTPStatus.OK, "enter")
-    return _spent_link(visit)
+    return _used_link(visit)
 
 
-def _log_in(visit: Visit) -> web.Response:
+def _log_in(visit: PageRequest) -> web.Response:
     token, board = visit.request.match_info["token"], visit.settings.board
     session = visit.store.transact(lambda tx: login.redeem(tx, visit.settings, token))
     if session is None:
-        return _spent_link(visit)
+        return _used_link(visit)
     reply = visit.go_home()
     secure = bool(board and board.url and board.url.startswith("https:"))
     reply.set_cookie(
@@ -172,63 +172,63 @@ def _log_in(visit: Visit) -> web.Response:
     return reply
 
 
-def _spent_link(visit: Visit) -> web.Response:
+def _used_link(visit: PageRequest) -> web.Response:
     """People open the link in their chat again to get back to the board."""
     return visit.go_home() if visit.admitted else visit.notice(HTTPStatus.FORBIDDEN, "spent")
 
 
-def _log_out(visit: Visit) -> web.Response:
+def _log_out(visit: PageRequest) -> web.Response:
     visit.store.transact(lambda tx: login.log_out(tx, visit.session))
     reply = visit.go_home()
     reply.del_cookie(visit.cookie)
     return reply
 
 
-def _board(visit: Visit) -> web.Response:
+def _board(visit: PageRequest) -> web.Response:
     return visit.page("board", board=overview.read(visit.store, visit.settings, "all" in visit.request.query))
 
 
-def _edict(visit: Visit) -> web.Response:
-    return visit.page("edict", dossier=edict_page.read(visit.store, visit.edict()))
+def _edict(visit: PageRequest) -> web.Response:
+    return visit.page("edict", page=edict_page.read(visit.store, visit.edict()))
 
 
-def _edict_file(visit: Visit) -> web.Response:
+def _edict_file(visit: PageRequest) -> web.Response:
     edict = visit.edict()
-    html = render("edict", visit.settings, visit.language, dossier=edict_page.read(visit.store, edict))
+    html = edict_page.standalone_page(visit.store, visit.settings, edict, visit.language)
     return _download(f"edict-{edict.id}.html", html)
 
 
-def _file(visit: Visit) -> web.Response:
+def _file(visit: PageRequest) -> web.Response:
     edict, named = visit.edict(), visit.request.match_info
     files = edict_page.deliverables(edict) if named["kind"] == "files" else edict.attachments
     if (index := int(named["index"])) >= len(files):
-        raise Missing
+        raise NotFound
     return _download(PurePosixPath(files[index].name).name, blobs.get(visit.store, files[index].blob))
 
 
-def _officials(visit: Visit) -> web.Response:
+def _officials(visit: PageRequest) -> web.Response:
     return visit.page("officials", accounts=spending.read(visit.store, visit.settings))
 
 
-def _memorials(visit: Visit) -> web.Response:
+def _memorials(visit: PageRequest) -> web.Response:
     query, page = visit.request.query.get("q", ""), visit.request.query.get("page", "1")
     if not (page.isdecimal() and len(page) <= 6 and int(page) > 0):
-        raise Missing
-    return visit.page("memorials", shelf=archive.read(visit.store, query, int(page)))
+        raise NotFound
+    return visit.page("memorials", results=archive.read(visit.store, query, int(page)))
 
 
-def _memorial(visit: Visit) -> web.Response:
+def _memorial(visit: PageRequest) -> web.Response:
     memorial = visit.memorial()
     return visit.page("memorial", memorial=memorial, parts=archive.parts(memorial))
 
 
-def _memorial_file(visit: Visit) -> web.Response:
+def _memorial_file(visit: PageRequest) -> web.Response:
     memorial = visit.memorial()
     return _download(f"memorial-{memorial.id}.md", memorial.text.encode())
 
 
-def _nothing(visit: Visit) -> web.Response:
-    raise Missing
+def _not_found(visit: PageRequest) -> web.Response:
+    raise NotFound
 
 
 def _download(name: str, data: bytes) -> web.Response:

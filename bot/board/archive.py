@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from config.text import shorten
 from storage import memorials
 from storage.records.report import Memorial
 from storage.store import Reader
@@ -14,26 +15,26 @@ HEADING = re.compile(r"\n\n## ([^\n]+)\n\n")
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchHit:
     memorial: Memorial
     excerpt: tuple[str, str, str]
     """What comes before the first word that matched, that word, and what follows."""
 
 
 @dataclass(frozen=True)
-class Shelf:
+class SearchResults:
     query: str
     page: int
-    found: list[Found]
+    hits: list[SearchHit]
     more: bool
 
 
-def read(reader: Reader, query: str, page: int) -> Shelf:
+def read(reader: Reader, query: str, page: int) -> SearchResults:
     found = memorials.search(reader, query, count=PAGE + 1, skip=(page - 1) * PAGE)
     spellings = [re.escape(spelling) for term in memorials.terms_of(query) for spelling in term]
     pattern = re.compile("|".join(spellings), re.IGNORECASE)
-    shown = [Found(each, _excerpt(each, pattern)) for each in found[:PAGE]]
-    return Shelf(query, page, shown, len(found) > PAGE)
+    shown = [SearchHit(each, _excerpt(each, pattern)) for each in found[:PAGE]]
+    return SearchResults(query, page, shown, len(found) > PAGE)
 
 
 def parts(memorial: Memorial) -> list[tuple[str, str]]:
@@ -46,4 +47,4 @@ def _excerpt(memorial: Memorial, pattern: re.Pattern[str]) -> tuple[str, str, st
     text = " ".join(" ".join(body for _, body in parts(memorial)[1:]).split())
     start, end = match.span() if (match := pattern.search(text)) else (0, 0)
     before = "…" * (start > BEFORE_CHARS) + text[max(0, start - BEFORE_CHARS) : start]
-    return before, text[start:end], text[end : end + AFTER_CHARS] + "…" * (len(text) > end + AFTER_CHARS)
+    return before, text[start:end], shorten(text[end:], AFTER_CHARS)

@@ -1,26 +1,25 @@
 """Everything that an edict's page shows."""
 
 import json
-import re
 from dataclasses import dataclass
 
 from bot.board import diff, graph
 from bot.board.overview import STAGES
-from config.text import cut
+from bot.board.rendering import render
+from config.settings import Settings
+from config.text import cut, shorten
 from pipeline.scanners.keys import mask
 from storage import audit, conversations, dockets, ledger
 from storage.conversations import ToolCall
-from storage.ledger import Spend
 from storage.records.chat import Decision, File
 from storage.records.edict import Edict, Subtask
-from storage.records.report import AuditEntry
+from storage.records.report import AuditEntry, Spend
 from storage.store import Reader
 
 VALUE_CHARS = 4000
 GIST_CHARS = 120
-# These are in the full log, but would bury the story.
-ROUTINE = {"state", "park", "return", "todo", "check_passed", "remind"}
-EXEMPTION = re.compile(r" \((fast track|direct order|degradation|direct channel|P0)\)$")
+# Audit actions that are in the full log, but would crowd the timeline.
+NOT_IN_TIMELINE = {"state", "park", "return", "todo", "check_passed", "remind"}
 
 
 @dataclass(frozen=True)
@@ -35,15 +34,6 @@ class CallRow:
 
 
 @dataclass(frozen=True)
-class Event:
-    entry: AuditEntry
-    subtask: str
-    """The one that a hand-off is about, if any."""
-    reason: str
-    """Without that subtask's id."""
-
-
-@dataclass(frozen=True)
 class EdictPage:
     edict: Edict
     stage: str | None
@@ -53,7 +43,7 @@ class EdictPage:
     diffs: list[tuple[str, list[diff.FileDiff]]]
     """The merged work, under an empty name; until there is any, each subtask's, under its id."""
     files: list[File]
-    timeline: list[Event]
+    timeline: list[AuditEntry]
     log: list[AuditEntry]
     calls: dict[str, list[CallRow]]
     spending: dict[str, Spend]
@@ -77,7 +67,7 @@ def read(reader: Reader, edict: Edict) -> EdictPage:
         graph=graph.lay_out(needs) if needs else None,
         diffs=[(name, files) for name, text in _diffs(edict) if (files := diff.parse(text))],
         files=deliverables(edict),
-        timeline=[_event(entry, edict) for entry in log if entry.action not in ROUTINE],
+        timeline=[entry for entry in log if entry.action not in NOT_IN_TIMELINE],
         log=log,
         calls={
             agent: [_call(call) for call in calls]
@@ -108,24 +98,29 @@ def _diffs(edict: Edict) -> list[tuple[str, str]]:
     return [(each.id, each.verification.diff) for each in edict.subtasks.values() if each.verification]
 
 
-def _event(entry: AuditEntry, edict: Edict) -> Event:
-    if entry.action != "handoff":
-        return Event(entry, "", entry.reason)
-    words = EXEMPTION.sub("", entry.reason).split()
-    subtask = next((word for word in words if word in edict.subtasks), "")
-    return Event(entry, subtask, " ".join(word for word in words if word != subtask))
-
-
 def _call(call: ToolCall) -> CallRow:
     arguments = {
         name: _shown(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
         for name, value in call.arguments.items()
     }
     gist = next((shown for name, shown in arguments.items() if isinstance(call.arguments[name], str)), "")
-    gist = arguments.get("path", gist)[:GIST_CHARS]
-    return CallRow(call.at, call.subtask, call.name, gist, arguments, _shown(call.result or ""), call.error)
+    gist = arguments.get("path", gist)
+    return CallRow(
+        call.at,
+        call.subtask,
+        call.name,
+        shorten(gist, GIST_CHARS),
+        arguments,
+        _shown(call.result or ""),
+        call.error,
+    )
 
 
 def _shown(text: str) -> str:
     """The page goes to a chat too, so a key that an agent read or wrote must not ride along."""
     return cut(mask(text), VALUE_CHARS)
+
+
+def standalone_page(reader: Reader, settings: Settings, edict: Edict, language: str = "") -> bytes:
+    """Self-contained HTML, with no script. Pass the settings with the chat's preferences in force."""
+    return render("edict", settings, language or settings.language, page=read(reader, edict))

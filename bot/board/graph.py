@@ -8,7 +8,7 @@ from statistics import fmean
 
 WIDTH, HEIGHT = 148, 54
 GAP, ROW_GAP, MARGIN = 14, 38, 2
-LANE = 6
+EDGE_WIDTH = 6
 
 Edge = tuple[str, str]
 Slot = str | Edge
@@ -84,7 +84,7 @@ def _path(route: list[Slot], first_row: int, centres: list[dict[Slot, float]]) -
 
 
 def _width(slot: Slot) -> int:
-    return WIDTH if isinstance(slot, str) else LANE
+    return WIDTH if isinstance(slot, str) else EDGE_WIDTH
 
 
 def _top(row: int) -> int:

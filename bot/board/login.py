@@ -2,10 +2,11 @@
 
 import secrets
 from hashlib import sha256
+from pathlib import Path
 
-from bot.board import address
-from config.settings import Settings
+from config.settings import BoardSettings, Settings
 from storage import people
+from storage.locks import is_locked
 from storage.records.chat import Person
 from storage.records.owner import BoardLogin
 from storage.store import Reader, Table, Tx
@@ -13,6 +14,7 @@ from storage.store import Reader, Table, Tx
 LINK_S = 15 * 60
 SESSION_S = 30 * 24 * 3600
 
+LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 LINKS = Table("board-link", BoardLogin)
 SESSIONS = Table("board-session", BoardLogin)
@@ -21,7 +23,7 @@ SESSIONS = Table("board-session", BoardLogin)
 def login_link(tx: Tx, settings: Settings, asker: Person | None = None) -> str:
     # Someone whom the settings name only by an alias cannot be looked up again without their message.
     holder = asker if asker and _is_emperor(tx, settings, asker) else None
-    return f"{address.current(settings)}/login/{_issue(tx, LINKS, BoardLogin(holder=holder), LINK_S)}"
+    return f"{current_url(settings)}/login/{_issue(tx, LINKS, BoardLogin(holder=holder), LINK_S)}"
 
 
 def is_link(reader: Reader, settings: Settings, token: str) -> bool:
@@ -64,3 +66,21 @@ def _is_emperor(reader: Reader, settings: Settings, person: Person) -> bool:
 
 def _hashed(token: str) -> str:
     return sha256(token.encode(errors="replace")).hexdigest()
+
+
+def lock_path(settings: Settings) -> Path:
+    """A running board keeps this file locked, and writes its URL in it."""
+    return settings.home / "board.lock"
+
+
+def url_for(board: BoardSettings, port: int) -> str:
+    host = LOOPBACK_OF.get(board.host, board.host)
+    return (board.url or f"http://{f'[{host}]' if ':' in host else host}:{port}").rstrip("/")
+
+
+def current_url(settings: Settings) -> str:
+    """The running board's address, or else the one that the settings would give it."""
+    if is_locked(lock_path(settings)) and (noted := lock_path(settings).read_text(encoding="utf-8")):
+        return noted
+    board = settings.board or BoardSettings()
+    return url_for(board, board.port)

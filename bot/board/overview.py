@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from heapq import nlargest
 
-from bot.board.spending import Budgeted, budgets
+from bot.board.spending import BudgetUse, budgets
 from config.settings import Settings
 from storage import dockets
 from storage.records.chat import Decision
@@ -42,7 +42,7 @@ class Board:
     open_count: int
     done_count: int
     recent: list[Memorial]
-    budgets: list[Budgeted]
+    budgets: list[BudgetUse]
 
 
 def read(reader: Reader, settings: Settings, everything: bool = False) -> Board:

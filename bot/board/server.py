@@ -8,10 +8,10 @@ from typing import BinaryIO
 
 from aiohttp import web
 
-from bot.board import address
+from bot.board import login
 from bot.board.app import application
 from bot.board.login import LINK_S, login_link
-from bot.supervisor.services import MISCONFIGURED
+from config.loading import MISCONFIGURED
 from config.settings import BoardSettings, Settings
 from config.words import Words, words_for
 from storage import preferences
@@ -31,18 +31,18 @@ def serve(settings: Settings, announce: bool = False) -> int:
     With `announce`, print a login link. If this home's board is already up, that is all there is to do.
     """
     store = connect(settings, PATIENCE_S)
-    with store.redis, open_lock(address.note(settings)) as note:
-        if try_lock(note, patience_s=0.2):
-            note.truncate()
-            return asyncio.run(_serve(store, settings, note, announce))
+    with store.redis, open_lock(login.lock_path(settings)) as lock:
+        if try_lock(lock, patience_s=0.2):
+            lock.truncate()
+            return asyncio.run(_serve(store, settings, lock, announce))
         if not announce:
-            log.warning("The board is already served by `sansheng board`, at %s", address.current(settings))
+            log.warning("The board is already served by `sansheng board`, at %s", login.current_url(settings))
             return MISCONFIGURED
         _announce(store, settings, "board.already_up")
         return 0
 
 
-async def _serve(store: Store, settings: Settings, note: BinaryIO, announce: bool) -> int:
+async def _serve(store: Store, settings: Settings, lock: BinaryIO, announce: bool) -> int:
     board = settings.board or BoardSettings()
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -62,8 +62,8 @@ async def _serve(store: Store, settings: Settings, note: BinaryIO, announce: boo
             else:
                 log.error(fault)
             return MISCONFIGURED
-        url = address.of(board, runner.addresses[0][1])
-        note.write(url.encode())
+        url = login.url_for(board, runner.addresses[0][1])
+        lock.write(url.encode())
         log.info("The board is at %s", url)
         if announce:
             _announce(store, settings, "board.up")

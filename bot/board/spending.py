@@ -10,14 +10,14 @@ from config.settings import Settings
 from config.timezone import local_time
 from config.words import dollars
 from storage import dockets, ledger
-from storage.ledger import Spend
+from storage.records.report import Spend
 from storage.store import Reader
 
 DAYS = 30
 
 
 @dataclass(frozen=True)
-class Budgeted:
+class BudgetUse:
     period: str
     spend: Spend
     limit: float
@@ -40,17 +40,17 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Accounts:
+class OfficialsPage:
     officials: list[Official]
-    budgets: list[Budgeted]
+    budgets: list[BudgetUse]
     total: Spend
     chart: Chart | None
 
 
-def read(reader: Reader, settings: Settings) -> Accounts:
+def read(reader: Reader, settings: Settings) -> OfficialsPage:
     today = local_time(settings, time.time()).date()
     days = [today - timedelta(days=ago) for ago in reversed(range(DAYS))]
-    return Accounts(
+    return OfficialsPage(
         officials=ranking(reader, settings),
         budgets=budgets(reader, settings),
         total=ledger.total(reader),
@@ -58,14 +58,14 @@ def read(reader: Reader, settings: Settings) -> Accounts:
     )
 
 
-def budgets(reader: Reader, settings: Settings) -> list[Budgeted]:
+def budgets(reader: Reader, settings: Settings) -> list[BudgetUse]:
     now, allowances = local_time(settings, time.time()), dockets.court(reader).allowances
     periods = [
         ("today", ledger.day(now), settings.budget.daily_usd),
         ("month", ledger.month(now), settings.budget.monthly_usd),
     ]
     return [
-        Budgeted(period, ledger.total(reader, account), limit * allowances.get(account, 1))
+        BudgetUse(period, ledger.total(reader, account), limit * allowances.get(account, 1))
         for period, account, limit in periods
     ]
 

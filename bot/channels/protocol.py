@@ -101,13 +101,16 @@ class Port(Protocol):
     async def new_words(self, old: Words | None) -> Words:
         """Wait until the language in force is another than that of `old`."""
 
+    def menu(self) -> Sequence[tuple[str, str]]:
+        """Each command's name, without the slash, and its description in the language in force."""
+
     async def accept(self, inbound: Inbound) -> bool:
         """Return once the message is safely stored, waiting out a store that is away: acknowledge only then.
 
         Repeats are dropped. The result says whether the sender is let in, for a button's toast.
         """
 
-    async def set_aside(self, received: str, reason: str) -> None:
+    async def add_dead_letter(self, received: str, reason: str) -> None:
         """Record an update that cannot be understood, and go on."""
 
     async def moved(self, old: str, new: str) -> None:

@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Number = Annotated[int, typer.Argument(metavar="N", help="The edict's number.")]
 
 
@@ -130,38 +130,38 @@ def health() -> None:
 
 
 @app.command()
-def status(json: Json = False) -> None:
+def status(json: JsonFlag = False) -> None:
     """List the open edicts and decisions."""
-    from bot.cli import records
+    from bot.cli import data
 
-    records.status(json)
+    data.status(json)
 
 
 @app.command()
-def show(number: Number, json: Json = False) -> None:
+def show(number: Number, json: JsonFlag = False) -> None:
     """Show one edict."""
-    from bot.cli import records
+    from bot.cli import data
 
-    records.show(number, json)
+    data.show(number, json)
 
 
 @app.command()
 def audit(
     number: Annotated[int | None, typer.Argument(metavar="[N]", help="Only this edict.")] = None,
-    json: Json = False,
+    json: JsonFlag = False,
 ) -> None:
     """Print the audit log, oldest first."""
-    from bot.cli import records
+    from bot.cli import data
 
-    records.audit_log(number, json)
+    data.audit_log(number, json)
 
 
 @app.command()
 def backup(file: Path) -> None:
     """Save everything stored to a file."""
-    from bot.cli import backups
+    from bot.cli import data
 
-    backups.save(file)
+    data.save_backup(file)
 
 
 @app.command()
@@ -170,6 +170,6 @@ def restore(
     replace: Annotated[bool, typer.Option("--replace", help="Discard what is stored now.")] = False,
 ) -> None:
     """Load a backup. The bot must be stopped."""
-    from bot.cli import backups
+    from bot.cli import data
 
-    backups.load(file, replace)
+    data.restore_backup(file, replace)

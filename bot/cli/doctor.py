@@ -1,28 +1,31 @@
 """`sansheng doctor`: every part is checked, whatever is wrong with the others."""
 
+import shutil
+import stat
+import subprocess
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 from redis import RedisError
 
-from bot.cli import checks
-from bot.cli.checks import Diagnosis
-from config.loading import SettingsError, load_settings
+from config import logs
+from config.loading import SettingsError, load_settings, secrets, settings_file
+from config.roles import AGENTS, AgentId
 from config.settings import Settings
-from config.words import words_for
+from config.words import Words, flatten, words_for
 from storage import people, preferences
 from storage.connection import opened, risks
 from storage.store import StoreError
 
 MARKS = {"ok": "✓", "note": "!", "fault": "✗"}
-CHECKS = {
-    "model": checks.model_findings,
-    "channels": checks.channel_findings,
-    "sandbox": checks.sandbox_findings,
-    "git": checks.git_findings,
-    "projects": checks.project_findings,
-    "prompts": checks.prompt_findings,
-    "templates": checks.template_findings,
-}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    level: Literal["ok", "note", "fault"]
+    text: str
+    """For a fault, with its cure."""
 
 
 def doctor() -> int:
@@ -36,14 +39,14 @@ def doctor() -> int:
     words, faults = words_for(settings.language), 0
 
     def findings() -> Iterator[tuple[str, Diagnosis]]:
-        yield from (("settings", each) for each in checks.settings_findings(settings, words))
+        yield from (("settings", each) for each in settings_findings(settings, words))
         yield from stored
         for part, check in CHECKS.items():
             yield from ((part, each) for each in check(settings, words))
 
     for part, finding in findings():
         faults += finding.level == "fault"
-        text = checks.without_secrets(settings, finding.text)
+        text = without_secrets(settings, finding.text)
         print(f"{MARKS[finding.level]} {words.line(f'doctor.part.{part}')}: {text}", flush=True)
     print("\n" + words.line("doctor.faults" if faults else "doctor.healthy", count=faults))
     return 1 if faults else 0
@@ -68,3 +71,116 @@ def _open_store(configured: Settings) -> tuple[Settings, list[tuple[str, Diagnos
     except RedisError as error:
         cure = words_for(configured.language).line("doctor.store_failed", cause=str(error))
     return configured, [("store", Diagnosis("fault", cure))]
+
+
+def distinct_agents(settings: Settings) -> list[AgentId]:
+    """One agent for each combination of model, address and key."""
+    first: dict[object, AgentId] = {}
+    for agent in AGENTS:
+        own = settings.agent(agent)
+        first.setdefault((settings.model_of(agent), own.base_url, own.api_key, own.effort), agent)
+    return list(first.values())
+
+
+def without_secrets(settings: Settings, text: str) -> str:
+    logs.conceal(secrets(settings))
+    return logs.redact(text)
+
+
+def settings_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    path = settings_file()
+    if not path.exists():
+        yield Diagnosis("ok", words.line("doctor.no_file", file=str(path)))
+        return
+    yield Diagnosis("ok", str(path))
+    if stat.S_IMODE(path.stat().st_mode) & 0o077:
+        yield Diagnosis("note", words.line("doctor.exposed", file=str(path)))
+
+
+def model_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    from pipeline.agents.ping import ping
+    from pipeline.model.prices import is_priced
+
+    faults = set()
+    for agent in distinct_agents(settings):
+        model = settings.model_of(agent)
+        if (failure := ping(settings, agent)) is None:
+            yield Diagnosis("ok", words.line("doctor.answers", model=model))
+        elif failure.detail not in faults:
+            faults.add(failure.detail)
+            yield Diagnosis("fault", failure.detail)
+        if not is_priced(settings, model):
+            yield Diagnosis("note", words.line("doctor.unpriced", model=model))
+
+
+def channel_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    from bot.channels import registry
+    from bot.channels.protocol import ChannelError
+
+    if not settings.channels():
+        yield Diagnosis("note", words.line("doctor.no_channel"))
+    for name in settings.channels():
+        try:
+            yield Diagnosis("ok", f"{name.capitalize()}: {registry.check(settings, name)}")
+        except ChannelError as error:
+            yield Diagnosis("fault", f"{name.capitalize()}: {error}")
+
+
+def sandbox_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    from pipeline.sandbox.protocol import SandboxError
+    from pipeline.sandbox.registry import choose
+
+    try:
+        sandbox = choose(settings)
+    except SandboxError as error:
+        yield Diagnosis("fault", str(error))
+        return
+    yield Diagnosis("ok", sandbox.name)
+    yield from (Diagnosis("note", gap) for gap in sandbox.describe())
+
+
+def git_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    git = shutil.which("git")
+    done = subprocess.run([git, "--version"], capture_output=True, text=True, check=False) if git else None
+    if done and done.returncode == 0:
+        yield Diagnosis("ok", done.stdout.strip())
+    else:
+        yield Diagnosis("fault", words.line("doctor.no_git"))
+
+
+def project_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    from pipeline.projects import check
+
+    if not settings.projects:
+        yield Diagnosis("ok", words.line("doctor.none"))
+    for name in settings.projects:
+        fault = check(settings, name)
+        yield Diagnosis("fault", fault) if fault else Diagnosis("ok", name)
+
+
+def prompt_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    from config.prompting import override_faults
+
+    faults = override_faults(settings.home)
+    yield from [Diagnosis("fault", fault) for fault in faults] or [
+        Diagnosis("ok", words.line("doctor.sound"))
+    ]
+
+
+def template_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    from config.templates.library import load_library
+
+    library = load_library(settings.home, settings.language)
+    yield Diagnosis("ok", words.line("doctor.usable", count=len(library.templates)))
+    yield from (Diagnosis("fault", flatten(fault)) for fault in library.faults.values())
+
+
+CHECKS = {
+    "model": model_findings,
+    "channels": channel_findings,
+    "sandbox": sandbox_findings,
+    "git": git_findings,
+    "projects": project_findings,
+    "prompts": prompt_findings,
+    "templates": template_findings,
+}

@@ -6,12 +6,12 @@ from functools import partial
 from redis import RedisError
 
 from bot.gateway.serve import serve
-from bot.supervisor import is_running
 from bot.supervisor import main as supervisor
 from config.loading import SettingsError, load_settings, settings_file
 from config.roles import AGENTS
 from config.settings import BoardSettings, Settings
 from storage.connection import connect, opened
+from storage.locks import is_running
 
 
 def run() -> int:

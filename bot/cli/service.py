@@ -8,13 +8,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from config.loading import FALLBACKS, PREFIX, load_settings
+from config.loading import FALLBACKS, MISCONFIGURED, PREFIX, load_settings
 from config.words import words_for
 
 LABEL = "local.sansheng"
 STOP_S = 30
-UNCONFIGURED = 2
-"""The exit code of `sansheng run` that no restart can mend."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class ServiceCommand:
 
 
 @dataclass(frozen=True)
-class Definition:
+class ServiceFile:
     file: Path
     text: str
     start: list[str]
@@ -48,31 +46,31 @@ def service(print_only: bool = False) -> int:
         home=settings.home.absolute(),
         path=os.environ.get("PATH", os.defpath),
     )
-    definition = launchd(launch) if sys.platform == "darwin" else systemd(launch, system=os.geteuid() == 0)
+    unit = launchd(launch) if sys.platform == "darwin" else systemd(launch, system=os.geteuid() == 0)
     if print_only:
-        print(definition.text, end="")
+        print(unit.text, end="")
         return 0
     if not settings.channels():
         print(words.line("service.no_channel"), file=sys.stderr)
-        return UNCONFIGURED
+        return MISCONFIGURED
     try:
-        definition.file.parent.mkdir(parents=True, exist_ok=True)
-        definition.file.write_text(definition.text, encoding="utf-8")
+        unit.file.parent.mkdir(parents=True, exist_ok=True)
+        unit.file.write_text(unit.text, encoding="utf-8")
     except OSError as error:
         print(
-            words.line("service.unwritable", file=str(definition.file), cause=str(error.strerror)),
+            words.line("service.unwritable", file=str(unit.file), cause=str(error.strerror)),
             file=sys.stderr,
         )
         return 1
-    start = "\n".join(f"  {line}" for line in definition.start)
-    print(words.line("service.written", file=str(definition.file), start=start, logs=definition.logs))
-    print(words.line(definition.note))
+    start = "\n".join(f"  {line}" for line in unit.start)
+    print(words.line("service.written", file=str(unit.file), start=start, logs=unit.logs))
+    print(words.line(unit.note))
     if passing := sorted(filter(_is_setting, os.environ)):
         print(words.line("service.environment", names=", ".join(passing)))
     return 0
 
 
-def systemd(launch: ServiceCommand, *, system: bool) -> Definition:
+def systemd(launch: ServiceCommand, *, system: bool) -> ServiceFile:
     lines = [
         "[Unit]",
         "Description=Sansheng",
@@ -85,7 +83,7 @@ def systemd(launch: ServiceCommand, *, system: bool) -> Definition:
         *("Environment=" + _quoted(f"{name}={value}") for name, value in launch.environment.items()),
         "Restart=on-failure",
         "RestartSec=5",
-        f"RestartPreventExitStatus={UNCONFIGURED}",
+        f"RestartPreventExitStatus={MISCONFIGURED}",
         "# Only the supervisor gets SIGTERM: it stops the workers first and the store last.",
         "KillMode=mixed",
         f"TimeoutStopSec={STOP_S}",
@@ -96,7 +94,7 @@ def systemd(launch: ServiceCommand, *, system: bool) -> Definition:
     ]
     scope = "" if system else " --user"
     own_settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    return Definition(
+    return ServiceFile(
         file=(Path("/etc/systemd/system") if system else own_settings / "systemd/user") / "sansheng.service",
         text="\n".join(lines),
         start=[
@@ -109,7 +107,7 @@ def systemd(launch: ServiceCommand, *, system: bool) -> Definition:
     )
 
 
-def launchd(launch: ServiceCommand) -> Definition:
+def launchd(launch: ServiceCommand) -> ServiceFile:
     file, log = Path.home() / f"Library/LaunchAgents/{LABEL}.plist", launch.home / "service.log"
     agent = {
         "Label": LABEL,
@@ -121,7 +119,7 @@ def launchd(launch: ServiceCommand) -> Definition:
         "StandardOutPath": str(log),
         "StandardErrorPath": str(log),
     }
-    return Definition(
+    return ServiceFile(
         file=file,
         text=plistlib.dumps(agent).decode(),
         start=[f"launchctl bootstrap gui/{os.getuid()} {shlex.quote(str(file))}"],

@@ -5,12 +5,13 @@ import re
 from bot.commands.arguments import fold, nearest
 from bot.commands.call import Call, Refusal
 from bot.commands.money import spent
-from bot.commands.overview import LISTED, clip, moment, paragraphs, section
+from bot.commands.overview import LISTED, moment, paragraphs, section
 from bot.commands.registry import command
 from bot.commands.targets import agent_label, agent_named, last_number
 from bot.officials import Official, ranking
 from config.providers import providers
 from config.roles import AGENTS, AgentId
+from config.text import one_line
 from config.words import Text, join, plain
 from pipeline.model import prices
 from pipeline.model.endpoint import is_claude
@@ -26,11 +27,11 @@ _MODEL_NAME = re.compile(r"[A-Za-z0-9][\w.:/@+\[\]-]{0,119}", re.ASCII)
 @command()
 def agents(call: Call) -> None:
     officials = ranking(call.tx, call.settings)
-    ailing = [
+    unhealthy = [
         call.words(
             f"officials.{each.condition}",
             agent=agent_label(call, each.agent),
-            fault=clip(each.last_fault or "?", 120),
+            fault=one_line(each.last_fault or "?", 120),
         )
         for each in officials
         if each.condition != "well"
@@ -38,7 +39,7 @@ def agents(call: Call) -> None:
     records = [_record(call, rank, each) for rank, each in enumerate(officials, 1)]
     call.say(
         paragraphs(
-            join(ailing) or call.words("officials.well"),
+            join(unhealthy) or call.words("officials.well"),
             section(call, call.words("officials.ranking"), records),
         )
     )
@@ -91,8 +92,8 @@ def _checked_model(call: Call, agent: AgentId) -> str:
         return Button(label=name, command=f"/model {agent} {name}")
 
     in_use = [each.model_of(agent) for each in (call.settings, call.configured) for agent in AGENTS]
-    kin = prices.SHIPPED if is_claude(call.configured.model_of(agent)) else {}
-    configured = list(dict.fromkeys([*in_use, *kin, *call.settings.prices]))
+    same_family = prices.SHIPPED if is_claude(call.configured.model_of(agent)) else {}
+    configured = list(dict.fromkeys([*in_use, *same_family, *call.settings.prices]))
     typed = call.arguments.word().strip("\"'“”`")
     if not typed:
         back = Button(label=call.words.line("commands.default"), command=f"/model {agent} default")
@@ -165,7 +166,7 @@ def _revision(call: Call, revision: Revision) -> Text:
         when=moment(call, revision.at),
         agent=agent_label(call, change.agent),
         what=call.words(
-            f"roster_command.change.{change.change}", name=change.name, text=clip(change.text, 200)
+            f"roster_command.change.{change.change}", name=change.name, text=one_line(change.text, 200)
         ),
-        reason=clip(change.reason, 120),
+        reason=one_line(change.reason, 120),
     )

@@ -1,10 +1,11 @@
 """What the court remembers: memorials (rule H4) and the agents' notes (rule H3)."""
 
 from bot.commands.call import Call, Refusal
-from bot.commands.overview import LISTED, clip, moment, paragraphs, section
+from bot.commands.overview import LISTED, moment, paragraphs, section
 from bot.commands.registry import command
 from bot.commands.targets import agent_named, edict_buttons, last_number, visible_edict
 from config.roles import AGENTS
+from config.text import one_line
 from config.words import Text
 from storage import blobs, outbox
 from storage import memory as books
@@ -27,7 +28,7 @@ def memorials(call: Call) -> None:
         return
     found = search(call.tx, query, count=LISTED + 1, owner=owner)
     if not found:
-        raise Refusal(call.words("memorials.no_match" if query else "memorials.none", query=clip(query)))
+        raise Refusal(call.words("memorials.no_match" if query else "memorials.none", query=one_line(query)))
     call.say(
         call.words("memorials.heading"),
         *(memorial_line(call, each) for each in found[:LISTED]),
@@ -39,7 +40,9 @@ def memorials(call: Call) -> None:
 def memorial_line(call: Call, memorial: Memorial) -> Text:
     status = call.words("state.Cancelled" if memorial.status == "cancelled" else f"status.{memorial.status}")
     when = moment(call, memorial.closed_at)
-    return call.words("memorials.line", id=memorial.id, title=clip(memorial.title), status=status, when=when)
+    return call.words(
+        "memorials.line", id=memorial.id, title=one_line(memorial.title), status=status, when=when
+    )
 
 
 def _resend(call: Call, memorial: Memorial) -> None:
@@ -53,7 +56,7 @@ def _resend(call: Call, memorial: Memorial) -> None:
 def memory(call: Call) -> None:
     verb = call.arguments.keyword("list", "pin", "unpin", "delete", "remove", "forget")
     if verb in (None, "list"):
-        (_read if call.arguments else _shelf)(call)
+        (_read if call.arguments else _all_books)(call)
         return
     if not call.arguments:
         raise Refusal(call.words("memory.which"), call.usage, buttons=_book_buttons(call))
@@ -65,11 +68,11 @@ def memory(call: Call) -> None:
     call.say(call.words(f"memory.done.{verb if pinning else 'delete'}", id=number))
 
 
-def _shelf(call: Call) -> None:
+def _all_books(call: Call) -> None:
     """The first few entries of every book."""
     sections = [_entries(call, book, 0, 3) for book in (books.SHARED, *AGENTS)]
-    shelf = paragraphs(*sections) or call.words("memory.empty")
-    call.say(paragraphs(shelf, call.usage), buttons=_book_buttons(call))
+    listing = paragraphs(*sections) or call.words("memory.empty")
+    call.say(paragraphs(listing, call.usage), buttons=_book_buttons(call))
 
 
 def _read(call: Call) -> None:
@@ -89,7 +92,9 @@ def _read(call: Call) -> None:
 def _entries(call: Call, book: str, skip: int, count: int) -> Text:
     held = books.entries(call.tx, book)[skip:]
     lines = [
-        call.words("memory.pinned" if each.pinned else "memory.entry", id=each.id, text=clip(each.text, 500))
+        call.words(
+            "memory.pinned" if each.pinned else "memory.entry", id=each.id, text=one_line(each.text, 500)
+        )
         for each in held[:count]
     ]
     return section(call, call.words("memory.book", name=_book_name(call, book)), lines, len(held))

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from bot.commands.arguments import Arguments
 from config.settings import Settings
+from config.text import shorten
 from config.words import Text, Words, join, words_for
 from pipeline.engine.engine import Engine, held_for
 from storage import audit, outbox, preferences
@@ -67,7 +68,7 @@ class Call:
     def log(self, action: str = "command") -> None:
         """Put this command in the audit log (rule A8). The engine does so itself for what it changes."""
         sender = self.message.sender
-        reason = f"{sender.key}: /{self.name} {self.arguments.typed.strip()[:LOGGED_CHARS]}".rstrip()
+        reason = f"{sender.key}: /{self.name} {shorten(self.arguments.typed.strip(), LOGGED_CHARS)}".rstrip()
         audit.append(
             self.tx, AuditEntry(ts=self.now, task=None, agent=sender.role, action=action, reason=reason)
         )

@@ -5,9 +5,9 @@ from typing import get_args
 
 from bot.commands.arguments import fold
 from bot.commands.call import Call
-from bot.commands.overview import clip
 from bot.commands.registry import command
 from config.settings import Language
+from config.text import one_line
 from config.words import words_for
 from storage import preferences
 from storage.records.chat import Button
@@ -25,5 +25,5 @@ def language(call: Call) -> None:
     buttons = [
         Button(label=words_for(code).line("language.name"), command=f"/language {code}") for code in languages
     ]
-    unknown = call.words("language.unknown", typed=clip(typed)) if typed else []
+    unknown = call.words("language.unknown", typed=one_line(typed)) if typed else []
     call.say(unknown, call.words("language.which"), buttons=buttons)

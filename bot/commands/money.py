@@ -2,15 +2,17 @@
 
 from bot.commands.arguments import amount_in, fold, nearest
 from bot.commands.call import Call, Refusal
-from bot.commands.overview import clip, paragraphs, section
+from bot.commands.overview import paragraphs, section
 from bot.commands.registry import command
 from bot.commands.targets import agent_label, edict_named, label
 from config.settings import Budget
+from config.text import one_line
 from config.timezone import local_time
 from config.words import Text, dollars, plain
+from pipeline.rules.court import forget_raise
 from storage import dockets, ledger, preferences
-from storage.ledger import Spend
 from storage.records.chat import Button
+from storage.records.report import Spend
 
 SCOPES = ("edict", "daily", "monthly", "answer")
 _SYNONYMS = {"day": "daily", "month": "monthly"}
@@ -96,11 +98,9 @@ def budget(call: Call) -> None:
 
 
 def _forget_raise(call: Call, name: str) -> None:
-    """A raise is a multiple of the limit, and would multiply the new one too."""
-    today, court = local_time(call.settings, call.now).date(), dockets.court(call.tx)
+    today = local_time(call.settings, call.now).date()
     period = {"daily": ledger.day(today), "monthly": ledger.month(today)}.get(name.partition("_")[0], "")
-    if court.allowances.pop(period, None):
-        dockets.save(call.tx, court)
+    call.engine.change_court(lambda court: forget_raise(court, period))
 
 
 def _limit_named(call: Call) -> str:
@@ -115,7 +115,7 @@ def _limit_named(call: Call) -> str:
     offered = [near] if near else list(SCOPES)
     commands = [f"/budget {each} {call.arguments.rest if near else ''}".rstrip() for each in offered]
     raise Refusal(
-        call.words("budget_command.unknown", typed=clip(typed), names=", ".join(offered)),
+        call.words("budget_command.unknown", typed=one_line(typed), names=", ".join(offered)),
         buttons=[Button(label=each, command=each) for each in commands],
     )
 
@@ -134,7 +134,9 @@ def _amount(call: Call, name: str) -> float:
     if name.endswith("_tokens"):
         amount = round(amount)
     if amount <= 0:
-        raise Refusal(call.words("budget_command.bad_amount", typed=clip(call.arguments.rest)), call.usage)
+        raise Refusal(
+            call.words("budget_command.bad_amount", typed=one_line(call.arguments.rest)), call.usage
+        )
     return amount
 
 

@@ -1,10 +1,11 @@
 """Giving orders and ruling on them. The engine checks the person's rights, and answers."""
 
 from bot.commands.call import Call, Refusal
-from bot.commands.overview import clip, waiting_decisions
+from bot.commands.overview import waiting_decisions
 from bot.commands.registry import command
 from bot.commands.targets import CHOICES, agent_named, edict_named, last_number, visible_edict
 from config.roles import MINISTRIES
+from config.text import one_line
 from pipeline.rules.events import Amend, Cancel, Hasten, Kill, Order, Pause, Resume, Retry, SendFiles
 from storage.dockets import DECISIONS
 from storage.records.chat import UserMessage
@@ -13,14 +14,14 @@ from storage.records.edict import Edict
 
 @command(guests=True)
 def edict(call: Call) -> None:
-    call.engine.decree(_order_text(call))
+    call.engine.open_edict(_order_text(call))
 
 
 @command()
 def direct(call: Call) -> None:
     agent = agent_named(call, MINISTRIES)
     ministry = next(each for each in MINISTRIES if each == agent)
-    call.engine.decree(_order_text(call), ministry=ministry)
+    call.engine.open_edict(_order_text(call), ministry=ministry)
 
 
 @command(guests=True, listed=False)
@@ -35,19 +36,19 @@ def decide(call: Call) -> None:
         if not waiting:
             raise Refusal(call.words("commands.no_decisions"))
         for each in waiting[:CHOICES]:
-            call.engine.reask(each, call.message.chat)
+            call.engine.ask_again(each, call.message.chat)
         return
     typed = call.arguments.rest
     number, option = call.arguments.number(), call.arguments.number()
     if number is None or (option is None and call.arguments):
-        raise Refusal(call.words("commands.bad_decision", typed=clip(typed)), call.usage)
+        raise Refusal(call.words("commands.bad_decision", typed=one_line(typed)), call.usage)
     if option is not None:
         call.engine.decide(number, option, call.message.model_copy(update={"text": call.arguments.rest}))
         return
     decision = call.tx.get(DECISIONS, number)
     if decision is None or decision.outcome is not None or not call.message.sender.may_govern(decision.owner):
         raise Refusal(call.words("commands.no_such_decision", id=number))
-    call.engine.reask(decision, call.message.chat)
+    call.engine.ask_again(decision, call.message.chat)
 
 
 @command(guests=True)

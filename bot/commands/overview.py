@@ -1,6 +1,7 @@
 """Short lists of edicts and decisions, which several commands show."""
 
 from bot.commands.call import Call
+from config.text import one_line
 from config.timezone import local_time
 from config.words import Text, flatten, join
 from storage import dockets
@@ -11,18 +12,18 @@ from storage.store import Table, key
 LISTED = 10
 
 
-GLANCES = Table(dockets.EDICTS.name, EdictHeading)
+HEADINGS = Table(dockets.EDICTS.name, EdictHeading)
 
 
-def open_glances(call: Call, newest: int | None = None) -> list[EdictHeading]:
+def open_headings(call: Call, newest: int | None = None) -> list[EdictHeading]:
     """The open edicts that the sender may see, newest first."""
     index = dockets.OPEN_EDICTS if call.by_emperor else key("open", "by", call.message.sender.key)
-    return call.tx.many(GLANCES, sorted(map(int, call.tx.members(index)), reverse=True)[:newest])
+    return call.tx.many(HEADINGS, sorted(map(int, call.tx.members(index)), reverse=True)[:newest])
 
 
-def closed_glances(call: Call, newest: int) -> list[EdictHeading]:
+def closed_headings(call: Call, newest: int) -> list[EdictHeading]:
     """None for a guest, whose closed edicts have no index: /memorials finds them."""
-    return call.tx.many(GLANCES, dockets.closed_ids(call.tx, newest)) if call.by_emperor else []
+    return call.tx.many(HEADINGS, dockets.closed_ids(call.tx, newest)) if call.by_emperor else []
 
 
 def waiting_decisions(call: Call) -> list[Decision]:
@@ -41,26 +42,26 @@ def open_section(call: Call) -> Text:
     count = dockets.open_count(call.tx, None if call.by_emperor else call.message.sender.key)
     if not count:
         return call.words("commands.no_open_edicts")
-    lines = [edict_line(call, each) for each in open_glances(call, LISTED)]
+    lines = [edict_line(call, each) for each in open_headings(call, LISTED)]
     return section(call, call.words("overview.open", count=count), lines, count)
 
 
 def waiting_section(call: Call, waiting: list[Decision], total: int = 0) -> Text:
     total = total or len(waiting)
     lines = [
-        call.words("overview.decision", id=each.id, text=clip(flatten(each.text).partition("\n")[0], 70))
+        call.words("overview.decision", id=each.id, text=one_line(flatten(each.text).partition("\n")[0], 70))
         for each in waiting[:LISTED]
     ]
     return section(call, call.words("overview.waiting", count=total), lines, total)
 
 
-def edict_line(call: Call, glance: EdictHeading) -> Text:
-    return call.words("overview.edict", id=glance.id, title=clip(glance.title), state=state_of(call, glance))
+def edict_line(call: Call, edict: EdictHeading) -> Text:
+    return call.words("overview.edict", id=edict.id, title=one_line(edict.title), state=state_of(call, edict))
 
 
-def state_of(call: Call, glance: EdictHeading) -> Text:
-    holds = [call.words(f"hold.{reason}") for reason in glance.holds]
-    return join([call.words(f"state.{glance.state.value}"), *holds], " · ")
+def state_of(call: Call, edict: EdictHeading) -> Text:
+    holds = [call.words(f"hold.{reason}") for reason in edict.holds]
+    return join([call.words(f"state.{edict.state.value}"), *holds], " · ")
 
 
 def section(call: Call, heading: Text, lines: list[Text], total: int = 0) -> Text:
@@ -71,12 +72,6 @@ def section(call: Call, heading: Text, lines: list[Text], total: int = 0) -> Tex
 
 def paragraphs(*parts: Text) -> Text:
     return join(parts, "\n\n")
-
-
-def clip(text: str, length: int = 50, *, lines: bool = False) -> str:
-    """The start of the text, on one line unless `lines`."""
-    text = text if lines else " ".join(text.split())
-    return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def moment(call: Call, at: float) -> str:

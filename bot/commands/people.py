@@ -1,12 +1,13 @@
 """Who may speak to the court (rule F6)."""
 
+from bot import pairing
 from bot.commands.arguments import fold
 from bot.commands.call import Call, Refusal
-from bot.commands.overview import clip
 from bot.commands.registry import command
-from bot.gateway import pairing
+from config.text import one_line
 from config.words import code, own, plain
-from storage import dockets, people, schedules
+from pipeline.rules.court import replace_emperor
+from storage import people, schedules
 from storage.people import Role
 from storage.records.chat import Button, Person
 
@@ -55,14 +56,14 @@ def revoke(call: Call) -> None:
     if len(named) != 1:
         choices = named or others
         raise Refusal(
-            call.words("people.unknown", typed=clip(typed)) if typed and not named else [],
+            call.words("people.unknown", typed=one_line(typed)) if typed and not named else [],
             call.words("people.which" if choices else "people.nobody"),
             *(own("• ") + plain(f"{_label(call, each)} {each.key}") for each in choices),
             buttons=[
                 Button(label=_label(call, each), command=f"/revoke {each.key}") for each in choices[:20]
             ],
         )
-    _dismiss(call, named[0])
+    _revoke(call, named[0])
     call.log()
     call.say(call.words("people.revoked", name=_label(call, named[0])))
 
@@ -79,16 +80,13 @@ def _named(among: list[Person], typed: str) -> list[Person]:
 
 
 def _label(call: Call, person: Person) -> str:
-    return f"{clip(person.name or person.id, 30)} ({call.words.line(f'people.role.{person.role}')})"
+    return f"{one_line(person.name or person.id, 30)} ({call.words.line(f'people.role.{person.role}')})"
 
 
-def _dismiss(call: Call, person: Person) -> None:
+def _revoke(call: Call, person: Person) -> None:
     """Nothing more may run in their name, and the court's reports must not go on reaching them."""
     people.revoke(call.tx, person.key)
     for schedule in schedules.listed(call.tx):
         if schedule.message.sender.key == person.key:
             call.tx.delete(schedules.SCHEDULES, schedule.id)
-    court = dockets.court(call.tx)
-    if court.emperor and court.emperor.key == person.key:
-        court.emperor, court.chat = call.message.sender, call.message.chat
-        dockets.save(call.tx, court)
+    call.engine.change_court(lambda court: replace_emperor(court, person.key, call.message))

@@ -5,10 +5,12 @@ import re
 from pydantic import TypeAdapter, ValidationError
 
 from bot.commands.call import Call, Refusal
-from bot.commands.overview import clip, paragraphs, section
+from bot.commands.overview import paragraphs, section
 from bot.commands.registry import command
 from bot.commands.targets import project_named
 from config.settings import Project, ProjectName
+from config.text import one_line
+from pipeline.rules.court import end_network_grant
 from storage import dockets, preferences
 from storage.records.chat import Button
 
@@ -24,7 +26,7 @@ def project(call: Call) -> None:
         _remove(call)
     elif verb == "offline":
         name = project_named(call, call.arguments.word(), "/project offline")
-        _end_network_grant(call, name)
+        call.engine.change_court(lambda court: end_network_grant(court, name))
         call.log()
         call.say(call.words("project_command.offline", name=name))
     elif verb in ("clear", "none"):
@@ -86,7 +88,7 @@ def _add(call: Call) -> None:
     try:
         TypeAdapter(ProjectName).validate_python(name)
     except ValidationError as error:
-        raise Refusal(call.words("project_command.bad_name", name=clip(name))) from error
+        raise Refusal(call.words("project_command.bad_name", name=one_line(name))) from error
     if name.casefold() in map(str.casefold, call.settings.projects):
         raise Refusal(call.words("project_command.taken", name=name))
     chosen = preferences.load(call.tx)
@@ -106,11 +108,5 @@ def _remove(call: Call) -> None:
     del chosen.projects[name]
     chosen.default_projects = {chat: each for chat, each in chosen.default_projects.items() if each != name}
     call.prefer(chosen)
-    _end_network_grant(call, name)
+    call.engine.change_court(lambda court: end_network_grant(court, name))
     call.say(call.words("project_command.removed", name=name))
-
-
-def _end_network_grant(call: Call, name: str) -> None:
-    court = dockets.court(call.tx)
-    court.online_projects = [each for each in court.online_projects if each != name]
-    dockets.save(call.tx, court)

@@ -7,9 +7,9 @@ from cronsim import CronSimError
 
 from bot.commands.arguments import fold
 from bot.commands.call import Call, Refusal
-from bot.commands.overview import clip
-from bot.schedules.timing import next_run
+from config.text import one_line
 from config.timezone import zone
+from storage.schedules import next_run
 
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 _CHINESE_DAYS = "日一二三四五六"
@@ -60,7 +60,7 @@ def take_recurrence(call: Call) -> str:
         if arguments.peek() in ("*", "?"):
             raise Refusal(call.words("schedule.five_fields"))
         return _checked(call, " ".join(unicodedata.normalize("NFKC", line).split()))
-    raise Refusal(call.words("schedule.bad_when", typed=clip(arguments.rest, 30)), call.usage)
+    raise Refusal(call.words("schedule.bad_when", typed=one_line(arguments.rest, 30)), call.usage)
 
 
 def _take_days(call: Call) -> str | None:
@@ -93,7 +93,7 @@ def _take_time(call: Call, *, daily: bool) -> str:
         next_day = part == "晚上" and hour not in range(17, 24)
         if hour < 24 and minute < 60 and (daily or not next_day):
             return f"{minute} {hour}"
-    raise Refusal(call.words("schedule.bad_time", typed=clip(typed, 30)), call.usage)
+    raise Refusal(call.words("schedule.bad_time", typed=one_line(typed, 30)), call.usage)
 
 
 def _number_in(text: str) -> int:
@@ -116,7 +116,7 @@ def _checked(call: Call, cron: str) -> str:
             call.words(
                 "schedule.bad_field",
                 field=call.words(f"schedule.field.{field}"),
-                value=clip(cron.split()[_CRON_FIELDS.index(field)]),
+                value=one_line(cron.split()[_CRON_FIELDS.index(field)]),
             ),
             call.words("schedule.five_fields"),
         ) from error

@@ -7,7 +7,6 @@ from bot.commands.call import Call, Refusal
 from bot.commands.money import spent
 from bot.commands.overview import (
     LISTED,
-    clip,
     moment,
     open_section,
     paragraphs,
@@ -18,13 +17,13 @@ from bot.commands.overview import (
 from bot.commands.recurrence import take_recurrence
 from bot.commands.registry import command
 from bot.commands.targets import last_number
-from bot.schedules.timing import next_run
+from config.text import one_line
 from config.timezone import local_time, zone
 from config.words import Text
 from storage import dockets, ledger, schedules
 from storage.records.chat import Button
 from storage.records.owner import Schedule
-from storage.schedules import SCHEDULES
+from storage.schedules import SCHEDULES, next_run
 
 DAY_S = 86_400
 MAX_SCHEDULES = 50
@@ -51,7 +50,7 @@ def court(call: Call) -> None:
         )
     )
     for decision in waiting[:LISTED]:
-        call.engine.reask(decision, call.message.chat)
+        call.engine.ask_again(decision, call.message.chat)
 
 
 @command()
@@ -103,13 +102,15 @@ def _remove(call: Call) -> None:
         raise Refusal(call.words("schedule.no_such", id=number))
     call.tx.delete(SCHEDULES, number)
     call.log()
-    call.say(call.words("schedule.removed", id=number, text=clip(found.message.text)))
+    call.say(call.words("schedule.removed", id=number, text=one_line(found.message.text)))
 
 
 def _line(call: Call, each: Schedule) -> Text:
     at = next_run(each.cron, each.after, zone(call.settings))
     coming = "–" if at is None else moment(call, at)
-    return call.words("schedule.line", id=each.id, text=clip(each.message.text), cron=each.cron, next=coming)
+    return call.words(
+        "schedule.line", id=each.id, text=one_line(each.message.text), cron=each.cron, next=coming
+    )
 
 
 def _remove_button(call: Call, each: Schedule) -> Button:

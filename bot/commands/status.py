@@ -7,9 +7,8 @@ from bot.commands.money import spent
 from bot.commands.overview import (
     LISTED,
     all_waiting_section,
-    clip,
     moment,
-    open_glances,
+    open_headings,
     open_section,
     paragraphs,
     section,
@@ -18,6 +17,7 @@ from bot.commands.overview import (
 )
 from bot.commands.registry import command
 from bot.commands.targets import agent_label, edict_buttons, edict_named, label
+from config.text import one_line
 from config.words import Text, bullets, code, join, own, plain
 from storage import audit as log
 from storage import blobs, dockets, ledger, outbox
@@ -30,7 +30,7 @@ from storage.records.summaries import EdictHeading
 HANDOFFS = 30
 AUDITED = 15
 FAULT_SHOWN_S = 24 * 3600
-ASIDE_SHOWN_S = 7 * 24 * 3600
+DEAD_LETTERS_SHOWN_S = 7 * 24 * 3600
 
 
 @command(guests=True)
@@ -40,13 +40,13 @@ def status(call: Call) -> None:
         return
     parts = [open_section(call), all_waiting_section(call)]
     if call.by_emperor:
-        parts += [_aside(call), join(_channel(call, name) for name in call.settings.channels())]
-    call.say(paragraphs(*parts), buttons=edict_buttons("/status", open_glances(call, LISTED)))
+        parts += [_dead_letters(call), join(_channel(call, name) for name in call.settings.channels())]
+    call.say(paragraphs(*parts), buttons=edict_buttons("/status", open_headings(call, LISTED)))
 
 
 @command()
 def board(call: Call) -> None:
-    counts = Counter(each.state.value for each in open_glances(call)) + dockets.endings(call.tx)
+    counts = Counter(each.state.value for each in open_headings(call)) + dockets.endings(call.tx)
     lines = [
         call.words("overview.count", state=call.words(f"state.{state.value}"), count=counts[state.value])
         for state in State
@@ -98,7 +98,7 @@ def audit(call: Call) -> None:
 @command(guests=True)
 def page(call: Call) -> None:
     edict = edict_named(call, closed_too=True)
-    from bot.board.export import standalone_page
+    from bot.board.edict_page import standalone_page
 
     file = blobs.put_file(call.tx, f"edict-{edict.id}.html", standalone_page(call.tx, call.settings, edict))
     outbox.post(call.tx, call.message.chat, Send(file=file), edict.id)
@@ -154,14 +154,14 @@ def _chain(call: Call, edict: Edict) -> Text:
     )
 
 
-def _aside(call: Call) -> Text:
-    recent = [each for each in outbox.aside(call.tx) if each.at > call.now - ASIDE_SHOWN_S]
+def _dead_letters(call: Call) -> Text:
+    recent = [each for each in outbox.dead_letters(call.tx) if each.at > call.now - DEAD_LETTERS_SHOWN_S]
     lines = [
         call.words(
             "overview.undelivered" if each.outbound else "overview.unread",
             when=moment(call, each.at),
             channel=each.channel.capitalize(),
-            reason=clip(each.reason, 160),
+            reason=one_line(each.reason, 160),
         )
         for each in recent[:-4:-1]
     ]
@@ -178,7 +178,7 @@ def _channel(call: Call, name: ChannelName) -> Text:
         "overview.channel.recovered" if health.ok else "overview.channel.failing",
         channel=channel,
         when=moment(call, health.fault_at if health.ok else health.since),
-        fault=clip(health.fault, 200),
+        fault=one_line(health.fault, 200),
     )
 
 
@@ -209,17 +209,17 @@ def _criterion(criterion: Criterion) -> Text:
 
 
 def _entry(call: Call, entry: AuditEntry, *, numbered: bool) -> Text:
-    reason = plain(clip(entry.reason, 60))
-    deed = [agent_label(call, entry.agent), label(call, entry.action, "board.action")]
+    reason = plain(one_line(entry.reason, 60))
+    action = [agent_label(call, entry.agent), label(call, entry.action, "board.action")]
     ends = [each for each in (entry.origin, entry.to) if each]
     route = join((label(call, each, "state", "agent", "board.actor") for each in ends), " → ")
     if entry.action == "handoff":
-        deed, reason = [route], label(call, clip(entry.reason, 60), "board.handed")
+        action, reason = [route], label(call, one_line(entry.reason, 60), "board.handed")
     elif entry.action in ("state", "park"):
-        deed = [route]
+        action = [route]
     elif entry.action == "state_rejected":
-        deed.append(route)
+        action.append(route)
     number = plain(f"#{entry.task}") if numbered and entry.task else []
     return join(
-        [join([plain(moment(call, entry.ts)), number, *deed], " "), reason if entry.reason else []], ": "
+        [join([plain(moment(call, entry.ts)), number, *action], " "), reason if entry.reason else []], ": "
     )

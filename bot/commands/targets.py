@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from bot.commands.arguments import fold, nearest
 from bot.commands.call import Call, Refusal
-from bot.commands.overview import clip, closed_glances, open_glances
+from bot.commands.overview import closed_headings, open_headings
 from config.roles import AGENTS, AgentId
+from config.text import one_line
 from config.words import Text, plain, words_for
 from storage.dockets import EDICTS
 from storage.records.chat import Button
@@ -23,10 +24,10 @@ def edict_named(call: Call, *, closed_too: bool = False, prefix: str | None = No
     """
     number = last_number(call) if call.arguments else call.message.about
     if number is None:
-        glances = open_glances(call, CHOICES) + (closed_glances(call, CHOICES) if closed_too else [])
-        if not glances:
+        edicts = open_headings(call, CHOICES) + (closed_headings(call, CHOICES) if closed_too else [])
+        if not edicts:
             raise Refusal(call.words("commands.no_edicts" if closed_too else "commands.no_open_edicts"))
-        buttons = edict_buttons(prefix or f"/{call.name}", glances)
+        buttons = edict_buttons(prefix or f"/{call.name}", edicts)
         raise Refusal(call.words("commands.which_edict"), call.usage, buttons=buttons)
     return visible_edict(call, number)
 
@@ -36,7 +37,7 @@ def last_number(call: Call) -> int:
     typed = call.arguments.rest
     number = call.arguments.number()
     if number is None or call.arguments:
-        raise Refusal(call.words("commands.not_a_number", typed=clip(typed)), call.usage)
+        raise Refusal(call.words("commands.not_a_number", typed=one_line(typed)), call.usage)
     return number
 
 
@@ -48,10 +49,10 @@ def visible_edict(call: Call, number: int) -> Edict:
     return edict
 
 
-def edict_buttons(prefix: str, glances: Sequence[EdictHeading | Memorial]) -> list[Button]:
+def edict_buttons(prefix: str, edicts: Sequence[EdictHeading | Memorial]) -> list[Button]:
     return [
-        Button(label=f"#{each.id} {clip(each.title, 24)}", command=f"{prefix} {each.id}")
-        for each in glances[:CHOICES]
+        Button(label=f"#{each.id} {one_line(each.title, 24)}", command=f"{prefix} {each.id}")
+        for each in edicts[:CHOICES]
     ]
 
 
@@ -76,7 +77,7 @@ def agent_named(call: Call, among: Iterable[AgentId] = AGENTS, suffix: str = "")
     near = nearest(typed, names)
     offered = [names[near]] if near else among
     raise Refusal(
-        call.words("commands.no_such_agent", typed=clip(typed), agents=", ".join(offered)),
+        call.words("commands.no_such_agent", typed=one_line(typed), agents=", ".join(offered)),
         buttons=_agent_buttons(call, offered, suffix),
     )
 
@@ -114,7 +115,7 @@ def project_named(call: Call, typed: str, prefix: str | None = None) -> str:
     near = nearest(typed, names)
     offered = [near] if near else names
     raise Refusal(
-        call.words("project_command.unknown", typed=clip(typed)) if typed else [],
+        call.words("project_command.unknown", typed=one_line(typed)) if typed else [],
         call.words("commands.did_you_mean", near=near) if near else call.words("project_command.see"),
         buttons=[Button(label=each, command=f"{prefix} {each}") for each in offered if prefix],
     )

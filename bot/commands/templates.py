@@ -4,10 +4,10 @@ import re
 
 from bot.commands.arguments import after_gap, fold, nearest
 from bot.commands.call import Call, Refusal
-from bot.commands.overview import clip
 from bot.commands.registry import command
 from bot.commands.targets import project_named
 from config.templates.library import Library, Template, load_library
+from config.text import one_line, shorten
 from config.words import Text, join, own, plain
 from storage.records.chat import Button
 
@@ -35,7 +35,7 @@ def templates(call: Call) -> None:
     project = project_named(call, values[PROJECT]) if names_project else None
     if missing := [each for each in template.parameters if each not in template.defaults | values]:
         raise Refusal(call.words("templates.missing", names=", ".join(missing)), _usage(name, template))
-    call.engine.decree(call.message.model_copy(update={"text": template.fill(values)}), project=project)
+    call.engine.open_edict(call.message.model_copy(update={"text": template.fill(values)}), project=project)
 
 
 def _list(call: Call, library: Library) -> None:
@@ -58,7 +58,7 @@ def _named(call: Call, library: Library) -> str:
     names |= {fold(name): name for name in [*library.templates, *library.faults]}
     typed = call.arguments.word()
     if (name := names.get(fold(typed))) is None:
-        refusal = call.words("templates.unknown", typed=clip(typed))
+        refusal = call.words("templates.unknown", typed=one_line(typed))
         if near := nearest(typed, names):
             again = f"/templates {names[near]} {call.arguments.rest}".rstrip()
             hint = call.words("commands.did_you_mean", near=names[near])
@@ -74,7 +74,7 @@ def _show(call: Call, name: str, template: Template) -> None:
     defaults = join(plain(f"{key}={value}") for key, value in template.defaults.items())
     parts = [
         call.words("templates.title", title=template.title or name),
-        plain(clip(template.order, 1500, lines=True)),
+        plain(shorten(template.order, 1500)),
         call.words("templates.defaults", defaults=defaults) if defaults else [],
         call.words("templates.use", usage=_usage(name, template)),
     ]
@@ -98,7 +98,7 @@ def _values(call: Call, name: str, template: Template) -> dict[str, str]:
         if not (value := after_gap(value).rstrip().rstrip("，；")):
             return
         if not key or key in values:
-            raise Refusal(call.words("templates.surplus", typed=clip(value)), _usage(name, template))
+            raise Refusal(call.words("templates.surplus", typed=one_line(value)), _usage(name, template))
         quoted = _QUOTED.fullmatch(value)
         values[key] = value[1:-1] if quoted else value
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.commands import Invocation, parse
 from config.settings import Limits, Settings
 from config.words import Text, Words
-from pipeline.engine.engine import awaits
+from pipeline.engine.engine import awaited_choice
 from storage import people, sent
 from storage.records.chat import Chat, Person
 from storage.records.messages import Inbound, RateWindow, SentMessage
@@ -17,7 +17,7 @@ NUMBER = re.compile(r"\s*#?(\d{1,2})[.。)）]?\s*")
 
 
 @dataclass(frozen=True)
-class Reading:
+class InboundMeaning:
     chat: Chat
     """As the court knows it."""
     person: Person | None
@@ -30,7 +30,7 @@ class Reading:
 MINUTES = Table("minute", RateWindow)
 
 
-def read(reader: Reader, settings: Settings, inbound: Inbound) -> Reading:
+def read(reader: Reader, settings: Settings, inbound: Inbound) -> InboundMeaning:
     replied = sent.recall(reader, inbound.chat, inbound.reply_to)
     # Not every platform says in which thread a button was pressed.
     chat = replied.chat if replied and inbound.kind == "press" else sent.origin(reader, inbound.chat)
@@ -43,7 +43,7 @@ def read(reader: Reader, settings: Settings, inbound: Inbound) -> Reading:
         button = _numbered_button(replied, inbound.text)
         invocation = button if button and button.name == "decide" else invocation
         for_us = inbound.addressed or bool(replied or invocation) or _is_awaited(reader, chat, person)
-    return Reading(chat, person, invocation, replied, for_us)
+    return InboundMeaning(chat, person, invocation, replied, for_us)
 
 
 def number_in(text: str) -> int | None:
@@ -52,10 +52,10 @@ def number_in(text: str) -> int | None:
 
 
 def may_fetch(reader: Reader, settings: Settings, inbound: Inbound, words: Words) -> bool:
-    reading = read(reader, settings, inbound)
-    if reading.person is None or not reading.for_us or oversize(inbound, settings.limits, words):
+    meaning = read(reader, settings, inbound)
+    if meaning.person is None or not meaning.for_us or oversize(inbound, settings.limits, words):
         return False
-    return _minute(reader, reading.person, inbound.at).count < allowance(reading.person, settings.limits)
+    return _minute(reader, meaning.person, inbound.at).count < allowance(meaning.person, settings.limits)
 
 
 def oversize(inbound: Inbound, limits: Limits, words: Words) -> Text:
@@ -87,7 +87,7 @@ def _numbered_button(replied: SentMessage | None, text: str) -> Invocation | Non
 
 
 def _is_awaited(reader: Reader, chat: Chat, person: Person | None) -> bool:
-    return person is not None and bool(awaits(reader, chat, person))
+    return person is not None and bool(awaited_choice(reader, chat, person))
 
 
 def _minute(reader: Reader, person: Person, at: float) -> RateWindow:

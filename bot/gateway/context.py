@@ -14,6 +14,7 @@ from bot.channels.segments import unstyled
 from config.loading import secrets
 from config.logs import conceal, redact
 from config.settings import Settings
+from config.text import clean
 from config.words import Words, words_for
 from storage import outbox, preferences
 from storage.connection import is_outage
@@ -66,11 +67,15 @@ class GatewayContext:
 
     def describe(self, error: BaseException | str) -> str:
         """Fit to be stored and shown."""
-        return redact(str(error) or type(error).__name__).encode(errors="replace").decode()
+        return clean(redact(str(error) or type(error).__name__))
 
-    def set_aside(self, tx: Tx, reason: str, letter: Outbound | None = None, received: str = "") -> None:
-        entry = DeadLetter(at=time.time(), channel=self.name, reason=reason, letter=letter, received=received)
-        outbox.set_aside(tx, entry)
+    def add_dead_letter(
+        self, tx: Tx, reason: str, outbound: Outbound | None = None, received: str = ""
+    ) -> None:
+        entry = DeadLetter(
+            at=time.time(), channel=self.name, reason=reason, outbound=outbound, received=received
+        )
+        outbox.add_dead_letter(tx, entry)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)

@@ -30,17 +30,19 @@ class Delivery:
         self.tasks = PerChatTasks(context, self._drain)
 
     async def _drain(self, chat: Chat) -> None:
-        def look(store: Store) -> "Courier | None":
+        def look(store: Store) -> "OutboundSender | None":
             outbound = outbox.first(store, chat)
             if outbound is None:
                 return None
-            return Courier(self._context, outbound, sent.address(store, chat), self._context.words(store))
+            return OutboundSender(
+                self._context, outbound, sent.address(store, chat), self._context.words(store)
+            )
 
-        while courier := await self._context.read(look):
-            await courier.deliver()
+        while sender := await self._context.read(look):
+            await sender.deliver()
 
 
-class Courier:
+class OutboundSender:
     """Takes one letter to its chat."""
 
     def __init__(self, context: GatewayContext, outbound: Outbound, address: Chat, words: Words) -> None:
@@ -63,7 +65,7 @@ class Courier:
 
             def give_up(tx: Tx) -> None:
                 outbox.remove(tx, self._outbound)
-                self._context.set_aside(tx, reason, self._outbound)
+                self._context.add_dead_letter(tx, reason, self._outbound)
 
             await self._context.transact(give_up)
 
@@ -91,11 +93,11 @@ class Courier:
 
     async def _settle(self, settle: Settle) -> None:
         place = sent.place(self._outbound.chat, settle.decision)
-        askings = (
+        messages = (
             await self._context.read(lambda store: store.get(sent.ASKED, place)) or DecisionMessages()
-        ).askings
-        shown = [await self._amend(asking, settle.outcome) for asking in askings]
-        if settle.typed_in == self._outbound.chat or (askings and not shown[-1]):
+        ).messages
+        shown = [await self._show_outcome(shown_in, settle.outcome) for shown_in in messages]
+        if settle.typed_in == self._outbound.chat or (messages and not shown[-1]):
             await self._tell(settle.outcome)
 
         def done(tx: Tx) -> None:
@@ -104,14 +106,14 @@ class Courier:
 
         await self._context.transact(done)
 
-    async def _amend(self, asking: DecisionMessage, outcome: Text) -> bool:
+    async def _show_outcome(self, shown_in: DecisionMessage, outcome: Text) -> bool:
         """Take the buttons off a decision's message. True if it now shows the whole outcome."""
-        if not self._traits.edits or asking.address != self._address:
+        if not self._traits.edits or shown_in.address != self._address:
             return False
-        pages = layout.settled(asking.say, outcome, self._traits, self._words)
-        edit = partial(self._channel.edit, asking.address, asking.message)
+        pages = layout.settled(shown_in.say, outcome, self._traits, self._words)
+        edit = partial(self._channel.edit, shown_in.address, shown_in.message)
         try:
-            await self._insist(lambda: plain_if_refused(edit, pages[0]), follow=False)
+            await self._with_retries(lambda: plain_if_refused(edit, pages[0]), follow=False)
         except (Refused, Moved):
             return False
         return len(pages) == 1
@@ -121,8 +123,10 @@ class Courier:
         if start >= len(parts):
             await self._context.transact(lambda tx: outbox.remove(tx, self._outbound))
         for number, part in enumerate(parts[start:], start + 1):
-            message = await self._insist(partial(self._transmit, part, number))
-            await self._context.transact(partial(self._landed, message, number, number == len(parts), say))
+            message = await self._with_retries(partial(self._transmit, part, number))
+            await self._context.transact(
+                partial(self._record_sent, message, number, number == len(parts), say)
+            )
 
     async def _transmit(self, part: Page | Document, number: int) -> str:
         def key(form: str) -> str:
@@ -134,7 +138,7 @@ class Courier:
             lambda page: self._channel.send(self._address, page, key("p" if page.plain else "s")), part
         )
 
-    def _landed(self, message: str, number: int, last: bool, say: Say | None, tx: Tx) -> None:
+    def _record_sent(self, message: str, number: int, last: bool, say: Say | None, tx: Tx) -> None:
         outbound = self._outbound
         record = SentMessage(chat=outbound.chat, edict=outbound.edict, buttons=say.buttons if say else [])
         sent.remember(tx, self._address, message, record)
@@ -144,11 +148,11 @@ class Courier:
         outbox.remove(tx, outbound)
         if say and say.decision is not None:
             place = sent.place(outbound.chat, say.decision)
-            earlier = (tx.get(sent.ASKED, place) or DecisionMessages()).askings
-            asking = DecisionMessage(address=self._address, message=message, say=say)
-            tx.put(sent.ASKED, place, DecisionMessages(askings=[*earlier, asking]))
+            earlier = (tx.get(sent.ASKED, place) or DecisionMessages()).messages
+            shown_in = DecisionMessage(address=self._address, message=message, say=say)
+            tx.put(sent.ASKED, place, DecisionMessages(messages=[*earlier, shown_in]))
 
-    async def _insist(self, attempt: Callable[[], Awaitable[T]], follow: bool = True) -> T:
+    async def _with_retries(self, attempt: Callable[[], Awaitable[T]], follow: bool = True) -> T:
         waits = pauses(LONGEST_PAUSE_S)
         while True:
             try:

@@ -6,14 +6,15 @@ import math
 import time
 from contextlib import suppress
 
+from bot import pairing
 from bot.channels.protocol import Activity, BadCredentials, ChannelError, Unavailable
-from bot.commands import parse
-from bot.gateway import pairing
+from bot.commands import MenuItem, menu, parse
 from bot.gateway.context import GatewayContext, PerChatTasks, pauses
 from bot.gateway.delivery import Delivery
 from bot.gateway.intake import Intake
-from bot.gateway.progress import Reporter
+from bot.gateway.progress import ProgressUpdater
 from bot.gateway.routing import emperors_chat
+from config.text import shorten
 from config.words import Text, Words, words_for
 from storage import dockets, inbox, outbox, people, sent
 from storage.records.chat import Chat, Say
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 LONGEST_PAUSE_S = 10
 STEADY_S = 1
-LAST_WORDS_S = 1
+FLUSH_S = 1
 TYPING_AFTER_S = 0.1
 RECEIVED_KEPT = 10_000
 CLOSED_WATCHED = 10
@@ -35,13 +36,13 @@ class Gateway:
     def __init__(self, context: GatewayContext) -> None:
         self._context = context
         self._intake = Intake(context, self._routed)
-        self._letters = Delivery(context).tasks
-        self._progress = Reporter(context, self._letters).tasks
+        self._delivery = Delivery(context).tasks
+        self._progress = ProgressUpdater(context, self._delivery).tasks
         self._typing = PerChatTasks(context, self._type)
         self._causes: dict[Chat, str] = {}
         self._health: str | None = "starting"
         self.words = words_for(context.settings.language)
-        self._reworded = asyncio.Event()
+        self._language_changed = asyncio.Event()
 
     async def run(self) -> None:
         """Until cancelled or the channel's input ends. Raises `BadCredentials`."""
@@ -50,27 +51,30 @@ class Gateway:
             await self._follow_language()
             for inbound in await context.read(lambda store: inbox.waiting(store, context.name)):
                 self._intake.enqueue(inbound)
-            self.mail(None)
+            self.deliver(None)
             await self._stay_connected()
         finally:
             # A send that is cut off would be repeated after the restart.
-            if sending := list(self._letters.running.values()):
-                await asyncio.wait(sending, timeout=LAST_WORDS_S)
+            if sending := list(self._delivery.running.values()):
+                await asyncio.wait(sending, timeout=FLUSH_S)
             await context.stop()
 
-    def mail(self, chat: Chat | None) -> None:
+    def deliver(self, chat: Chat | None) -> None:
         """Deliver what waits for the chat, or for every chat."""
         if chat is None:
-            self._context.spawn(self._look_for_mail())
+            self._context.spawn(self._deliver_all())
         else:
-            self._letters.wake(chat)
+            self._delivery.wake(chat)
             self._progress.wake(chat)
 
     async def new_words(self, old: Words | None) -> Words:
         while self.words is old:
-            self._reworded.clear()
-            await self._reworded.wait()
+            self._language_changed.clear()
+            await self._language_changed.wait()
         return self.words
+
+    def menu(self) -> list[MenuItem]:
+        return menu(self.words, "emperor")
 
     async def accept(self, inbound: Inbound) -> bool:
         context = self._context
@@ -88,11 +92,11 @@ class Gateway:
         # A channel that stops waiting must not leave the inbound message stored and forgotten.
         return await asyncio.shield(context.spawn(keep()))
 
-    async def set_aside(self, received: str, reason: str) -> None:
+    async def add_dead_letter(self, received: str, reason: str) -> None:
         context = self._context
-        reason, received = context.describe(reason), context.describe(received)
+        reason, received = context.describe(reason), shorten(context.describe(received), RECEIVED_KEPT)
         log.warning("An update was set aside: %s", reason)
-        await context.transact(lambda tx: context.set_aside(tx, reason, received=received[:RECEIVED_KEPT]))
+        await context.transact(lambda tx: context.add_dead_letter(tx, reason, received=received))
 
     async def moved(self, old: str, new: str) -> None:
         await self._context.transact(lambda tx: sent.move(tx, self._context.name, old, new))
@@ -103,14 +107,14 @@ class Gateway:
     async def activity(self, chat: Chat) -> Activity:
         def look(store: Store) -> Activity:
             # In the order in which work travels, so that none slips between two reads.
-            heard = bool(inbox.waiting(store, chat.channel))
+            received = bool(inbox.waiting(store, chat.channel))
             read = [dockets.desk(store, chat), *dockets.open_edicts(store)]
             # A closed edict may still be merging, or gathering its files.
             read += store.many(dockets.EDICTS, dockets.closed_ids(store, CLOSED_WATCHED))
             ours = [docket for docket in read if docket.chat == chat]
             working = any(docket.runs(step) for docket in ours for step in docket.steps.values())
             decisions = [each.id for each in dockets.open_decisions(store) if each.chat == chat]
-            return Activity(heard or working or outbox.first(store, chat) is not None, decisions)
+            return Activity(received or working or outbox.first(store, chat) is not None, decisions)
 
         return await self._context.read(look)
 
@@ -147,9 +151,9 @@ class Gateway:
             )
             await self._context.transact(lambda tx: outbox.note_health(tx, self._context.name, fault))
 
-    async def _look_for_mail(self) -> None:
+    async def _deliver_all(self) -> None:
         for chat in await self._context.read(lambda store: outbox.chats(store, self._context.name)):
-            self.mail(chat)
+            self.deliver(chat)
 
     def _routed(self, inbound: Inbound, chat: Chat) -> None:
         self._context.spawn(self._follow_language())
@@ -162,7 +166,7 @@ class Gateway:
 
     async def _follow_language(self) -> None:
         self.words = await self._context.read(self._context.words)
-        self._reworded.set()
+        self._language_changed.set()
 
     async def _renew_code(self) -> None:
         if line := await self._context.read(lambda store: pairing.renewal(store, self._context.settings)):

@@ -13,7 +13,7 @@ from bot.commands import parse
 from bot.gateway import access, attachments
 from bot.gateway.attachments import Fetched
 from bot.gateway.context import GatewayContext, PerChatTasks
-from bot.gateway.routing import Route
+from bot.gateway.routing import Router
 from pipeline.rules.triage import means_stop
 from storage import inbox, outbox, people, sent
 from storage.records.chat import Chat, Say
@@ -44,35 +44,35 @@ class ChatInbox:
 class Intake:
     def __init__(self, context: GatewayContext, on_routed: Callable[[Inbound, Chat], None]) -> None:
         self._context, self._on_routed = context, on_routed
-        self._lines: defaultdict[Chat, ChatInbox] = defaultdict(ChatInbox)
+        self._inboxes: defaultdict[Chat, ChatInbox] = defaultdict(ChatInbox)
         self.tasks = PerChatTasks(context, self._work)
 
     def enqueue(self, inbound: Inbound) -> None:
-        line = self._lines[inbound.chat]
-        if all(inbound.id != other.id for other in line.waiting):
-            line.waiting.append(inbound)
-            line.changed.set()
+        pending = self._inboxes[inbound.chat]
+        if all(inbound.id != other.id for other in pending.waiting):
+            pending.waiting.append(inbound)
+            pending.changed.set()
             self.tasks.wake(inbound.chat)
 
     async def _work(self, chat: Chat) -> None:
-        line = self._lines[chat]
-        while line.waiting:
-            await self._handle(line, await _pieces(line))
-        del self._lines[chat]
+        pending = self._inboxes[chat]
+        while pending.waiting:
+            await self._handle(pending, await _pieces(pending))
+        del self._inboxes[chat]
 
-    async def _handle(self, line: ChatInbox, pieces: list[Inbound]) -> None:
+    async def _handle(self, pending: ChatInbox, pieces: list[Inbound]) -> None:
         inbound = _joined(pieces)
         try:
             if not await self._answers_the_bot(inbound) and _takes_material(inbound):
                 inbound = inbound.model_copy(update={"attachments": inbound.attachments + inbound.quoted})
-            fetched = await self._fetch(line, pieces, inbound) if inbound.attachments else Fetched()
+            fetched = await self._fetch(pending, pieces, inbound) if inbound.attachments else Fetched()
             await self._route(pieces, inbound, fetched)
         except Exception as error:
             log.exception("A message could not be handled, and was set aside")
             reason = self._context.describe(error)
             await self._context.transact(lambda tx: self._give_up(tx, pieces, inbound, reason))
         for piece in pieces:
-            line.waiting.remove(piece)
+            pending.waiting.remove(piece)
 
     async def _answers_the_bot(self, inbound: Inbound) -> bool:
         if inbound.reply_to is None:
@@ -84,17 +84,17 @@ class Intake:
         await asyncio.sleep(RECORD_LAG_S)
         return await self._context.read(recall) is not None
 
-    async def _fetch(self, line: ChatInbox, pieces: list[Inbound], inbound: Inbound) -> Fetched:
+    async def _fetch(self, pending: ChatInbox, pieces: list[Inbound], inbound: Inbound) -> Fetched:
         """Commands overtake the download; other messages keep their place behind it."""
         context = self._context
         words = await context.read(context.words)
         if not await context.read(lambda store: access.may_fetch(store, context.settings, inbound, words)):
             return Fetched()
         download = context.spawn(attachments.fetch(context, inbound.attachments, words))
-        download.add_done_callback(lambda _: line.changed.set())
+        download.add_done_callback(lambda _: pending.changed.set())
         while not download.done():
-            urgent = next((each for each in line.waiting if each not in pieces and _overtakes(each)), None)
-            await (self._handle(line, [urgent]) if urgent else line.change())
+            urgent = next((each for each in pending.waiting if each not in pieces and _overtakes(each)), None)
+            await (self._handle(pending, [urgent]) if urgent else pending.change())
         return download.result()
 
     async def _route(self, pieces: list[Inbound], inbound: Inbound, fetched: Fetched) -> None:
@@ -103,18 +103,18 @@ class Intake:
         def route(tx: Tx) -> Chat | None:
             if not _take(tx, pieces):
                 return None
-            reading = access.read(tx, context.settings, inbound)
-            Route(tx, context.settings, context.channel.traits, context.words(tx), inbound, reading).follow(
+            meaning = access.read(tx, context.settings, inbound)
+            Router(tx, context.settings, context.channel.traits, context.words(tx), inbound, meaning).route(
                 fetched
             )
-            return reading.chat if reading.for_us else None
+            return meaning.chat if meaning.for_us else None
 
         if chat := await context.transact(route):
             self._on_routed(inbound, chat)
 
     def _give_up(self, tx: Tx, pieces: list[Inbound], inbound: Inbound, reason: str) -> None:
         if _take(tx, pieces):
-            self._context.set_aside(tx, reason, received=inbound.model_dump_json())
+            self._context.add_dead_letter(tx, reason, received=inbound.model_dump_json())
             settings, channel = self._context.settings, self._context.name
             known = people.identify(tx, settings, channel, inbound.sender, aliases=inbound.aliases)
             if inbound.addressed and (known or not inbound.discreet):
@@ -122,17 +122,17 @@ class Intake:
                 outbox.post(tx, sent.origin(tx, inbound.chat), Say(text=apology))
 
 
-async def _pieces(line: ChatInbox) -> list[Inbound]:
+async def _pieces(pending: ChatInbox) -> list[Inbound]:
     """The first arrival, with the rest of its album or long text. Nothing else is kept waiting."""
-    pieces = line.waiting[:1]
+    pieces = pending.waiting[:1]
     while (last := pieces[-1]).album or last.runs_on is not None:
-        following = next((a for a in line.waiting if a.sender == last.sender and a not in pieces), None)
+        following = next((a for a in pending.waiting if a.sender == last.sender and a not in pieces), None)
         if following and _continues(last, following):
             pieces.append(following)
         elif following or not 0 < (left := last.at + NEXT_PIECE_S - time.time()) <= NEXT_PIECE_S:
             break
         else:
-            await line.change(left)
+            await pending.change(left)
     return pieces
 
 

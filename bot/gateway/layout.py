@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from bot.channels.protocol import Page, Traits
 from bot.channels.segments import Segment, split, text_of
 from bot.channels.styling import styled
+from config.text import shorten
 from config.words import Text, Words, flatten, join, own, plain
 from storage.records.chat import Button, Say
 
@@ -47,7 +48,7 @@ def _body(say: Say, traits: Traits, words: Words) -> tuple[list[Document], list[
     pages = paginate(styled(say.text), traits)
     if len(pages) <= MOST_PAGES:
         return [], pages or [[]]
-    preview = plain(text_of(pages[0])[:PREVIEW_CHARACTERS].rstrip() + "…")
+    preview = plain(shorten(text_of(pages[0]), PREVIEW_CHARACTERS))
     notice = join([preview, words("gateway.as_file")], "\n\n")
     return [Document("message.md", flatten(say.text).encode())], paginate(styled(notice), traits)
 
@@ -65,7 +66,7 @@ def _footer(say: Say, traits: Traits, words: Words) -> list[Segment]:
     if traits.buttons:
         return _hint(words("gateway.typed_form", decision=say.decision))
     options = [
-        own(f"{number}. ") + plain(_one_line(each.label)) + own("\n")
+        own(f"{number}. ") + plain(_without_breaks(each.label)) + own("\n")
         for number, each in enumerate(say.buttons, 1)
     ]
     return styled(join(options, "")) + _hint(words("gateway.numbered_form", decision=say.decision))
@@ -78,12 +79,12 @@ def _is_said(button: Button, text: Text) -> bool:
 
 def _typed_form(button: Button) -> Text:
     label = [] if button.label == button.command else plain(button.label)
-    return join([label, own(_one_line(button.command))], ": ")
+    return join([label, own(_without_breaks(button.command))], ": ")
 
 
 def _hint(text: Text) -> list[Segment]:
     return [replace(run, faint=True) for run in styled(text)]
 
 
-def _one_line(text: str) -> str:
+def _without_breaks(text: str) -> str:
     return re.sub(r"\s+", " ", text)

@@ -33,11 +33,11 @@ class GatewayLease(threading.Thread):
         store: Store,
         channel: ChannelName,
         on_claim: Callable[[bool], None],
-        on_mail: Callable[[Chat | None], None],
+        on_outbound: Callable[[Chat | None], None],
     ) -> None:
         super().__init__(daemon=True)
-        self._store, self._on_claim, self._on_mail = store, on_claim, on_mail
-        self._key, self._bell = outbox.lease_key(channel), outbox.bell(channel)
+        self._store, self._on_claim, self._on_outbound = store, on_claim, on_outbound
+        self._key, self._topic = outbox.lease_key(channel), outbox.wake_topic(channel)
         self._holder = key("holder", uuid4().hex).encode()
         self._ending = threading.Event()
 
@@ -45,8 +45,8 @@ class GatewayLease(threading.Thread):
         while not self._ending.is_set():
             try:
                 with cast(Any, self._store.redis).pubsub() as subscription:
-                    subscription.subscribe(self._bell, self._holder)
-                    self._attend(subscription)
+                    subscription.subscribe(self._topic, self._holder)
+                    self._listen(subscription)
             except (RedisError, OSError) as error:
                 log.debug("The store is away: %s", error)
                 self._ending.wait(RETRY_S)
@@ -59,15 +59,15 @@ class GatewayLease(threading.Thread):
             self._store.redis.publish(self._holder, b"")
         self.join(timeout=2)
 
-    def _attend(self, subscription: Any) -> None:
+    def _listen(self, subscription: Any) -> None:
         claim_at = time.monotonic() + RENEW_S
         while not self._ending.is_set():
             match subscription.get_message(timeout=max(0.0, claim_at - time.monotonic())):
                 case {"type": "subscribe", "channel": self._holder}:
                     claim_at = 0
-                    self._on_mail(None)
+                    self._on_outbound(None)
                 case {"type": "message", "data": chat} if chat:
-                    self._on_mail(Chat.model_validate_json(chat))
+                    self._on_outbound(Chat.model_validate_json(chat))
             if time.monotonic() >= claim_at:
                 if not self._is_alive(self._holder):
                     return

@@ -26,25 +26,25 @@ CHANNEL_GAP_S = 0.1
 
 
 @dataclass(frozen=True)
-class Update:
+class ProgressUpdate:
     address: Chat
     page: Page
     message: str | None
     """The message to edit, if there is one."""
 
 
-class Reporter:
-    def __init__(self, context: GatewayContext, letters: PerChatTasks) -> None:
-        self._context, self._letters, self._channel = context, letters, context.channel
+class ProgressUpdater:
+    def __init__(self, context: GatewayContext, delivery: PerChatTasks) -> None:
+        self._context, self._delivery, self._channel = context, delivery, context.channel
         self._turn_at = 0.0
         self.tasks = PerChatTasks(context, self._catch_up)
 
     async def _catch_up(self, chat: Chat) -> None:
-        await self._letters.finished(chat)
+        await self._delivery.finished(chat)
         for edict, changes in (await self._context.read(lambda s: outbox.stale_progress(s, chat))).items():
-            await self._letters.finished(chat)
+            await self._delivery.finished(chat)
             try:
-                await self._bring_up(chat, edict, changes)
+                await self._refresh(chat, edict, changes)
             except Moved as moved:
                 await self._context.transact(
                     partial(sent.move, channel=chat.channel, old=chat.id, new=moved.to)
@@ -55,7 +55,7 @@ class Reporter:
                 self.tasks.wake(chat)
         await self._context.transact(partial(outbox.forget_if_empty, chat=chat))
 
-    async def _bring_up(self, chat: Chat, edict: int, changes: int) -> None:
+    async def _refresh(self, chat: Chat, edict: int, changes: int) -> None:
         update = await self._context.read(lambda store: self._update(store, chat, edict))
         message = await self._show(update, edict) if update else None
 
@@ -71,7 +71,7 @@ class Reporter:
         if update:
             await asyncio.sleep(self._channel.pace(update.address))
 
-    def _update(self, store: Store, chat: Chat, id: int) -> Update | None:
+    def _update(self, store: Store, chat: Chat, id: int) -> ProgressUpdate | None:
         """None if there is nothing new to show."""
         edict, shown = store.get(dockets.EDICTS, id), sent.recall_progress(store, chat, id)
         address, traits, words = sent.address(store, chat), self._channel.traits, self._context.words(store)
@@ -83,12 +83,12 @@ class Reporter:
             text = progress(edict, ledger.edict_spend(store, id), time.time(), words)
         elif not (text := milestone(edict, words)):
             return None
-        runs = paginate(styled(text), traits)[0]
-        if shown and shown.text == text_of(runs):
+        segments = paginate(styled(text), traits)[0]
+        if shown and shown.text == text_of(segments):
             return None
-        return Update(address, Page(runs, editable=traits.edits), message)
+        return ProgressUpdate(address, Page(segments, editable=traits.edits), message)
 
-    async def _show(self, update: Update, edict: int) -> str | None:
+    async def _show(self, update: ProgressUpdate, edict: int) -> str | None:
         if self._channel.pace(update.address):
             self._turn_at = max(time.monotonic(), self._turn_at + CHANNEL_GAP_S)
             await asyncio.sleep(self._turn_at - time.monotonic())

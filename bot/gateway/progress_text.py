@@ -1,12 +1,13 @@
 """What an edict's progress message says. No I/O."""
 
+from config.text import one_line
 from config.words import Text, Words, dollars, join, own, plain
-from storage.ledger import Spend
 from storage.records.edict import Edict, State, Subtask
+from storage.records.report import Spend
 
 SUBTASKS_SHOWN = 12
 ITEMS_SHOWN = 6
-LINE_CHARACTERS = 72
+LINE_CHARS = 72
 MARKS = {"done": "✓", "auditing": "✓", "in_progress": "▸", "blocked": "!", "rejected": "↺"}
 
 
@@ -18,7 +19,10 @@ def milestone(edict: Edict, words: Words) -> Text:
         return []
     subtasks = list(edict.subtasks.values())
     lines = [
-        own("• ") + words(f"agent.{each.assigned_to}") + own(" · ") + plain(_clipped(each.spec.description))
+        own("• ")
+        + words(f"agent.{each.assigned_to}")
+        + own(" · ")
+        + plain(one_line(each.spec.description, LINE_CHARS))
         for each in subtasks[:SUBTASKS_SHOWN]
     ]
     return join([words("progress.begun", id=edict.id), *lines, _more(len(subtasks) - SUBTASKS_SHOWN, words)])
@@ -31,7 +35,11 @@ def progress(edict: Edict, spend: Spend, now: float, words: Words) -> Text:
         cost=dollars(spend.usd),
         tokens=spend.unpriced_tokens,
     )
-    head = [words("progress.title", id=edict.id, title=_clipped(edict.title)), _stage(edict, words), spent]
+    head = [
+        words("progress.title", id=edict.id, title=one_line(edict.title, LINE_CHARS)),
+        _stage(edict, words),
+        spent,
+    ]
     if edict.open and edict.questions:
         head.append(words("progress.asking"))
     subtasks = list(edict.subtasks.values())
@@ -51,14 +59,17 @@ def _stage(edict: Edict, words: Words) -> Text:
 def _subtask(subtask: Subtask, words: Words) -> Text:
     facts = [
         words(f"agent.{subtask.assigned_to}"),
-        plain(_clipped(subtask.spec.description)),
+        plain(one_line(subtask.spec.description, LINE_CHARS)),
         words(f"subtask_state.{subtask.state}"),
     ]
     todo = [] if subtask.finished else subtask.todo
     # A long checklist is shown from just before its first open item.
     done = next((index for index, item in enumerate(todo) if item.status != "done"), len(todo))
     start = max(0, min(done - 1, len(todo) - ITEMS_SHOWN))
-    items = [_mark(item.status) + plain(_clipped(item.text)) for item in todo[start : start + ITEMS_SHOWN]]
+    items = [
+        _mark(item.status) + plain(one_line(item.text, LINE_CHARS))
+        for item in todo[start : start + ITEMS_SHOWN]
+    ]
     rest = _more(len(todo) - start - ITEMS_SHOWN, words)
     return join([_mark(subtask.state) + join(facts, " · "), *items, rest], "\n    ")
 
@@ -69,8 +80,3 @@ def _mark(state: str) -> Text:
 
 def _more(count: int, words: Words) -> Text:
     return words("progress.more", count=count) if count > 0 else []
-
-
-def _clipped(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= LINE_CHARACTERS else line[: LINE_CHARACTERS - 1] + "…"

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from bot import pairing
 from bot.channels.protocol import Traits
 from bot.commands import Invocation, execute
-from bot.gateway import access, pairing
-from bot.gateway.access import Reading
+from bot.gateway import access
+from bot.gateway.access import InboundMeaning
 from bot.gateway.attachments import Fetched
 from config.settings import Settings
 from config.words import Text, Words, join
@@ -25,24 +26,24 @@ def emperors_chat(reader: Reader, channel: ChannelName) -> Chat | None:
 
 
 @dataclass(frozen=True)
-class Route:
+class Router:
     tx: Tx
     settings: Settings
     traits: Traits
     words: Words
     inbound: Inbound
-    reading: Reading
+    meaning: InboundMeaning
 
-    def follow(self, fetched: Fetched) -> None:
-        person, invocation = self.reading.person, self.reading.invocation
-        if not self.reading.for_us:
+    def route(self, fetched: Fetched) -> None:
+        person, invocation = self.meaning.person, self.meaning.invocation
+        if not self.meaning.for_us:
             return
         if person and not self._within_limits(person):
             return
         if invocation and invocation.name == "pair" and self.inbound.kind == "message":
             self._pair(invocation.argument)
         elif person is None:
-            self._turn_away()
+            self._refuse_stranger()
         elif self.inbound.kind == "edit":
             self._reply(self.words("gateway.edited"))
         else:
@@ -60,7 +61,7 @@ class Route:
         return not refusal
 
     def _pair(self, code: str) -> None:
-        known, inbound = self.reading.person, self.inbound
+        known, inbound = self.meaning.person, self.inbound
         applicant = known or Person(channel=inbound.chat.channel, id=inbound.sender, name=inbound.name)
         answer = pairing.pair(self.tx, self.settings, self.words, applicant, known is not None, code)
         after = access.read(self.tx, self.settings, inbound).person
@@ -69,14 +70,14 @@ class Route:
         if after:
             self._note_chat(after)
 
-    def _turn_away(self) -> None:
+    def _refuse_stranger(self) -> None:
         told = key("stranger", self.inbound.chat.channel, self.inbound.sender)
         if not self.inbound.discreet and not self.tx.read(told):
             self.tx.set(told, b"1", STRANGER_PAUSE_S)
             self._reply(self.words("gateway.stranger", id=self.inbound.sender))
 
     def _serve(self, person: Person, fetched: Fetched) -> None:
-        inbound, replied = self.inbound, self.reading.replied
+        inbound, replied = self.inbound, self.meaning.replied
         self._note_chat(person)
         unreadable = inbound.kind == "unsupported" or not (inbound.text.strip() or inbound.attachments)
         problems = [self.words("gateway.unsupported")] * unreadable + fetched.problems
@@ -86,7 +87,7 @@ class Route:
         if not anything_left:
             return
         message = UserMessage(
-            chat=self.reading.chat,
+            chat=self.meaning.chat,
             sender=person,
             text=inbound.text,
             files=fetched.files,
@@ -94,7 +95,7 @@ class Route:
             private=self._is_private(person),
             pressed=inbound.kind == "press",
         )
-        invocation, number = self.reading.invocation, access.number_in(inbound.text)
+        invocation, number = self.meaning.invocation, access.number_in(inbound.text)
         match [] if number is None or invocation else self._open_to_numbers(person):
             case [decision]:
                 invocation = Invocation("decide", f"{decision} {number}")
@@ -104,7 +105,7 @@ class Route:
         if invocation:
             execute(self.tx, self.settings, invocation, message)
         else:
-            Engine(self.tx, self.settings).hear(message)
+            Engine(self.tx, self.settings).receive(message)
 
     def _is_private(self, person: Person) -> bool:
         """Not every platform says so of a press, so each person's private chat is remembered."""
@@ -115,16 +116,16 @@ class Route:
 
     def _open_to_numbers(self, person: Person) -> list[int]:
         """The decisions that a bare number could answer, on a channel that has no buttons."""
-        if self.traits.buttons or self.reading.replied:
+        if self.traits.buttons or self.meaning.replied:
             return []
-        here = (each for each in dockets.open_decisions(self.tx) if each.chat == self.reading.chat)
+        here = (each for each in dockets.open_decisions(self.tx) if each.chat == self.meaning.chat)
         return [each.id for each in here if person.may_govern(each.owner)]
 
     def _note_chat(self, person: Person) -> None:
-        chat = self.reading.chat
+        chat = self.meaning.chat
         if person.role == "emperor" and emperors_chat(self.tx, chat.channel) != chat:
             self.tx.set(key("emperors-chat", chat.channel), chat.model_dump_json().encode())
 
     def _reply(self, text: Text) -> None:
         if text:
-            outbox.post(self.tx, self.reading.chat, Say(text=text))
+            outbox.post(self.tx, self.meaning.chat, Say(text=text))

@@ -12,6 +12,7 @@ from bot.channels.protocol import BadCredentials, Channel
 from bot.gateway.context import GatewayContext
 from bot.gateway.gateway import Gateway
 from bot.gateway.lease import GatewayLease
+from config.loading import MISCONFIGURED
 from config.settings import Settings
 from config.words import words_for
 from storage.connection import connect
@@ -19,7 +20,7 @@ from storage.records.chat import ChannelName, Chat
 
 
 def serve(settings: Settings, channel: ChannelName, adapter: Channel | None = None) -> int:
-    """Until SIGTERM, or the end of the terminal's input. Returns 2 if a setting must be mended first.
+    """Until SIGTERM, or the end of the terminal's input. Returns the exit code.
 
     `adapter` stands in for the channel's usual one, as a terminal with a script does for the demo.
     """
@@ -34,7 +35,7 @@ def serve(settings: Settings, channel: ChannelName, adapter: Channel | None = No
         adapter = adapter or registry.create(settings, channel)
     except BadCredentials as error:
         print(error, file=sys.stderr, flush=True)
-        return 2
+        return MISCONFIGURED
     # The gateway waits out an outage itself, where SIGTERM can interrupt it.
     store = connect(settings, patience_s=0)
     return asyncio.run(until_signalled(GatewayContext(store, settings, channel, adapter)))
@@ -58,7 +59,10 @@ class GatewayService:
                 loop.call_soon_threadsafe(callback, value)
 
         lease = GatewayLease(
-            context.store, context.name, partial(hand_over, self._claimed), partial(hand_over, self._mail)
+            context.store,
+            context.name,
+            partial(hand_over, self._claimed),
+            partial(hand_over, self._outbound_posted),
         )
         lease.start()
         stopping = asyncio.create_task(stop.wait())
@@ -67,10 +71,10 @@ class GatewayService:
             return await self._follow_lease(stop)
         except BadCredentials as error:
             print(context.describe(error), file=sys.stderr, flush=True)
-            return 2
+            return MISCONFIGURED
         finally:
             stopping.cancel()
-            await self._stand_down()
+            await self._stop_gateway()
             await context.channel.close()
             await asyncio.to_thread(lease.end)
 
@@ -92,10 +96,10 @@ class GatewayService:
                 key = "gateway.terminal_taken" if name == "terminal" else "gateway.taken"
                 print(words.line(key, channel=name), file=sys.stderr, flush=True)
                 if name == "terminal":
-                    return 2
-                await self._stand_down()
+                    return MISCONFIGURED
+                await self._stop_gateway()
 
-    async def _stand_down(self) -> None:
+    async def _stop_gateway(self) -> None:
         running, self._running, self._gateway = self._running, None, None
         if running:
             running.cancel()
@@ -107,6 +111,6 @@ class GatewayService:
             self._held = held
             self._changed.set()
 
-    def _mail(self, chat: Chat | None) -> None:
+    def _outbound_posted(self, chat: Chat | None) -> None:
         if self._gateway:
-            self._gateway.mail(chat)
+            self._gateway.deliver(chat)

@@ -1,5 +1,1 @@
-"""Starts, watches and stops the store, the channels and the workers."""
-
-from bot.supervisor.home_lock import is_running
-
-__all__ = ["is_running"]
+"""The parent process of `sansheng run`: starts, restarts and stops the store, channels and workers."""

@@ -18,7 +18,7 @@ from config import logs
 from config.loading import secrets
 from config.settings import Settings
 
-Life = Callable[[], int]
+ChildMain = Callable[[], int]
 """What a child does, returning its exit code."""
 
 # macOS aborts a forked child that uses its system frameworks, as any HTTP call does.
@@ -39,18 +39,18 @@ class Spawner:
     def start_log(self) -> None:
         logs.start(self.settings.home, secrets(self.settings), screen=self.screen)
 
-    def start(self, name: str, life: Life, *, keyboard: bool = False) -> BaseProcess:
-        """Only the child with the `keyboard` reads stdin and hears Ctrl-C. Any other `life` must pickle."""
+    def start(self, name: str, target: ChildMain, *, keyboard: bool = False) -> BaseProcess:
+        """Only the child with the `keyboard` reads stdin and hears Ctrl-C. Any other `target` must pickle."""
         kind = (
             multiprocessing.get_context("fork") if FORKS or keyboard else multiprocessing.get_context("spawn")
         )
-        process = kind.Process(target=self._live, args=(life, os.getpid(), keyboard), name=name)
+        process = kind.Process(target=self._run_child, args=(target, os.getpid(), keyboard), name=name)
         # A collection in the child would otherwise touch, and so copy, every page that it shares with us.
         gc.freeze()
         process.start()
         return process
 
-    def _live(self, life: Life, parent: int, keyboard: bool) -> None:
+    def _run_child(self, target: ChildMain, parent: int, keyboard: bool) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler if keyboard else lambda *_: None)
@@ -64,7 +64,7 @@ class Spawner:
         if not FORKS:
             self.start_log()
         try:
-            code = life()
+            code = target()
         except KeyboardInterrupt:
             code = 0
         except Exception as error:

@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING
 
 from redis import RedisError
 
-from bot.gateway import pairing
+from bot import pairing
 from bot.supervisor import children, services
 from bot.supervisor.children import Spawner
-from bot.supervisor.home_lock import tenure
-from bot.supervisor.services import MISCONFIGURED, ChildService
+from bot.supervisor.services import ChildService
+from config.loading import MISCONFIGURED
 from config.logs import redact
 from config.roles import AgentId
 from config.settings import Settings
 from storage.connection import connect, opened, risks
+from storage.locks import home_lock
 from storage.records.chat import ChannelName
 from storage.server import Server
 from storage.store import StoreError
@@ -55,7 +56,7 @@ def run(
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, supervisor.request_stop)
     try:
-        with tenure(settings):
+        with home_lock(settings):
             supervisor.spawner.start_log()
             with opened(settings, supervisor.server) as store:
                 for risk in risks(store) if settings.redis.url else []:
@@ -110,11 +111,11 @@ class Supervisor:
             host = WorkerHost(connect(settings, patience_s=0), settings, gateway, agents or ACTORS)
             pool = Pool(host, self.spawner.start)
             maintenance = Maintenance(host, pool)
-            stack.callback(maintenance.hand_back)
+            stack.callback(maintenance.requeue_own_steps)
             stack.callback(lambda: children.stop(self._processes() + pool.processes))
             log.info("Sansheng is running in %s", settings.home)
             while (code := self._exit_code()) is None:
-                self._round(maintenance)
+                self._maintain(maintenance)
             log.info("Stopping")
             return code
 
@@ -133,15 +134,15 @@ class Supervisor:
             return MISCONFIGURED
         return None
 
-    def _round(self, maintenance: "Maintenance") -> None:
+    def _maintain(self, maintenance: "Maintenance") -> None:
         try:
             for service in self._services:
-                service.tend()
-            maintenance.go()
+                service.restart_if_dead()
+            maintenance.run_once()
         except (RedisError, OSError) as error:
             maintenance.interrupt()
             if not self._trouble and not self._stopping:
-                self._complain(f"Work waits for the store: {error}")
+                self._log_once(f"Work waits for the store: {error}")
             self._restart_store()
             time.sleep(OUTAGE_PAUSE_S)
         else:
@@ -158,14 +159,14 @@ class Supervisor:
         ):
             return
         self._store_restart_at = time.monotonic() + STORE_RESTART_S
-        if cause := self.server.last_complaint():
-            self._complain(f"The store ended: {cause}")
+        if cause := self.server.last_error():
+            self._log_once(f"The store ended: {cause}")
         try:
             self.server.start()
         except StoreError as error:
-            self._complain(str(error))
+            self._log_once(str(error))
 
-    def _complain(self, trouble: str) -> None:
+    def _log_once(self, trouble: str) -> None:
         if trouble != self._trouble:
             log.error(trouble)
         self._trouble = trouble

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from redis import RedisError
 from redis.client import PubSub
 
-from bot import schedules
-from bot.gateway import pairing
+from bot import pairing, schedules
 from bot.supervisor.pool import Pool
 from config import logs
 from pipeline.runtime.hosts import OFFER_S, WorkerHost
@@ -23,7 +22,7 @@ GRACE_S = 2
 
 
 @dataclass
-class Routine:
+class PeriodicJob:
     name: str
     every_s: float
     work: Callable[[], object]
@@ -35,58 +34,58 @@ class Maintenance:
         self._store, self._settings = store, settings = host.store, host.settings
         self._pool = pool
         self._sweeper = sweeper = Sweeper(store, settings)
-        self._bell: PubSub | None = None
-        self._last_round = 0.0
+        self._wakeups: PubSub | None = None
+        self._last_pass = 0.0
         self._trust_leases_at = 0.0
         self._after_deaths = [
-            Routine("stray steps", 1, sweeper.requeue_strays),
-            Routine("leftover clones", 600, lambda: folders.sweep(settings)),
+            PeriodicJob("stray steps", 1, sweeper.requeue_strays),
+            PeriodicJob("leftover clones", 600, lambda: folders.sweep(settings)),
         ]
-        self._routines = [
+        self._jobs = [
             *self._after_deaths,
-            Routine("the queues", 600, sweeper.tidy),
-            Routine("the log", 60, lambda: logs.rotate(settings.home)),
+            PeriodicJob("the queues", 600, sweeper.tidy),
+            PeriodicJob("the log", 60, lambda: logs.rotate(settings.home)),
         ]
         if host.gateway:
-            self._routines = [
-                Routine("held work", float("inf"), sweeper.reopen),
-                *self._routines,
-                Routine("timers", TICK_S, sweeper.fire_timers),
-                Routine("schedules", 1, lambda: schedules.tick(store, settings, time.time())),
-                Routine("pairing", 1, self._renew_pairing),
-                Routine("retention", 5, sweeper.expire),
+            self._jobs = [
+                PeriodicJob("held work", float("inf"), sweeper.reopen),
+                *self._jobs,
+                PeriodicJob("timers", TICK_S, sweeper.fire_timers),
+                PeriodicJob("schedules", 1, lambda: schedules.tick(store, settings, time.time())),
+                PeriodicJob("pairing", 1, self._renew_pairing),
+                PeriodicJob("retention", 5, sweeper.expire),
             ]
         else:
-            self._routines.append(Routine("projects", OFFER_S / 10, host.offer))
+            self._jobs.append(PeriodicJob("projects", OFFER_S / 10, host.offer))
 
-    def go(self) -> None:
+    def run_once(self) -> None:
         """Make one round, then wait until there is new work or the next is due."""
-        if self._bell is None:
-            bell = self._store.redis.pubsub()
-            bell.subscribe(queues.BELL)
-            self._bell = bell
+        if self._wakeups is None:
+            wakeups = self._store.redis.pubsub()
+            wakeups.subscribe(queues.WAKE_TOPIC)
+            self._wakeups = wakeups
         if self._pool.reap():
-            for routine in self._after_deaths:
-                routine.due = 0
+            for job in self._after_deaths:
+                job.due = 0
         survey = queues.survey(self._store)
         self._revive(survey.leases)
-        self._sweeper.guarded("the workers", lambda: self._pool.staff(survey), rest_s=1)
-        for routine in self._routines:
-            if (now := time.monotonic()) >= routine.due:
-                self._sweeper.guarded(routine.name, routine.work)
-                routine.due = now + routine.every_s
+        self._sweeper.guarded("the workers", lambda: self._pool.scale_up(survey), rest_s=1)
+        for job in self._jobs:
+            if (now := time.monotonic()) >= job.due:
+                self._sweeper.guarded(job.name, job.work)
+                job.due = now + job.every_s
         wait_s = TICK_S if survey.next_due_s is None else min(TICK_S, survey.next_due_s)
-        while self._bell.get_message(timeout=wait_s):
+        while self._wakeups.get_message(timeout=wait_s):
             wait_s = 0
 
     def interrupt(self) -> None:
         """The store has gone away."""
-        self._last_round = 0
-        if self._bell:
-            self._bell.close()
-        self._bell = None
+        self._last_pass = 0
+        if self._wakeups:
+            self._wakeups.close()
+        self._wakeups = None
 
-    def hand_back(self) -> None:
+    def requeue_own_steps(self) -> None:
         """Once the workers have ended, requeue their steps, so that another host need not wait."""
         self._pool.reap()
         with suppress(RedisError):
@@ -95,13 +94,13 @@ class Maintenance:
     def _revive(self, leases: list[queues.Lease]) -> None:
         # The wall clock, because the monotonic one stands still while a laptop sleeps.
         now = time.time()
-        if abs(now - self._last_round) > queues.LEASE_S / 2:
+        if abs(now - self._last_pass) > queues.LEASE_S / 2:
             self._trust_leases_at = time.monotonic() + GRACE_S
-        self._last_round = now
+        self._last_pass = now
         trusted = time.monotonic() >= self._trust_leases_at
         lost = [lease for lease in leases if self._pool.orphaned(lease) or (lease.expired and trusted)]
         for lease in lost:
-            self._pool.dismiss(lease.owner)
+            self._pool.kill(lease.owner)
         self._sweeper.revive(lost)
 
     def _renew_pairing(self) -> None:

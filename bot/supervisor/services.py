@@ -5,11 +5,12 @@ import time
 from functools import partial
 from multiprocessing.process import BaseProcess
 
-from bot.supervisor.children import Life, Spawner
+from bot.gateway.serve import serve
+from bot.supervisor.children import ChildMain, Spawner
+from config.loading import MISCONFIGURED
 from config.settings import Settings
 from storage.records.chat import ChannelName
 
-MISCONFIGURED = 2
 FIRST_DELAY_S = 0.2
 LONGEST_DELAY_S = 30
 STEADY_S = 30
@@ -18,8 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class ChildService:
-    def __init__(self, spawner: Spawner, name: str, life: Life) -> None:
-        self._start = partial(spawner.start, name, life)
+    def __init__(self, spawner: Spawner, name: str, target: ChildMain) -> None:
+        self._start = partial(spawner.start, name, target)
         self._delay_s = FIRST_DELAY_S
         self._started_at = time.monotonic()
         self._restart_at: float | None = None
@@ -30,7 +31,7 @@ class ChildService:
         """Its settings are wrong, and it has said so. Starting it again would mend nothing."""
         return self.process.exitcode == MISCONFIGURED
 
-    def tend(self) -> None:
+    def restart_if_dead(self) -> None:
         code, now = self.process.exitcode, time.monotonic()
         if code in (None, MISCONFIGURED):
             return
@@ -46,20 +47,14 @@ class ChildService:
 
 
 def channel(spawner: Spawner, name: ChannelName) -> ChildService:
-    return ChildService(spawner, name, partial(_serve_channel, spawner.settings, name))
+    return ChildService(spawner, name, partial(serve, spawner.settings, name))
 
 
 def board(spawner: Spawner) -> ChildService:
     return ChildService(spawner, "board", partial(_serve_board, spawner.settings))
 
 
-def _serve_channel(settings: Settings, name: ChannelName) -> int:
-    from bot.gateway.serve import serve
-
-    return serve(settings, name)
-
-
 def _serve_board(settings: Settings) -> int:
-    from bot.board.server import serve
+    from bot.board.server import serve as serve_board
 
-    return serve(settings)
+    return serve_board(settings)

@@ -13,6 +13,7 @@ from pipeline.model.client import CallResult, Request
 from pipeline.rules.events import OverBudget
 from storage import ledger
 from storage.records.edict import Edict
+from storage.records.report import Spend
 from storage.steps import Fenced
 from storage.store import Tx, key
 
@@ -49,7 +50,7 @@ def ask(
     began = time.monotonic()
     outcome, usage = client.send(attempt.settings, request, deadline, attempt.stop)
     usd = prices.cost(attempt.settings, attempt.settings.model_of(request.agent), usage)
-    spend = ledger.Spend(
+    spend = Spend(
         usd=(usd or 0) + usage.searches * prices.SEARCH_USD,
         tokens=usage.tokens,
         unpriced_tokens=usage.tokens if usd is None else 0,

@@ -33,7 +33,7 @@ def _progress(edict: Edict) -> object:
 def _sync_steps(tx: Tx, turn: Turn[Docket], before: Docket, after: Docket) -> None:
     for id in before.steps.keys() - after.steps.keys():
         steps.drop(tx, id)
-    hastened = isinstance(before, Edict) and isinstance(after, Edict) and before.priority != after.priority
+    reranked = isinstance(before, Edict) and isinstance(after, Edict) and before.priority != after.priority
     for id, step in after.steps.items():
         old = before.steps.get(id)
         ran = old is not None and before.runs(old)
@@ -42,7 +42,7 @@ def _sync_steps(tx: Tx, turn: Turn[Docket], before: Docket, after: Docket) -> No
                 steps.park(tx, id)
         elif old is None or not ran or old.attempt != step.attempt:
             steps.arm(tx, step_for(after, step, turn.settings))
-        elif hastened:
+        elif reranked:
             steps.rerank(tx, id, step_for(after, step, turn.settings).rank)
 
 
@@ -102,10 +102,10 @@ def _open(tx: Tx, turn: Turn[Docket], docket: Docket, question: Question) -> Dec
 def _owner(docket: Docket, question: Question) -> Person | None:
     if isinstance(docket, Edict):
         return docket.sender
-    remarks = [
+    messages = [
         d.task.message for d in docket.steps.values() if isinstance(d.task, tasks.Triage | tasks.LookInto)
     ]
-    message = question.message or next(iter(remarks), None)
+    message = question.message or next(iter(messages), None)
     return message.sender if message else None
 
 

@@ -11,6 +11,7 @@ from pipeline.engine import commit, new_edict
 from pipeline.rules import choices, intake, orders, recovery, triage
 from pipeline.rules import events as ev
 from pipeline.rules import routing as step_rules
+from pipeline.rules.court import note_emperor
 from pipeline.rules.plans import title_from
 from pipeline.rules.states import IllegalMove
 from pipeline.rules.turn import Cost, EdictTurn, Effect, Enact, Memo, Post, Raised, Remind, Steer, Tally, Turn
@@ -28,7 +29,7 @@ D = TypeVar("D", bound=Docket)
 AWAIT_TEXT_S = 24 * 3600
 
 
-def awaits(reader: Reader, chat: Chat, person: Person) -> tuple[int, int] | None:
+def awaited_choice(reader: Reader, chat: Chat, person: Person) -> tuple[int, int] | None:
     """The open decision, and its option, for which this person's next message is the text."""
     raw = reader.read(_awaiting(chat, person))
     if raw is None:
@@ -70,12 +71,12 @@ class Engine:
         tx.read_ahead(preferences.RECORD_KEY, steps.STEPS.key(step.id), *records)
         return cls(tx, settings)
 
-    # For people.
+    # Called by the gateway and the chat commands.
 
-    def hear(self, message: UserMessage) -> None:
-        """Anything said that is no command."""
+    def receive(self, message: UserMessage) -> None:
+        """Handle a message that is not a command: an awaited answer, a request to stop, or one for triage."""
         self._note_emperor(message)
-        if message.text.strip() and (awaited := awaits(self.tx, message.chat, message.sender)):
+        if message.text.strip() and (awaited := awaited_choice(self.tx, message.chat, message.sender)):
             self.decide(*awaited, self._with_tray(message))
         elif (
             triage.means_stop(message.text) and not message.files and (running := self._running_for(message))
@@ -85,23 +86,23 @@ class Engine:
         else:
             self._at_desk(message.chat, lambda turn: triage.hear(turn, message))
 
-    def decree(
+    def open_edict(
         self, message: UserMessage, ministry: Ministry | None = None, project: str | None = None
     ) -> None:
         """Open an edict with no triage call; with a ministry, a direct order."""
         self._note_emperor(message)
-        self._found(EdictRequest(message=self._with_tray(message), ministry=ministry, project=project))
+        self._create_edict(EdictRequest(message=self._with_tray(message), ministry=ministry, project=project))
 
-    def recur(self, message: UserMessage) -> None:
+    def open_scheduled(self, message: UserMessage) -> None:
         """Open a scheduled edict. Nobody has just spoken, so it takes no waiting file and moves no chat."""
-        self._found(EdictRequest(message=message))
+        self._create_edict(EdictRequest(message=message))
 
     def promote(self, chat: Chat, person: Person, number: int) -> None:
         self._at_desk(chat, lambda turn: triage.promote(turn, person, number))
 
     def order(self, id: int, order: ev.Order, by: Person, chat: Chat) -> None:
-        if edict := self._governed(id, by):
-            self._obey(edict, order, by, chat)
+        if edict := self._edict_if_allowed(id, by):
+            self._apply_order(edict, order, by, chat)
         else:
             self._tell(chat, self.words("refusal.no_edict", id=id))
 
@@ -126,12 +127,16 @@ class Engine:
         elif decision.options[number - 1].wants_text and not message.text.strip():
             self._await_text(decision, number, by, chat)
         else:
-            self._rule(decision, decision.options[number - 1], message)
+            self._apply_choice(decision, decision.options[number - 1], message)
 
-    def reask(self, decision: Decision, chat: Chat | None = None) -> None:
+    def change_court(self, rule: Callable[[Court], None]) -> None:
+        """Apply a function of `pipeline.rules.court`. The caller has checked the person's rights."""
+        self._change(dockets.COURT, lambda turn: rule(turn.court))
+
+    def ask_again(self, decision: Decision, chat: Chat | None = None) -> None:
         commit.ask(self.tx, decision, chat or decision.chat, self.words("decision.reminder"))
 
-    # For workers. Each raises `Fenced` unless the step is still the caller's.
+    # Called by workers. Each raises `Fenced` unless the step is still the caller's.
 
     def begin(self, step: QueuedStep) -> tuple[Docket, Step, Court]:
         court = dockets.court(self.tx)
@@ -224,9 +229,9 @@ class Engine:
     def _follow(self, effect: Effect) -> None:
         match effect:
             case EdictRequest():
-                self._found(effect)
+                self._create_edict(effect)
             case Remind(id) if decision := self.tx.get(dockets.DECISIONS, id):
-                self.reask(decision)
+                self.ask_again(decision)
             case Steer(id, order, message):
                 self._steer(id, order, message)
             case Raised(period):
@@ -234,7 +239,7 @@ class Engine:
                     self._change(held, lambda turn: recovery.period_raised(turn, period))
 
     def _steer(self, id: int, order: ev.Order, message: UserMessage) -> None:
-        edict = self._governed(id, message.sender)
+        edict = self._edict_if_allowed(id, message.sender)
         if edict is None:
             # taizi may have taken a new order for word of an old one.
             refusal = self.words("refusal.no_edict", id=id)
@@ -243,11 +248,11 @@ class Engine:
             )
         elif isinstance(order, ev.Amend) and not edict.open:
             form = EdictForm(title=title_from(message.text), summary=order.gist, follows=id)
-            self._found(EdictRequest(message=message, form=form))
+            self._create_edict(EdictRequest(message=message, form=form))
         else:
-            self._obey(edict, order, message.sender, message.chat)
+            self._apply_order(edict, order, message.sender, message.chat)
 
-    def _obey(self, edict: Edict, order: ev.Order, by: Person, chat: Chat) -> None:
+    def _apply_order(self, edict: Edict, order: ev.Order, by: Person, chat: Chat) -> None:
         self._apply(edict, lambda turn: orders.obey(cast(EdictTurn, turn), order), chat, by)
 
     def _change(
@@ -268,7 +273,7 @@ class Engine:
     def _with_tray(self, message: UserMessage) -> UserMessage:
         return self._at_desk(message.chat, lambda turn: triage.with_tray(turn, message)) or message
 
-    def _found(self, request: EdictRequest) -> None:
+    def _create_edict(self, request: EdictRequest) -> None:
         message = request.message
         if (most := new_edict.limit_reached(self.tx, self.settings, message.sender)) is not None:
             self._log(None, message.sender, "edict_refused", f"{most} edicts are open")
@@ -288,7 +293,7 @@ class Engine:
             e.id for e in edicts if e.open and "paused" not in e.holds and message.sender.may_govern(e.sender)
         ]
 
-    def _governed(self, id: int, by: Person) -> Edict | None:
+    def _edict_if_allowed(self, id: int, by: Person) -> Edict | None:
         edict = self.tx.get(dockets.EDICTS, id)
         if edict and by.may_govern(edict.sender):
             return edict
@@ -304,7 +309,7 @@ class Engine:
         reply = Say(text=self.words("decision.send_text"), buttons=buttons if guiding else [])
         outbox.post(self.tx, chat, reply, decision.edict)
 
-    def _rule(self, decision: Decision, option: Option, message: UserMessage) -> None:
+    def _apply_choice(self, decision: Decision, option: Option, message: UserMessage) -> None:
         choice, by, chat = choices.Choice(option, message.text, message.files), message.sender, message.chat
         if chat not in outbox.audience(self.tx, decision.id):
             self._tell(chat, self.words("decision.outcome", outcome=option.label), decision.edict)
@@ -320,21 +325,17 @@ class Engine:
                 choices.rule(turn, question, choice)
             return True
 
-        def ask_again(turn: Turn[Docket]) -> None:
+        def reopen(turn: Turn[Docket]) -> None:
             turn.say("refusal.illegal_move")
             for question in asked(turn):
                 question.decision = None
 
         for docket_key in decision.dockets:
             if not self._change(docket_key, rule, by):
-                self._change(docket_key, ask_again)
+                self._change(docket_key, reopen)
 
     def _note_emperor(self, message: UserMessage) -> None:
-        """The court's own questions go where an emperor last spoke, but not from a phone to a terminal."""
-        court = dockets.court(self.tx)
-        stays = court.emperor and (court.chat == message.chat or message.chat.channel == "terminal")
-        if message.sender.role == "emperor" and not stays:
-            dockets.save(self.tx, court.model_copy(update={"chat": message.chat, "emperor": message.sender}))
+        self.change_court(lambda court: note_emperor(court, message))
 
     def _tell(self, chat: Chat, text: Text, edict: int | None = None) -> None:
         outbox.post(self.tx, chat, Say(text=text), edict)

@@ -15,7 +15,7 @@ from storage.records.chat import Body, Button, Chat, Option, Say, UserMessage
 from storage.records.docket import Court, Docket, EdictRequest, HoldReason, Question, QuestionKind, Step
 from storage.records.edict import Edict, PendingMove, State, Subtask
 from storage.records.forms import RosterChange
-from storage.records.report import AuditEntry
+from storage.records.report import AuditEntry, Handoff
 from storage.records.work import CheckResult
 
 D = TypeVar("D", bound=Docket, covariant=True)
@@ -97,18 +97,12 @@ class Turn(Generic[D]):
 
     def log(
         self, agent: str, action: str, reason: str = "", origin: str | None = None, to: str | None = None
-    ) -> None:
-        self.effects.append(
-            AuditEntry(
-                ts=self.now,
-                task=self.edict_id,
-                agent=agent,
-                action=action,
-                origin=origin,
-                to=to,
-                reason=reason,
-            )
+    ) -> AuditEntry:
+        entry = AuditEntry(
+            ts=self.now, task=self.edict_id, agent=agent, action=action, origin=origin, to=to, reason=reason
         )
+        self.effects.append(entry)
+        return entry
 
     def text(self, key: str, /, **values: Text | str | float) -> Text:
         return self.words(key, **values)
@@ -265,7 +259,12 @@ class EdictTurn(Turn[Edict]):
         if sender == recipient or sender == "workshop" or recipient == "workshop":
             return
         if may_message(sender, recipient, exemption):
-            self.log(sender, "handoff", f"{what} ({exemption})" if exemption else what, sender, recipient)
+            reason = f"{what} ({exemption})" if exemption else what
+            subtask = next((word for word in what.split() if word in self.edict.subtasks), "")
+            item = " ".join(word for word in what.split() if word != subtask)
+            self.log(sender, "handoff", reason, sender, recipient).handoff = Handoff(
+                subtask=subtask, item=item
+            )
         else:
             go_between: AgentId = "zhongshu" if sender == "taizi" else "shangshu"
             if sender == "zhongshu":

@@ -9,7 +9,7 @@ from config.roles import MINISTRIES, Actor
 from config.settings import Settings
 from pipeline.projects.sources import checkout
 from storage import preferences, queues
-from storage.queue_names import HOME, QueueName
+from storage.queues import HOME, QueueName
 from storage.store import Store
 
 # Triage, then the later stages first: under load the court finishes edicts before it begins more.

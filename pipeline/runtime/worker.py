@@ -21,7 +21,7 @@ from pipeline.model import client, prices
 from pipeline.runtime.runner import StepRunner, perform
 from pipeline.steps import dispatch
 from storage.connection import SOCKET_TIMEOUT_S, connect
-from storage.queue_names import QueueName
+from storage.queues import QueueName
 from storage.records.base import Record
 
 IDLE_S = 20

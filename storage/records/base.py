@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel, ConfigDict
 
+PREFIX = "sansheng:"
+"""The start of every key that Sansheng owns."""
+
 
 class Record(BaseModel):
     # Each process uses a few of the records, so building them all on import would slow every start.

@@ -111,7 +111,7 @@ class DecisionMessage(Record):
 class DecisionMessages(Stored):
     """The messages of one chat that show an open decision."""
 
-    askings: list[DecisionMessage] = []
+    messages: list[DecisionMessage] = Field(default=[], alias="askings")
 
 
 class ProgressMessage(Stored):

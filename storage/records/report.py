@@ -1,5 +1,6 @@
-"""The report that closes an edict, and the audit log's entries."""
+"""The account of what happened: an edict's report and memorial, audit entries, and the ledger's totals."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
@@ -53,6 +54,14 @@ class Memorial(Stored):
     text: str
 
 
+class Handoff(Record):
+    """What one agent passed to another."""
+
+    subtask: str = ""
+    item: str = ""
+    """Such as `veto` or `submitted`. The locales translate it under `board.handed`."""
+
+
 class AuditEntry(Record):
     """A hand-off has agents in `from` and `to`; a move has states."""
 
@@ -63,3 +72,25 @@ class AuditEntry(Record):
     origin: str | None = Field(default=None, alias="from")
     to: str | None = None
     reason: str = ""
+    handoff: Handoff | None = None
+    """None for other actions, and in hand-offs stored by version 0.1."""
+
+
+@dataclass(frozen=True)
+class Spend:
+    usd: float = 0
+    tokens: int = 0
+    """All tokens, in and out, cached or not."""
+    unpriced_tokens: int = 0
+    """Those of them that went to models with no known price, and so are not in `usd`."""
+    calls: int = 0
+    seconds: float = 0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(
+            self.usd + other.usd,
+            self.tokens + other.tokens,
+            self.unpriced_tokens + other.unpriced_tokens,
+            self.calls + other.calls,
+            self.seconds + other.seconds,
+        )

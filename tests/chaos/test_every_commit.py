@@ -38,18 +38,18 @@ def carry_out(store, settings):
             }
             court = settings.model_copy(update=changes)
             message = UserMessage(chat=CHAT, sender=EMPEROR, text=orders.Order(1, "full").text)
-            store.transact(lambda tx: Engine(tx, court).hear(message))
+            store.transact(lambda tx: Engine(tx, court).receive(message))
             then()
             while not dockets.closed_ids(store, 1):
                 Sweeper(store, court).revive(queues.survey(store).leases, died=False)
                 with suppress(Killed):
                     assert drain(store, court, perform=perform), "The edict is stuck"
         [edict] = store.all(dockets.EDICTS)
-        letters = [letter.body for letter in outbox.waiting(store, CHAT)]
+        bodies = [each.body for each in outbox.waiting(store, CHAT)]
         return {
             "course": verdict.course(store, edict),
-            "letters": Counter(type(letter) for letter in letters),
-            "files": {s.file.name: blobs.get(store, s.file.blob) for s in letters if isinstance(s, Send)},
+            "messages": Counter(type(body) for body in bodies),
+            "files": {s.file.name: blobs.get(store, s.file.blob) for s in bodies if isinstance(s, Send)},
             "calls": len(model.requests),
             "calls charged": ledger.total(store).calls,
         }

@@ -51,7 +51,7 @@ def leftovers(store):
         "open decisions": dockets.open_decisions(store),
         "unread messages": inbox.waiting(store, "telegram"),
         "unsent messages": outbox.backlog(store, "telegram"),
-        "messages set aside": outbox.aside(store),
+        "messages set aside": outbox.dead_letters(store),
     }
     return [f"There are {what}: {found}" for what, found in left.items() if found]
 

@@ -30,11 +30,11 @@ class Court:
     def do(self, action):
         return self.store.transact(lambda tx: action(Engine(tx, self.settings)))
 
-    def decree(self, text="Write the converter", sender=EMPEROR, chat=CHAT):
-        self.do(lambda engine: engine.decree(UserMessage(chat=chat, sender=sender, text=text)))
+    def open_edict(self, text="Write the converter", sender=EMPEROR, chat=CHAT):
+        self.do(lambda engine: engine.open_edict(UserMessage(chat=chat, sender=sender, text=text)))
 
-    def hear(self, text, sender=EMPEROR, chat=CHAT, **fields):
-        self.do(lambda engine: engine.hear(UserMessage(chat=chat, sender=sender, text=text, **fields)))
+    def receive(self, text, sender=EMPEROR, chat=CHAT, **fields):
+        self.do(lambda engine: engine.receive(UserMessage(chat=chat, sender=sender, text=text, **fields)))
 
     def decide(self, id, option, by=EMPEROR, chat=CHAT):
         self.do(lambda engine: engine.decide(id, option, UserMessage(chat=chat, sender=by, text="")))
@@ -76,7 +76,7 @@ def court(store, settings):
 
 
 def test_a1_an_illegal_move_changes_nothing_is_audited_and_asks_the_emperor(court, monkeypatch):
-    court.decree()
+    court.open_edict()
     court.to("review")
     monkeypatch.setattr(planning, "adopt", lambda turn, *_: turn.move(State.DONE, "menxia", "why not"))
     court.end()
@@ -90,13 +90,13 @@ def test_a8_state_audit_steps_and_messages_commit_together_or_not_at_all(court):
     before = set(court.store.redis.keys())
 
     def crash(engine):
-        engine.decree(UserMessage(chat=CHAT, sender=EMPEROR, text="Write the converter"))
+        engine.open_edict(UserMessage(chat=CHAT, sender=EMPEROR, text="Write the converter"))
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         court.do(crash)
     assert set(court.store.redis.keys()) == before
-    court.decree()
+    court.open_edict()
     assert court.step("e1") and court.said() and court.actions() == ["create", "state"]
 
 
@@ -104,7 +104,7 @@ def test_a8_state_audit_steps_and_messages_commit_together_or_not_at_all(court):
     "meanwhile", [None, ev.Pause(), ev.Cancel(), ev.Amend("Also TSV"), ev.Kill("zhongshu")]
 )
 def test_a_step_commits_once_and_not_after_it_is_revoked(court, meanwhile):
-    court.decree()
+    court.open_edict()
     step = court.to("plan").step("e1")
     court.do(lambda engine: engine.order(1, meanwhile, EMPEROR, CHAT)) if meanwhile else court.end()
     before = court.edict()
@@ -114,7 +114,7 @@ def test_a_step_commits_once_and_not_after_it_is_revoked(court, meanwhile):
 
 
 def test_h4_a_finished_edict_leaves_a_memorial_and_no_step(court):
-    court.decree()
+    court.open_edict()
     court.to("review").end(VETO)
     court.to("the end")
     text = court.store.get(dockets.MEMORIALS, 1).text
@@ -123,7 +123,7 @@ def test_h4_a_finished_edict_leaves_a_memorial_and_no_step(court):
 
 
 def test_the_first_valid_answer_wins_from_any_chat(court):
-    court.decree()
+    court.open_edict()
     court.strike_out()
     court.decide(9, 1)
     court.decide(1, 5)
@@ -135,18 +135,18 @@ def test_the_first_valid_answer_wins_from_any_chat(court):
 
 
 def test_instructions_are_taken_from_that_persons_next_message_only(court):
-    court.decree()
+    court.open_edict()
     court.strike_out()
     court.decide(1, 3)
-    court.hear("Lovely weather", Person(channel="telegram", id="3"))
+    court.receive("Lovely weather", Person(channel="telegram", id="3"))
     assert court.edict().state is State.BLOCKED
-    court.hear("Use the csv module")
+    court.receive("Use the csv module")
     assert (court.edict().state, court.edict().instructions) == (State.ZHONGSHU, ["Use the csv module"])
 
 
 def test_f6_a_guest_rules_on_their_own_edicts_only(court):
-    court.decree()
-    court.decree(sender=GUEST, chat=GUEST_CHAT)
+    court.open_edict()
+    court.open_edict(sender=GUEST, chat=GUEST_CHAT)
     court.strike_out(1)
     court.strike_out(2)
     court.do(lambda engine: engine.order(1, ev.Cancel(), GUEST, GUEST_CHAT))
@@ -158,8 +158,8 @@ def test_f6_a_guest_rules_on_their_own_edicts_only(court):
 
 def test_f6_a_guest_gets_no_project_and_grants_nothing(court):
     court.configure(projects={"shop": {"repo": "shop"}})
-    court.decree("In shop, add search")
-    court.decree("In shop, add search", GUEST, GUEST_CHAT)
+    court.open_edict("In shop, add search")
+    court.open_edict("In shop, add search", GUEST, GUEST_CHAT)
     assert (court.edict(1).project, court.edict(2).project) == ("shop", None)
     court.to("work", 2).end(ev.NeedsApproval(Permission(need="network", subject="curl")), "e2")
     court.decide(1, 1, GUEST, GUEST_CHAT)
@@ -175,7 +175,7 @@ def test_f6_a_guest_gets_no_project_and_grants_nothing(court):
 )
 def test_edicts_that_meet_one_obstacle_share_one_question(court, obstacle):
     for id in 1, 2, 3:
-        court.decree()
+        court.open_edict()
         court.to("plan", id).end(obstacle, f"e{id}")
     court.do(lambda engine: engine.order(1, ev.Cancel(), EMPEROR, CHAT))
     (decision,) = dockets.open_decisions(court.store)
@@ -184,16 +184,16 @@ def test_edicts_that_meet_one_obstacle_share_one_question(court, obstacle):
 
 
 def test_b5_stop_pauses_at_once_with_no_model(court):
-    court.decree()
-    court.decree()
-    court.hear("Stop!", about=2)
+    court.open_edict()
+    court.open_edict()
+    court.receive("Stop!", about=2)
     assert [court.edict(id).held for id in (1, 2)] == [None, "paused"]
     assert not dockets.desk(court.store, CHAT).steps
 
 
 def test_b5_an_amendment_to_a_finished_edict_follows_up_on_it(court):
-    court.decree()
-    court.to("the end").hear("Make the chart blue")
+    court.open_edict()
+    court.to("the end").receive("Make the chart blue")
     court.end(forms.AmendForm(id=1, text="Blue bars"), dockets.desk_key(CHAT))
     assert (court.edict(2).follows, court.edict(2).request) == (1, "Make the chart blue")
     assert [line.text for line in dockets.desk(court.store, CHAT).history].count("Make the chart blue") == 1
@@ -201,8 +201,8 @@ def test_b5_an_amendment_to_a_finished_edict_follows_up_on_it(court):
 
 def test_past_the_limit_an_order_is_refused_and_kept(court):
     court.configure(limits={"open_edicts": 1})
-    court.decree()
-    court.decree("Write another")
+    court.open_edict()
+    court.open_edict("Write another")
     assert court.edict(2) is None and "the limit" in court.said()[-1]
     button = outbox.waiting(court.store, CHAT)[-1].body.buttons[0]
     court.to("the end").do(lambda engine: engine.promote(CHAT, EMPEROR, int(button.command.split()[1])))
@@ -210,7 +210,7 @@ def test_past_the_limit_an_order_is_refused_and_kept(court):
 
 
 def test_b5_words_that_taizi_passes_to_an_edict_that_does_not_exist_are_kept(court):
-    court.hear("Make the chart blue")
+    court.receive("Make the chart blue")
     court.end(forms.AmendForm(id=7, text="Blue bars"), dockets.desk_key(CHAT))
     (button,) = outbox.waiting(court.store, CHAT)[-1].body.buttons
     court.do(lambda engine: engine.promote(CHAT, EMPEROR, int(button.command.split()[1])))
@@ -218,7 +218,7 @@ def test_b5_words_that_taizi_passes_to_an_edict_that_does_not_exist_are_kept(cou
 
 
 def test_a1_a_ruling_that_the_rules_refuse_is_asked_again(court, monkeypatch):
-    court.decree()
+    court.open_edict()
     court.strike_out()
     with monkeypatch.context() as patch:
         patch.setattr(planning, "adopt", lambda turn, *_: turn.move(State.DONE, "emperor", "why not"))
@@ -231,9 +231,9 @@ def test_a1_a_ruling_that_the_rules_refuse_is_asked_again(court, monkeypatch):
 def test_g7_one_raise_of_the_days_budget_frees_all_that_it_held(court):
     daily = ev.OverBudget(Overspend(scope="daily", period="2026-12-25", unit="usd", spent=20, base=20))
     for id, obstacle in enumerate([daily, sim.SPENT], 1):
-        court.decree()
+        court.open_edict()
         court.to("plan", id).end(obstacle, f"e{id}")
-    court.hear("Hello", chat=FEISHU)
+    court.receive("Hello", chat=FEISHU)
     court.end(daily, dockets.desk_key(FEISHU))
     court.decide(1, 1)
     assert (court.edict(1).held, dockets.desk(court.store, FEISHU).held) == (None, None)
@@ -242,15 +242,17 @@ def test_g7_one_raise_of_the_days_budget_frees_all_that_it_held(court):
 
 def test_an_order_refused_at_the_limit_keeps_its_ticket(court):
     court.configure(limits={"open_edicts": 1}, projects={"shop": {"repo": "shop"}})
-    court.decree()
-    court.hear("Add search to the store")
+    court.open_edict()
+    court.receive("Add search to the store")
     court.end(forms.EdictForm(title="Add search", summary="By title", project="shop"), dockets.desk_key(CHAT))
     court.to("the end").do(lambda engine: engine.promote(CHAT, EMPEROR, 1))
     assert (court.edict(2).project, court.edict(2).summary) == ("shop", "By title")
 
 
 def test_a_scheduled_edict_takes_no_waiting_file_and_moves_no_chat(court):
-    court.hear("", files=[File(name="sales.xlsx", blob="b", size=1)])
-    court.hear("Hello", chat=FEISHU)
-    court.do(lambda engine: engine.recur(UserMessage(chat=CHAT, sender=EMPEROR, text="Write the digest")))
+    court.receive("", files=[File(name="sales.xlsx", blob="b", size=1)])
+    court.receive("Hello", chat=FEISHU)
+    court.do(
+        lambda engine: engine.open_scheduled(UserMessage(chat=CHAT, sender=EMPEROR, text="Write the digest"))
+    )
     assert (court.edict().attachments, dockets.court(court.store).chat) == ([], FEISHU)

@@ -7,7 +7,7 @@ import pytest
 
 from storage import blobs, migrations, queues, steps
 from storage.backup import backup, restore
-from storage.queue_names import QueueName
+from storage.queues import QueueName
 from storage.records.docket import QueuedStep
 from storage.store import StoreError, key
 

@@ -134,7 +134,7 @@ def test_a_full_disk_is_named_and_never_taken_for_damage(embedded):
     server.folder.mkdir(parents=True)
     line = "7:M 21:30:30.842 # Short write while writing to the AOF file: (nwritten=55, expected=5443)"
     (server.folder / "server.log").write_text(line)
-    assert server.last_complaint() == "the disk is full. Free some space"
+    assert server.last_error() == "the disk is full. Free some space"
 
 
 def test_a_home_that_is_a_file_is_named(embedded):

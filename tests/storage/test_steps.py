@@ -12,7 +12,7 @@ from rq.serializers import JSONSerializer
 from config.roles import MINISTRIES
 from config.settings import Limits
 from storage import queues, steps
-from storage.queue_names import HOME, QueueName
+from storage.queues import HOME, QueueName
 from storage.records.docket import QueuedStep
 from storage.steps import STEPS, Fenced
 from tests.support.waiting import until

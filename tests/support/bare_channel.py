@@ -45,7 +45,7 @@ class Bare:
 
     def __init__(self, channel, loop):
         self.channel, self._loop = channel, loop
-        self.inbounds, self.aside, self.notices = [], [], []
+        self.received, self.dead_letters, self.notices = [], [], []
         self.connections = 0
         self.lets_in = True
         self.store_is_up = threading.Event()
@@ -66,16 +66,16 @@ class Bare:
         return listening
 
     def heard(self, count=1):
-        until(lambda: len(self.inbounds) >= count)
-        return self.inbounds[count - 1]
+        until(lambda: len(self.received) >= count)
+        return self.received[count - 1]
 
     async def accept(self, inbound):
-        self.inbounds.append(inbound)
+        self.received.append(inbound)
         await asyncio.to_thread(self.store_is_up.wait)
         return self.lets_in
 
-    async def set_aside(self, received, reason):
-        self.aside.append((received, reason))
+    async def add_dead_letter(self, received, reason):
+        self.dead_letters.append((received, reason))
 
     async def connected(self):
         self.connections += 1

@@ -48,8 +48,10 @@ class Palace(ExitStack):
     def engine(self, act):
         self.store.transact(lambda tx: act(Engine(tx, self.settings)))
 
-    def decree(self, text, **more):
-        self.engine(lambda engine: engine.decree(UserMessage(chat=CHAT, sender=EMPEROR, text=text, **more)))
+    def open_edict(self, text, **more):
+        self.engine(
+            lambda engine: engine.open_edict(UserMessage(chat=CHAT, sender=EMPEROR, text=text, **more))
+        )
 
     def decide(self, decision, option):
         self.engine(

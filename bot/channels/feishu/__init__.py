@@ -6,6 +6,6 @@ from config.settings import Settings
 
 def create(settings: Settings) -> Channel:
     # The SDK takes seconds to import, and parsing and rendering do not need it.
-    from bot.channels.feishu.channel import Feishu
+    from bot.channels.feishu.channel import FeishuChannel
 
-    return Feishu(settings.feishu)
+    return FeishuChannel(settings.feishu)

@@ -13,12 +13,11 @@ from urllib.parse import quote
 
 import lark_oapi as lark
 from lark_oapi.api.im import v1 as im
-from lark_oapi.core.http.transport import MultipartEncoder
+from requests_toolbelt import MultipartEncoder
 
-from bot.channels.feishu.errors import WRONG_CREDENTIALS, Foreign, StaleToken, error_for
-from bot.channels.feishu.rendering import Json
+from bot.channels.feishu.errors import WRONG_CREDENTIALS, NotFromFeishu, StaleToken, error_for
 from bot.channels.protocol import BadCredentials, ChannelError, Refused, Unavailable
-from bot.channels.wire import http_proxy
+from bot.channels.wire import Json, http_proxy
 from config.settings import FeishuSettings
 
 TIMEOUT_S = 30
@@ -122,7 +121,7 @@ class FeishuApi:
         request = _request("POST", path, credentials, {})
         try:
             return _answer(await self._exchange(lambda option: self._client.request(request, option), None))
-        except Foreign as error:
+        except NotFromFeishu as error:
             raise Unavailable(str(error)) from error
         except Refused as error:
             raise BadCredentials(f"{error} {WRONG_CREDENTIALS}") from error
@@ -139,7 +138,7 @@ class FeishuApi:
         raw = response.raw
         if response.code != 0:
             _answer(raw)  # Raises Feishu's own error, if it holds one.
-            raise _foreign(raw)
+            raise _not_from_feishu(raw)
         return raw
 
 
@@ -154,12 +153,12 @@ def _answer(raw: Any) -> Json:
         answer: Json = json.loads(raw.content)
         code = answer.get("code")
     except (ValueError, AttributeError) as error:
-        raise _foreign(raw) from error
+        raise _not_from_feishu(raw) from error
     if code:
         raise error_for(raw.status_code, code, answer.get("msg", ""), raw.headers)
     return answer
 
 
-def _foreign(raw: Any) -> ChannelError:
-    remedy = Foreign if raw.status_code in LASTING_STATUSES else Unavailable
+def _not_from_feishu(raw: Any) -> ChannelError:
+    remedy = NotFromFeishu if raw.status_code in LASTING_STATUSES else Unavailable
     return remedy(f"feishu.base_url answered HTTP {raw.status_code}, and not as Feishu does.")

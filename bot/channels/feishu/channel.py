@@ -1,5 +1,6 @@
 """The Feishu channel."""
 
+import asyncio
 import math
 from contextlib import suppress
 from functools import partial
@@ -7,12 +8,10 @@ from functools import partial
 from bot.channels.feishu import parsing, rendering
 from bot.channels.feishu.api import FeishuApi
 from bot.channels.feishu.connection import Connection
-from bot.channels.feishu.diagnosis import diagnose
-from bot.channels.feishu.errors import Withdrawn
-from bot.channels.feishu.rendering import Json
-from bot.channels.feishu.typing_sign import TypingSigns
-from bot.channels.protocol import Page, Port, Refused, TooLarge, Traits
-from bot.channels.wire import Malformed
+from bot.channels.feishu.errors import NoScope, Withdrawn
+from bot.channels.feishu.parsing import PRESS_EVENT
+from bot.channels.protocol import BadCredentials, ChannelError, Page, Port, Refused, TooLarge, Traits
+from bot.channels.wire import Json, Malformed
 from config.settings import FeishuSettings
 from storage.records.chat import Chat
 from storage.records.messages import Attachment
@@ -21,7 +20,7 @@ IMAGE_BYTES = 10 * 2**20
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
-class Feishu:
+class FeishuChannel:
     traits = Traits(
         text_limit=rendering.TEXT_BYTES,
         measure=rendering.wire_bytes,
@@ -32,7 +31,7 @@ class Feishu:
 
     def __init__(self, settings: FeishuSettings) -> None:
         self._api = FeishuApi(settings)
-        self._signs = TypingSigns(self._api)
+        self._typing = TypingIndicator(self._api)
         self._bot: Json = {}
 
     async def check(self) -> str:
@@ -64,14 +63,14 @@ class Feishu:
         await self._api.call("PATCH", f"im/v1/messages/{message}", {"content": rendering.card(page)})
 
     async def typing(self, chat: Chat, cause: str) -> None:
-        self._signs.show(chat, cause)
+        self._typing.show(chat, cause)
 
     def pace(self, chat: Chat) -> float:
         """Far below the limit of five a second, because every call counts against a monthly quota."""
         return 2
 
     async def close(self) -> None:
-        await self._signs.close()
+        await self._typing.close()
         self._api.close()
 
     async def _identify(self) -> None:
@@ -82,7 +81,7 @@ class Feishu:
         try:
             inbound = parsing.parse(payload, self._bot["open_id"])
         except Malformed as error:
-            await port.set_aside(payload.decode(errors="replace"), str(error))
+            await port.add_dead_letter(payload.decode(errors="replace"), str(error))
             return None
         if inbound is None:
             return None
@@ -100,7 +99,7 @@ class Feishu:
         return "file", rendering.dumps({"file_key": key})
 
     async def _post(self, chat: Chat, kind: str, content: str, key: str) -> str:
-        self._signs.clear(chat)
+        self._typing.clear(chat)
         body: Json = {"msg_type": kind, "content": content, "uuid": key}
         if chat.thread:
             # With the thread's first message withdrawn, the answer goes to the chat itself.
@@ -111,3 +110,82 @@ class Feishu:
         body["receive_id"] = chat.id
         answer = await self._api.call("POST", "im/v1/messages", body, receive_id_type="chat_id")
         return str(answer["data"]["message_id"])
+
+
+# Each scope that the bot needs, with the wider or older ones that also do.
+SCOPES = {
+    "im:message:send_as_bot": {"im:message"},
+    "im:message.p2p_msg:readonly": {"im:message.p2p_msg"},
+    "im:message:readonly": {"im:message", "im:message.history:readonly"},
+    "im:resource": {"im:resource:upload"},
+}
+SUBSCRIBE = (
+    f"subscribe to {PRESS_EVENT} over the long connection (Events & Callbacks, second tab), "
+    "and publish a new version"
+)
+
+
+async def diagnose(api: FeishuApi) -> str:
+    """Raises if the app lacks a scope or the button callback. Returns what could not be checked."""
+    try:
+        answer = await api.call("GET", f"application/v6/applications/{api.app_id}", lang="en_us")
+    except Refused:
+        answer = {}
+    app = answer.get("data", {}).get("app", {})
+    faults = []
+    granted = {entry["scope"] for entry in app.get("scopes") or ()}
+    missing = [scope for scope, wider in SCOPES.items() if not granted & {scope, *wider}]
+    if granted and missing:
+        faults.append(
+            f"The app of feishu.app_id lacks {', '.join(missing)}: add that, and publish a new version."
+        )
+    callbacks = app.get("callback_info")
+    if callbacks is not None and (
+        PRESS_EVENT not in (callbacks.get("subscribed_callbacks") or ())
+        or callbacks.get("callback_type") == "webhook"
+    ):
+        faults.append(f"Buttons will fail with error 200340: {SUBSCRIBE}. Typing /decide works meanwhile.")
+    if faults:
+        raise BadCredentials(" ".join(faults))
+    return "" if callbacks else f"Buttons could not be checked. If one shows error 200340, {SUBSCRIBE}."
+
+
+class TypingIndicator:
+    """Feishu has no typing indicator, so a reaction marks the message that is being answered.
+
+    Calls are metered, so it is set once and cleared once. Neither holds up an answer.
+    """
+
+    def __init__(self, api: FeishuApi) -> None:
+        self._api = api
+        self._allowed = True
+        self._answered: dict[Chat, asyncio.Event] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def show(self, chat: Chat, message: str) -> None:
+        if self._allowed and chat not in self._answered:
+            self._answered[chat] = asyncio.Event()
+            task = asyncio.create_task(self._mark(message, self._answered[chat]))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    def clear(self, chat: Chat) -> None:
+        if answered := self._answered.pop(chat, None):
+            answered.set()
+
+    async def close(self) -> None:
+        for chat in list(self._answered):
+            self.clear(chat)
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=1)
+
+    async def _mark(self, message: str, answered: asyncio.Event) -> None:
+        reactions = f"im/v1/messages/{message}/reactions"
+        with suppress(ChannelError):
+            try:
+                made = await self._api.call("POST", reactions, {"reaction_type": {"emoji_type": "Typing"}})
+            except NoScope:
+                self._allowed = False
+                return
+            await answered.wait()
+            await self._api.call("DELETE", f"{reactions}/{made['data']['reaction_id']}")

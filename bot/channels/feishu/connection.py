@@ -13,8 +13,8 @@ from websockets import WebSocketException
 from websockets.asyncio.client import connect
 
 from bot.channels.feishu.api import FeishuApi
-from bot.channels.feishu.rendering import Json
 from bot.channels.protocol import Unavailable
+from bot.channels.wire import Json
 
 KEEPALIVE_S = 20
 
@@ -33,7 +33,7 @@ class Connection(ws.Client):  # type: ignore[misc]
 
     async def run(self, opened: Callable[[], Awaitable[None]]) -> None:
         """Receive until cancelled, or raise `Unavailable`."""
-        chores = [self._cache._cron]
+        tasks = [self._cache._cron]
         try:
             endpoint = await self._api.endpoint()
             self._service_id = parse_qs(urlsplit(endpoint["URL"]).query)["service_id"][0]
@@ -47,15 +47,15 @@ class Connection(ws.Client):  # type: ignore[misc]
                 close_timeout=1,
                 max_size=None,
             ) as self._conn:
-                chores.append(asyncio.create_task(self._ping_loop()))
+                tasks.append(asyncio.create_task(self._ping_loop()))
                 await opened()
                 async for frame in self._conn:
                     await self._handle_message(frame)
         except (OSError, WebSocketException) as error:
             raise Unavailable(f"The long connection to Feishu failed: {str(error) or 'no answer'}") from error
         finally:
-            for chore in chores:
-                chore.cancel()
+            for task in tasks:
+                task.cancel()
         raise Unavailable("Feishu closed the long connection.")
 
     def _configure(self, conf: Any) -> None:

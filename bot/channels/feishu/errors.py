@@ -34,7 +34,7 @@ class NoScope(Refused):
     """The app lacks a permission."""
 
 
-class Foreign(Refused):
+class NotFromFeishu(Refused):
     """Something in between, such as a proxy, has refused the request."""
 
 

@@ -9,15 +9,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
 
 from markdown_it import MarkdownIt
 
 from bot.channels.protocol import Page
 from bot.channels.segments import Segment, merged, text_of
+from bot.channels.wire import Json
+from config.text import one_line
 from storage.records.chat import Button
-
-Json = dict[str, Any]
 
 # Together these keep a request under 30 KB and a card under 200 elements.
 TEXT_BYTES = 16_000
@@ -52,7 +51,7 @@ def message(page: Page) -> tuple[str, str]:
 def card(page: Page) -> str:
     elements = [element for part in _parts(page.segments) for element in _elements(part)]
     elements += [_button(button, index == 0) for index, button in enumerate(page.buttons)]
-    summary = FEISHU_MARKUP.sub(" ", _short(text_of(page.segments)))
+    summary = FEISHU_MARKUP.sub(" ", one_line(text_of(page.segments), LABEL_CHARS))
     config = {"update_multi": True, "enable_forward": False, "summary": {"content": summary}}
     return dumps({"schema": "2.0", "config": config, "body": {"elements": elements}})
 
@@ -139,13 +138,8 @@ def _plain(text: str) -> Json:
 def _button(button: Button, first: bool) -> Json:
     return {
         "tag": "button",
-        "text": {"tag": "plain_text", "content": _short(button.label) or button.command},
+        "text": {"tag": "plain_text", "content": one_line(button.label, LABEL_CHARS) or button.command},
         "type": "primary" if first else "default",
         "width": "fill",
         "behaviors": [{"type": "callback", "value": {"command": button.command}}],
     }
-
-
-def _short(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= LABEL_CHARS else line[: LABEL_CHARS - 1] + "…"

@@ -6,6 +6,6 @@ from config.settings import Settings
 
 def create(settings: Settings) -> Channel:
     # The SDK takes a second to import, and parsing and rendering do not need it.
-    from bot.channels.signal.channel import Signal
+    from bot.channels.signal.channel import SignalChannel
 
-    return Signal(settings.signal, settings.home)
+    return SignalChannel(settings.signal, settings.home)

@@ -14,11 +14,11 @@ from signalbot._generated import TypingIndicatorRequest
 from websockets import ConnectionClosedOK, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
-from bot.channels.protocol import BadCredentials, Refused, TooLarge, Unavailable
-from bot.channels.signal.errors import Unexplained, error_for
+from bot.channels.protocol import BadCredentials, ChannelError, Refused, TooLarge, Unavailable
 from bot.channels.signal.parsing import canonical
 from bot.channels.wire import http_proxy
 from config.settings import SignalSettings
+from config.text import shorten
 
 TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10)
 PROBE_TIMEOUT = aiohttp.ClientTimeout(total=15)
@@ -36,7 +36,7 @@ class Bridge:
             about = await self._get("/v1/about")
             mode, version = about["mode"], about["version"]
         except (Refused, Unexplained, ValueError, LookupError, TypeError) as error:
-            raise BadCredentials(await self._what_else()) from error
+            raise BadCredentials(await self._explain_wrong_server()) from error
         if not mode.startswith("json-rpc"):
             raise BadCredentials(
                 f"The bridge at signal.base_url is in {mode} mode. Start it again with MODE=json-rpc."
@@ -76,7 +76,7 @@ class Bridge:
     async def send(self, to: str, **fields: object) -> int:
         """Returns the message's timestamp. `fields` are those of signalbot's `SendMessage`."""
         request = await SendMessage(**fields).to_generated(self.account, [to])
-        with self._reaching():
+        with self._translated_errors():
             [result] = await self._sdk.messages.send(request)
         failures = result.errors.recipients if result.errors else None
         # In a group the others have it, and would get it twice if it were sent again.
@@ -85,12 +85,12 @@ class Bridge:
         return int(result.timestamp)
 
     async def typing(self, to: str) -> None:
-        with self._reaching():
+        with self._translated_errors():
             (await self._sdk.messages.start_typing(TypingIndicatorRequest(recipient=to))).release()
 
     async def download(self, id: str, limit: int) -> bytes:
         data = bytearray()
-        with self._reaching():
+        with self._translated_errors():
             async with self._session.get(f"{self._url}/v1/attachments/{quote(id, safe='')}") as response:
                 async for chunk in response.content.iter_any():
                     data += chunk
@@ -119,11 +119,11 @@ class Bridge:
         return sdk
 
     async def _get(self, path: str) -> Any:
-        with self._reaching():
+        with self._translated_errors():
             async with self._session.get(self._url + path, timeout=PROBE_TIMEOUT) as response:
                 return await response.json(content_type=None)
 
-    async def _what_else(self) -> str:
+    async def _explain_wrong_server(self) -> str:
         try:
             await self._get("/api/v1/check")
         except (Refused, Unavailable, ValueError):
@@ -134,7 +134,7 @@ class Bridge:
         )
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
         try:
             yield
         except (SignalAPIError, aiohttp.ClientError, TimeoutError) as error:
@@ -148,3 +148,35 @@ class Bridge:
 async def _raise_refusal(response: aiohttp.ClientResponse) -> None:
     if not response.ok:
         raise error_for(response.status, await response.text(errors="replace"))
+
+
+# To signal-cli "User N" is the account, and "The user N" a recipient.
+NO_ACCOUNT = re.compile(
+    r"account does not exist|(?<!the )user \S+ is not registered|authorization failed", re.I
+)
+LASTING = re.compile(
+    r"unregistered|not registered|untrusted|identity.failure|invalid (identifier|group|phone|number|user)"
+    r"|not a member|group not found|too large|exceeds",
+    re.I,
+)
+PASSING = re.compile(
+    r"rate.?limit|network|connect|time.?out|timed out|socket|host|pipe|\bEOF|IOException", re.I
+)
+
+
+class Unexplained(Unavailable):
+    """The bridge did not say enough to tell whether trying again can help."""
+
+
+def error_for(status: int, text: str) -> ChannelError:
+    """Nearly all of the bridge's refusals are HTTP 400, so only their text tells them apart."""
+    said = f"The Signal bridge answered {status}: {shorten(text.strip(), 300).rstrip('.')}."
+    if status in (401, 403):
+        return BadCredentials(f"{said} Check signal.base_url.")
+    if NO_ACCOUNT.search(text):
+        return BadCredentials(f"{said} Check signal.number, or link the account to the bridge again.")
+    if status in (404, 413) or LASTING.search(text):
+        return Refused(said)
+    if status == 429 or status >= 500 or PASSING.search(text):
+        return Unavailable(said)
+    return Unexplained(said)

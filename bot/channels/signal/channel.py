@@ -10,8 +10,7 @@ from websockets.asyncio.client import ClientConnection
 from bot.channels.protocol import Page, Port, Refused, Traits, Unavailable
 from bot.channels.segments import utf8_length
 from bot.channels.signal import parsing, rendering
-from bot.channels.signal.bridge import Bridge
-from bot.channels.signal.errors import Unexplained
+from bot.channels.signal.bridge import Bridge, Unexplained
 from bot.channels.wire import Malformed
 from config.settings import SignalSettings
 from storage.records.chat import Chat
@@ -22,7 +21,7 @@ NOTICEABLE_GAP_S = 1
 UNEXPLAINED_TRIES = 5
 
 
-class Signal:
+class SignalChannel:
     traits = Traits(
         text_limit=rendering.TEXT_BYTES,
         measure=utf8_length,
@@ -102,12 +101,12 @@ class Signal:
 
     async def _receive(self, port: Port, frame: str | bytes) -> None:
         try:
-            heard = parsing.parse(frame, self._bridge.account, self._listed)
+            parsed = parsing.parse(frame, self._bridge.account, self._listed)
         except Malformed as error:
-            await port.set_aside(frame if isinstance(frame, str) else repr(frame), str(error))
+            await port.add_dead_letter(frame if isinstance(frame, str) else repr(frame), str(error))
             return
-        if heard and not (heard.note_to_self and await self._is_echo(heard.timestamp)):
-            await port.accept(heard.inbound)
+        if parsed and not (parsed.note_to_self and await self._is_echo(parsed.timestamp)):
+            await port.accept(parsed.inbound)
 
     async def _is_echo(self, timestamp: int) -> bool:
         # An echo can overtake the answer that tells us the timestamp of our message.

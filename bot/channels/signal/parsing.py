@@ -103,7 +103,7 @@ class _Frame(_Wire):
 
 
 @dataclass(frozen=True)
-class Heard:
+class ParsedFrame:
     inbound: Inbound
     timestamp: int
     note_to_self: bool
@@ -118,7 +118,7 @@ def canonical(id: str) -> str:
 
 
 @strictly()
-def parse(raw: str | bytes, account: str, listed: Sequence[str] = ()) -> Heard | None:
+def parse(raw: str | bytes, account: str, listed: Sequence[str] = ()) -> ParsedFrame | None:
     """None for a frame that is no word to the bot. Raises `Malformed`.
 
     `listed` are the people in the settings, as they are spelt there.
@@ -148,7 +148,7 @@ def parse(raw: str | bytes, account: str, listed: Sequence[str] = ()) -> Heard |
         return None
     if edited:
         inbound.kind = "edit"
-    return Heard(inbound, envelope.timestamp, note_to_self=envelope.sync_message is not None)
+    return ParsedFrame(inbound, envelope.timestamp, note_to_self=envelope.sync_message is not None)
 
 
 def _content(envelope: _Envelope, account: str) -> tuple[_Data, bool] | None:

@@ -13,6 +13,7 @@ from telegram.warnings import PTBDeprecationWarning, PTBUserWarning
 
 from bot.channels.protocol import BadCredentials, MarkupRefused, Moved, Refused, TooLarge, Unavailable
 from config.settings import TelegramSettings
+from config.text import shorten
 
 ANSWER_S = 15
 TRANSFER_S = 120
@@ -45,14 +46,14 @@ class TelegramApi:
 
     async def call(self, method: str, wait_s: float = ANSWER_S, /, **parameters: Any) -> Any:
         given = {name: value for name, value in parameters.items() if value is not None}
-        with self._sorted_errors(method):
+        with self._translated_errors(method):
             try:
                 return await self._bot.do_api_request(method, given, read_timeout=wait_s)
             except KeyError:
                 raise Refused(f"Telegram answered {method} with no result.") from None
 
     async def fetch(self, path: str) -> bytes:
-        with self._sorted_errors("the file"):
+        with self._translated_errors("the file"):
             return await self._request.retrieve(
                 f"{self._url}/file/bot{self._token}/{quote(path)}", read_timeout=TRANSFER_S
             )
@@ -61,7 +62,7 @@ class TelegramApi:
         await self._request.shutdown()
 
     @contextmanager
-    def _sorted_errors(self, wanted: str) -> Iterator[None]:
+    def _translated_errors(self, wanted: str) -> Iterator[None]:
         try:
             yield
         except error.TelegramError as failure:
@@ -70,10 +71,12 @@ class TelegramApi:
             if isinstance(failure, error.InvalidToken) and not (unauthorised or wanted in VITAL):
                 raise Refused(f"Telegram does not have {wanted}.") from None
             # The cause is left off: it may hold the request's address, and so the token.
-            raise _remedy(failure, failure.message.replace(self._token, "[token]")[:300]) from None
+            raise _channel_error(
+                failure, shorten(failure.message.replace(self._token, "[token]"), 300)
+            ) from None
 
 
-def _remedy(failure: error.TelegramError, said: str) -> Exception:
+def _channel_error(failure: error.TelegramError, said: str) -> Exception:
     lowered = said.lower()
     match failure:
         case error.InvalidToken():

@@ -12,9 +12,8 @@ from telegram import InputFile
 from bot.channels.protocol import ChannelError, Page, Port, Refused, TooLarge, Traits
 from bot.channels.telegram import rendering
 from bot.channels.telegram.api import ANSWER_S, TRANSFER_S, TelegramApi
-from bot.channels.telegram.parsing import TEXT_UNITS, UPDATE_KINDS, Identity, Json, Migration, parse
-from bot.channels.wire import Malformed
-from bot.commands import menu
+from bot.channels.telegram.parsing import TEXT_UNITS, UPDATE_KINDS, ChatMigration, Identity, parse
+from bot.channels.wire import Json, Malformed
 from config.settings import TelegramSettings
 from config.words import Words
 from storage.records.chat import Chat
@@ -49,7 +48,7 @@ class TelegramChannel:
         self._offset: int | None = None
         self._offset_at = 0.0
         self._menu_words: Words | None = None
-        self._asides: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
 
     async def check(self) -> str:
         return f"@{(await self._identity()).username}"
@@ -102,9 +101,9 @@ class TelegramChannel:
         return 6 if chat.id.startswith("-") else 2
 
     async def close(self) -> None:
-        for task in self._asides:
+        for task in self._background:
             task.cancel()
-        await asyncio.gather(*self._asides, return_exceptions=True)
+        await asyncio.gather(*self._background, return_exceptions=True)
         await self._api.close()
 
     async def _identity(self) -> Identity:
@@ -123,23 +122,25 @@ class TelegramChannel:
 
     async def _keep_menu(self, port: Port) -> None:
         while True:
-            self._menu_words = words = await port.new_words(self._menu_words)
-            items = [{"command": name, "description": about} for name, about in menu(words, "emperor")]
-            self._aside(self._api.call("setMyCommands", commands=items))
+            self._menu_words = await port.new_words(self._menu_words)
+            items = [{"command": name, "description": about} for name, about in port.menu()]
+            self._in_background(self._api.call("setMyCommands", commands=items))
 
     async def _take(self, update: Json, me: Identity, port: Port) -> None:
         try:
             parsed = parse(update, me)
         except Malformed as problem:
-            await port.set_aside(json.dumps(update), str(problem))
+            await port.add_dead_letter(json.dumps(update), str(problem))
             parsed = None
         match parsed:
-            case Migration():
+            case ChatMigration():
                 await port.moved(parsed.old, parsed.new)
             case Inbound(kind="press"):
                 toast = None if await port.accept(parsed) else port.words.line("gateway.not_allowed")
                 query = update["callback_query"]["id"]
-                self._aside(self._api.call("answerCallbackQuery", callback_query_id=query, text=toast))
+                self._in_background(
+                    self._api.call("answerCallbackQuery", callback_query_id=query, text=toast)
+                )
             case Inbound():
                 await port.accept(parsed)
         if isinstance(update, dict) and isinstance(update.get("update_id"), int):
@@ -157,7 +158,7 @@ class TelegramChannel:
             raise Refused(f"Telegram answered {method} with no message.")
         return str(sent["message_id"])
 
-    def _aside(self, call: Coroutine[Any, Any, object]) -> None:
+    def _in_background(self, call: Coroutine[Any, Any, object]) -> None:
         """Make a call that polling need not wait for, and whose failure costs nothing."""
 
         async def quietly() -> None:
@@ -167,8 +168,8 @@ class TelegramChannel:
                 log.info("Telegram did not take a courtesy call: %s", failure)
 
         task = asyncio.create_task(quietly())
-        self._asides.add(task)
-        task.add_done_callback(self._asides.discard)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
 
 def _address(chat: Chat) -> dict[str, int | None]:

@@ -2,15 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from bot.channels.segments import utf16_length
-from bot.channels.wire import Malformed, strictly
+from bot.channels.wire import Json, Malformed, strictly
+from config.text import clean
 from storage.inbox import quotation
 from storage.records.chat import Chat
 from storage.records.messages import Attachment, Inbound
-
-Json = dict[str, Any]
 
 UPDATE_KINDS = ["message", "edited_message", "callback_query"]
 TEXT_UNITS = 4096
@@ -29,21 +27,21 @@ class Identity:
 
 
 @dataclass(frozen=True)
-class Migration:
+class ChatMigration:
     old: str
     new: str
 
 
-def parse(update: Json, me: Identity) -> Inbound | Migration | None:
+def parse(update: Json, me: Identity) -> Inbound | ChatMigration | None:
     """None for what needs no action, such as a service message or another bot's command."""
     with strictly():
         match update:
             case {"callback_query": query}:
                 return _press(query, me)
             case {"message": {"migrate_to_chat_id": new, "chat": {"id": old}}}:
-                return Migration(str(old), str(new))
+                return ChatMigration(str(old), str(new))
             case {"message": {"migrate_from_chat_id": old, "chat": {"id": new}}}:
-                return Migration(str(old), str(new))
+                return ChatMigration(str(old), str(new))
             case {"message": message}:
                 return _message(message, me)
             case {"edited_message": message}:
@@ -86,7 +84,7 @@ def _message(message: Json, me: Identity) -> Inbound | None:
     private, attachments = message["chat"].get("type") == "private", _attachments(message)
     # Whoever posts anonymously, or as a channel, in any group, is `from` one and the same stand-in user.
     sender = message.get("sender_chat") or message["from"]
-    units = utf16_length(typed.encode(errors="replace").decode())
+    units = utf16_length(clean(typed))
     return Inbound(
         id=f"{me.id}:{message['chat']['id']}:{message['message_id']}",
         kind="message" if attachments or "text" in message else "unsupported",

@@ -5,7 +5,7 @@ from typing import Literal
 
 from bot.channels import registry
 from bot.channels.protocol import ChannelError
-from bot.cli.checks import without_secrets
+from bot.cli.doctor import without_secrets
 from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import ConfigDraft
 from config.settings import FeishuSettings

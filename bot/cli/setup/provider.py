@@ -2,7 +2,7 @@
 
 import re
 
-from bot.cli.checks import distinct_agents
+from bot.cli.doctor import distinct_agents
 from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import ConfigDraft
 from config.providers import Provider, providers

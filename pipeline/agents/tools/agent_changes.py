@@ -11,6 +11,7 @@ from pipeline.rules.events import LeaveAsked
 from storage import audit, dockets, ledger, roster
 from storage.records.base import Record
 from storage.records.forms import RosterChange
+from storage.records.report import Spend
 from storage.records.tasks import Reform
 
 ENTRIES_READ = 2_000
@@ -52,7 +53,7 @@ def _figures(context: AgentContext) -> list[str]:
     tallies, spending = dockets.tallies(store), ledger.by_agent(store)
     rows = []
     for agent in AGENTS:
-        spend = spending.get(agent, ledger.Spend())
+        spend = spending.get(agent, Spend())
         rows.append(
             f"{agent}: {tallies[f'{agent}:answers']} tasks answered; {tallies[f'{agent}:first_pass']} of "
             f"{tallies[f'{agent}:judged']} passed their gate first time; {spend.calls} calls, "
@@ -74,7 +75,7 @@ def _log(context: AgentContext, call: ReviewAgents) -> list[str]:
     wanted = [entry for entry in entries if call.agent in (None, entry.agent, entry.origin, entry.to)]
     return [
         entry.model_copy(update={"reason": cut(entry.reason, REASON_CHARS)}).model_dump_json(
-            exclude={"ts"}, exclude_defaults=True
+            exclude={"ts", "handoff"}, exclude_defaults=True
         )
         for entry in wanted[-ENTRIES_SHOWN:]
     ]

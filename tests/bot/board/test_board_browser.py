@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from bot.board.export import standalone_page
+from bot.board.edict_page import standalone_page
 from storage import blobs, dockets
 from tests.fakes.anthropic import call
 from tests.support import scripts
@@ -51,7 +51,7 @@ def test_the_emperor_logs_in_watches_an_edict_advance_and_finds_hostile_text_ine
     page.get_by_role("button", name="Log in").click()
     expect(page.locator("#stages")).to_contain_text("The court is idle")
 
-    palace.decree(HOSTILE, files=[blobs.put_file(store, "<img src=y>.txt", b"notes")])
+    palace.open_edict(HOSTILE, files=[blobs.put_file(store, "<img src=y>.txt", b"notes")])
     expect(page.locator("#stage-plan")).to_contain_text("#1")
     palace.drain()
     expect(page.locator("main > :first-child")).to_contain_text("/decide 1 1")

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from bot.board import address, login
+from bot.board import login
 from bot.board.server import serve
 from config.settings import BoardSettings, RedisSettings
 from storage import people
@@ -79,7 +79,7 @@ def test_behind_an_https_proxy_the_cookie_is_secure_and_links_keep_its_path(pala
     ("host", "url"), [("0.0.0.0", "http://127.0.0.1:80"), ("::", "http://[::1]:80"), ("nas", "http://nas:80")]
 )
 def test_a_link_names_a_host_that_a_browser_can_open(host, url):
-    assert address.of(BoardSettings(host=host), 80) == url
+    assert login.url_for(BoardSettings(host=host), 80) == url
 
 
 def test_a_taken_port_is_reported_with_its_cure(settings, capsys):
@@ -97,7 +97,7 @@ def test_an_absent_store_is_said_to_be_so(palace, settings, tmp_path):
 
 
 def test_asked_while_the_board_is_up_the_command_prints_a_link_to_it(palace, settings, capsys):
-    with open_lock(address.note(settings)) as note:
+    with open_lock(login.lock_path(settings)) as note:
         assert try_lock(note)
         note.write(palace.url.encode())
         assert serve(settings, announce=True) == 0

@@ -8,9 +8,9 @@ from config.timezone import local_time
 from pipeline.rules.events import Pause
 from pipeline.runtime import retention
 from storage import blobs, dockets, ledger, preferences
-from storage.ledger import Spend
 from storage.records.docket import AgentHealth
 from storage.records.owner import Preferences
+from storage.records.report import Spend
 from tests.fakes.anthropic import call, in_order
 from tests.support import scripts
 from tests.support.board import CHAT, EMPEROR, Html
@@ -28,7 +28,7 @@ def test_an_edict_shows_its_whole_course(palace, web, store):
         review=in_order(scripts.veto("Nobody documents it."), scripts.APPROVE),
         subtasks={"T1": scripts.turns(*work)},
     )
-    palace.decree("Write  a *greeting*", files=[blobs.put_file(store, "in/notes.txt", b"mine")])
+    palace.open_edict("Write  a *greeting*", files=[blobs.put_file(store, "in/notes.txt", b"mine")])
     palace.drain()
 
     reply = web.get("/edicts/1")
@@ -70,7 +70,7 @@ def test_an_edict_shows_its_whole_course(palace, web, store):
 def test_what_waits_comes_first_and_a_long_stage_is_cut(palace, web):
     assert "The court is idle" in web.get("/").text
     for number in range(overview.SHOWN + 2):
-        palace.decree(f"Order number {number}")
+        palace.open_edict(f"Order number {number}")
     palace.engine(lambda engine: engine.order(2, Pause(), EMPEROR, CHAT))
 
     page = Html(web.get("/").text)
@@ -84,7 +84,7 @@ def test_what_waits_comes_first_and_a_long_stage_is_cut(palace, web):
 def test_an_unchanged_page_is_not_sent_again(palace, web):
     known = {"If-None-Match": web.get("/").headers["ETag"]}
     assert web.get("/", headers=known).status_code == 304
-    palace.decree("Write a greeting")
+    palace.open_edict("Write a greeting")
     assert web.get("/", headers=known).status_code == 200
 
 

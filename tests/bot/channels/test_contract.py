@@ -5,9 +5,9 @@ from functools import partial
 
 import pytest
 
+from bot import pairing
 from bot.channels.protocol import BadCredentials
 from bot.channels.registry import check
-from bot.gateway import pairing
 from config.settings import ModelSettings
 from config.words import code, markdown, plain
 from storage import blobs, dockets, inbox, outbox
@@ -82,13 +82,13 @@ def work(settings, store, platform):
         yield work
 
 
-def remarks(store):
+def user_messages(store):
     """What waits for taizi. It stays there while no worker runs."""
     return [step.task.message for desk in store.all(dockets.DESKS) for step in desk.steps.values()]
 
 
 def heard(store, text):
-    return until(lambda: next((message for message in remarks(store) if text in message.text), None))
+    return until(lambda: next((message for message in user_messages(store) if text in message.text), None))
 
 
 def question(phone, **how):
@@ -191,7 +191,7 @@ def test_in_a_group_case_16_a_second_press_and_case_17_a_strangers_change_nothin
     owner.choose(asked, 2)
     owner.wait_for("already settled: Resume")
     (edict,) = dockets.open_edicts(store)
-    assert edict.held is None and remarks(store) == []
+    assert edict.held is None and user_messages(store) == []
 
     owner.say("make it blue", reply_to=asked)
     message = heard(store, "make it blue")
@@ -246,12 +246,12 @@ def test_the_outbox_outlasts_faults_and_case_39_a_bad_update_blocks_nothing(gate
     platform.garble()
     platform.refuse_a_send()
     owner.say("/whoami")
-    until(lambda: len(outbox.aside(store)) == 2)
+    until(lambda: len(outbox.dead_letters(store)) == 2)
     before = platform.connections
     platform.hang_up()
     until(lambda: platform.connections > before)
     status = owner.ask("/status", "set aside: 2").text
-    assert all(entry.reason[:15] in status for entry in outbox.aside(store))
+    assert all(entry.reason[:15] in status for entry in outbox.dead_letters(store))
 
 
 def test_case_20_a_dead_connection_is_noticed_replaced_and_shown(serve, platform, owner, store):
@@ -306,7 +306,7 @@ def test_a_stranger_reaches_nothing_until_invited_and_again_once_revoked(gateway
     visitor.say("/edict One more")
     owner.ask("/whoami", owner.id)
     until(lambda: not inbox.waiting(store, platform.name))
-    assert len(dockets.open_edicts(store)) == 1 and remarks(store) == []
+    assert len(dockets.open_edicts(store)) == 1 and user_messages(store) == []
 
 
 def test_a_message_whose_handling_fails_is_answered_and_blocks_nothing(gateway, owner, store):
@@ -314,7 +314,7 @@ def test_a_message_whose_handling_fails_is_answered_and_blocks_nothing(gateway, 
     store.redis.set(dockets.DESKS.key(dockets.desk_key(heard(store, "hello").chat)), "damaged")
     owner.ask("hello again", "Something went wrong")
     owner.ask("/whoami", owner.id)
-    assert "damaged" in outbox.aside(store)[0].reason
+    assert "damaged" in outbox.dead_letters(store)[0].reason
 
 
 def test_wrong_credentials_name_the_setting_and_exit_2(platform, settings, store, capsys):

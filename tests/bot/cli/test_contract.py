@@ -30,13 +30,13 @@ def used_home(tmp_path_factory):
         settings = Settings(home=home, model={"api_key": model.key, "base_url": model.url})
         with opened(settings) as store:
 
-            def decree(text):
+            def open_edict(text):
                 message = UserMessage(chat=CHAT, sender=EMPEROR, text=text)
-                store.transact(lambda tx: Engine(tx, settings).decree(message))
+                store.transact(lambda tx: Engine(tx, settings).open_edict(message))
 
-            decree("Write a greeting")
+            open_edict("Write a greeting")
             drain(store, settings, horizon_s=0)
-            decree(PAUSED)
+            open_edict(PAUSED)
             store.transact(lambda tx: Engine(tx, settings).order(2, Pause(), EMPEROR, CHAT))
     return home
 

@@ -19,7 +19,7 @@ def test_each_command_answers_whatever_follows_it_and_calls_no_model(palace, sto
         for name in commands():
             after = owner.say(f"/{name} {argument}")["message_id"]
             owner.wait_for(lambda message, after=after: message.id > after)
-    assert outbox.aside(store) == [] and palace.model.requests == []
+    assert outbox.dead_letters(store) == [] and palace.model.requests == []
 
 
 def test_each_command_has_a_scene_of_its_own_and_a_place_in_the_manual():

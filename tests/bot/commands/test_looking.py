@@ -46,7 +46,9 @@ def test_status_shows_what_waits_what_was_set_aside_and_a_past_fault(store, owne
     owner.wait_for_decision()
 
     def trouble(tx):
-        outbox.set_aside(tx, DeadLetter(at=time.time(), channel="telegram", reason="a shapeless update"))
+        outbox.add_dead_letter(
+            tx, DeadLetter(at=time.time(), channel="telegram", reason="a shapeless update")
+        )
         outbox.note_health(tx, "telegram", "The line went dead.")
         outbox.note_health(tx, "telegram", None)
 

@@ -54,7 +54,7 @@ def test_one_chats_trouble_delays_no_other(gateway, telegram, owner, post):
 def test_a_message_that_can_never_land_is_set_aside_and_blocks_nothing(gateway, telegram, store, owner, post):
     telegram.blocked.add(owner.chat)
     post(owner, say("unwanted"))
-    (entry,) = until(lambda: outbox.aside(store))
+    (entry,) = until(lambda: outbox.dead_letters(store))
     assert "blocked" in entry.reason and entry.outbound.body == say("unwanted")
     telegram.blocked.clear()
     post(owner, say("welcome back"))
@@ -173,7 +173,7 @@ def test_a_server_that_lacks_a_method_blocks_no_chat(
     post(owner, Send(file=blobs.put_file(store, "chart.png", PNG)))
     with serve():
         owner.ask("/whoami", "4242")
-    assert owner.files == {"chart.png": PNG} and outbox.aside(store) == []
+    assert owner.files == {"chart.png": PNG} and outbox.dead_letters(store) == []
 
 
 def test_a_file_that_telegram_no_longer_has_is_not_blamed_on_the_token(gateway, telegram, owner):

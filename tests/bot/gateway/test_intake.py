@@ -14,12 +14,12 @@ def heard(store):
     """Waits until taizi's desk for the user's chat holds the text. No worker runs, so it stays there."""
 
     def heard(user, text):
-        def remarks():
+        def user_messages():
             desk = dockets.desk(store, chat_of(user))
             found = [step.task.message for step in desk.steps.values()] + desk.queue
             return found if any(text in message.text for message in found) else None
 
-        return until(remarks)
+        return until(user_messages)
 
     return heard
 
@@ -36,7 +36,7 @@ def test_odd_updates_are_set_aside_and_block_nothing(gateway, telegram, store, o
     telegram.push(message={"text": "no chat \ud83d"})
     telegram.push(business_hologram={})
     owner.ask("/whoami", "4242")
-    assert [entry.reason.split()[0] for entry in outbox.aside(store)] == ["malformed", "unknown"]
+    assert [entry.reason.split()[0] for entry in outbox.dead_letters(store)] == ["malformed", "unknown"]
 
 
 def test_case_25_an_album_is_one_request_with_its_files_byte_for_byte(serve, store, owner, heard):

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from bot.gateway import pairing
+from bot import pairing
 from storage import dockets, inbox, people
 from tests.support.gateway import chat_of, on_telegram
 from tests.support.waiting import until

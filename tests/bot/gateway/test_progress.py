@@ -10,6 +10,7 @@ from storage import dockets, ledger, outbox
 from storage.records.chat import Person, Progress, Say
 from storage.records.edict import Edict, State, Subtask
 from storage.records.forms import SubtaskSpec, TodoItem
+from storage.records.report import Spend
 from tests.support.gateway import chat_of, on_telegram
 from tests.support.waiting import until
 
@@ -55,7 +56,7 @@ def test_changes_coalesce_into_one_message_that_is_edited_across_restarts(
         message = owner.wait_for("#1 Fix the login page")
         until(lambda: not outbox.stale_progress(store, chat_of(owner)))
     assert message.edits == 0
-    store.transact(lambda tx: ledger.record(tx, ledger.Spend(usd=0.25), "gongbu", date.today(), 1))
+    store.transact(lambda tx: ledger.record(tx, Spend(usd=0.25), "gongbu", date.today(), 1))
     change(**working())
     with unhurried():
         telegram.wait(lambda: message.edits)

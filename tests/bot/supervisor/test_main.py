@@ -9,11 +9,11 @@ from threading import Event
 import psutil
 import pytest
 
-from bot.supervisor import is_running
 from config.settings import ModelSettings, SandboxSettings, Settings
 from pipeline.runtime.sweeper import Sweeper
 from storage import dockets, migrations, queues
 from storage.backup import restore
+from storage.locks import is_running
 from tests.fakes.anthropic import FakeAnthropic, call, error, in_order, say
 from tests.fakes.telegram import OWNER, FakeTelegram
 from tests.support import scripts

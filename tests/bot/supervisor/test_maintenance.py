@@ -21,7 +21,7 @@ from tests.support.scripts import ScriptedCourt
 from tests.support.waiting import until
 
 CHAT = Chat(channel="terminal", id="local")
-REMARK = UserMessage(chat=CHAT, sender=Person(channel="terminal", id="local"), text="Write a greeting")
+MESSAGE = UserMessage(chat=CHAT, sender=Person(channel="terminal", id="local"), text="Write a greeting")
 
 
 class Process:
@@ -43,12 +43,12 @@ def court(store, settings, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: wall() + skipped)
     monkeypatch.setattr(time, "monotonic", lambda: monotonic() + skipped)
     host = WorkerHost(store, settings)
-    maintenance = Maintenance(host, Pool(host, lambda name, life: workers.setdefault(name, Process())))
+    maintenance = Maintenance(host, Pool(host, lambda name, target: workers.setdefault(name, Process())))
 
     def pass_time(seconds):
         nonlocal skipped
         skipped += seconds
-        maintenance.go()
+        maintenance.run_once()
 
     pass_time(0)
     yield SimpleNamespace(pass_time=pass_time, workers=workers)
@@ -61,7 +61,7 @@ def running(store, settings, court, monkeypatch):
     # So that a slow machine's pauses are not taken for a sleep.
     monkeypatch.setattr(queues, "LEASE_S", 600)
     court.pass_time(GRACE_S)
-    store.transact(lambda tx: Engine(tx, settings).hear(REMARK))
+    store.transact(lambda tx: Engine(tx, settings).receive(MESSAGE))
     [step], [worker] = store.all(STEPS), court.workers
     assert steps.claim(store, step.id, step.epoch, worker)
     return step, court.workers[worker]
@@ -110,7 +110,7 @@ def test_weeks_of_idleness_call_no_model_and_send_nothing_and_only_conversations
             "sandbox": SandboxSettings(mode="none"),
         }
         settings = settings.model_copy(update=changes)
-        store.transact(lambda tx: Engine(tx, settings).decree(REMARK))
+        store.transact(lambda tx: Engine(tx, settings).open_edict(MESSAGE))
         drain(store, settings)
 
         def kept():

@@ -5,8 +5,7 @@ import pytest
 from bot.supervisor import pool as pools
 from bot.supervisor.pool import BESIDES_CLERKS, RESERVED, Pool
 from pipeline.runtime.hosts import WorkerHost
-from storage.queue_names import QueueName
-from storage.queues import Lease, Survey
+from storage.queues import Lease, QueueName, Survey
 
 
 @pytest.fixture
@@ -16,7 +15,7 @@ def started():
 
 @pytest.fixture
 def new_pool(store, settings, started):
-    def start(name, life):
+    def start(name, target):
         started[name] = SimpleNamespace(exitcode=None, close=lambda: None)
         return started[name]
 
@@ -31,38 +30,38 @@ def survey(busy=(), **backlog):
 def test_the_pool_idles_at_one_reuses_idle_workers_and_grows_at_once(new_pool, started):
     pool = new_pool()
     for seen in (survey(), survey(), survey(zhongshu=1)):
-        pool.staff(seen)
+        pool.scale_up(seen)
     assert len(started) == 1
     for _ in range(2):
-        pool.staff(survey(gongbu=3, hubu=3))
+        pool.scale_up(survey(gongbu=3, hubu=3))
     assert len(started) == 6
 
 
 def test_a_flood_is_bounded_and_triage_and_the_departments_still_get_workers(new_pool, started, settings):
     pool, general = new_pool(), settings.limits.clerks + BESIDES_CLERKS
-    pool.staff(survey(workshop=1000))
+    pool.scale_up(survey(workshop=1000))
     assert len(started) == general + 1
-    pool.staff(survey(started, workshop=1000, taizi=1, menxia=1000))
+    pool.scale_up(survey(started, workshop=1000, taizi=1, menxia=1000))
     assert len(started) == general + 1 + 1 + RESERVED["menxia"]
 
 
 def test_a_host_starts_no_worker_for_another_hosts_work(new_pool, started):
     pool = new_pool(gateway=False, actors=["hubu"])
-    pool.staff(survey(gongbu=3))
+    pool.scale_up(survey(gongbu=3))
     assert len(started) == 1
 
 
 def test_work_does_not_wait_for_an_idle_worker_that_never_takes_it(new_pool, started, monkeypatch):
-    monkeypatch.setattr(pools, "DOUBT_S", 0)
+    monkeypatch.setattr(pools, "UNRESPONSIVE_S", 0)
     pool = new_pool()
     for seen in (survey(), survey(taizi=1), survey(taizi=1)):
-        pool.staff(seen)
+        pool.scale_up(seen)
     assert len(started) == 2
 
 
 def test_a_lease_is_orphaned_when_its_worker_ends_or_was_of_an_earlier_run(new_pool, started):
     pool = new_pool()
-    pool.staff(survey())
+    pool.scale_up(survey())
     [ours, foreign] = survey([*started, "worker-of-another-host"]).leases
     assert not pool.orphaned(ours)
     assert new_pool().orphaned(ours)
@@ -75,7 +74,7 @@ def test_a_lease_is_orphaned_when_its_worker_ends_or_was_of_an_earlier_run(new_p
 def test_a_worker_that_cannot_start_is_not_forked_in_a_storm(new_pool, started):
     pool = new_pool()
     for _ in range(5):
-        pool.staff(survey(taizi=1))
+        pool.scale_up(survey(taizi=1))
         for process in started.values():
             process.exitcode = 1
         pool.reap()

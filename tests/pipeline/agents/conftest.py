@@ -46,7 +46,7 @@ class Palace:
 
     def say(self, text="Write a greeting", until=None, **fields):
         message = self.message(text, **fields)
-        self.engine(lambda engine: engine.hear(message), until)
+        self.engine(lambda engine: engine.receive(message), until)
 
     def decide(self, option, text="", until=None):
         [decision] = dockets.open_decisions(self.store)

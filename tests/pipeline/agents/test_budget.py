@@ -10,7 +10,7 @@ from pipeline.model import prices
 from pipeline.model.prices import Usage
 from pipeline.rules.events import Answered, OverBudget
 from storage import dockets, ledger
-from storage.ledger import Spend
+from storage.records.report import Spend
 from tests.fakes.anthropic import in_order, say
 
 MIXED = Usage(input=10_000, output=1_000, cache_read=20_000, cache_write=4_000)

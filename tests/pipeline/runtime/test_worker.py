@@ -15,7 +15,7 @@ from pipeline.runtime.hosts import WorkerHost
 from pipeline.runtime.runner import MOST_DEATHS, StepRunner
 from pipeline.runtime.sweeper import Sweeper
 from storage import audit, dockets, outbox, preferences, queues, steps
-from storage.queue_names import HOME, QueueName
+from storage.queues import HOME, QueueName
 from storage.records.chat import Chat, Person, Say, UserMessage
 from storage.records.forms import Prose
 from storage.records.owner import Preferences
@@ -31,7 +31,7 @@ CHAT = Chat(channel="terminal", id="local")
 def step(store, settings):
     """The triage of one greeting."""
     message = UserMessage(chat=CHAT, sender=Person(channel="terminal", id="local"), text="hello")
-    store.transact(lambda tx: Engine(tx, settings).hear(message))
+    store.transact(lambda tx: Engine(tx, settings).receive(message))
     [step] = store.all(STEPS)
     return step
 

@@ -96,7 +96,7 @@ def test_other_bots_and_other_events_are_acknowledged_and_ignored(fake, bot):
     fake.event("im.message.message_read_v1", {})
     fake.event("im.message.receive_v1", {"sender": {"sender_type": "bot"}, "message": {}})
     until(lambda: len(fake.acks) == 2)
-    assert (bot.inbounds, bot.aside, fake.unacknowledged) == ([], [], {})
+    assert (bot.received, bot.dead_letters, fake.unacknowledged) == ([], [], {})
 
 
 def test_a_json_file_is_not_mistaken_for_an_answer_of_the_api(fake, bot):

@@ -25,10 +25,10 @@ def fake():
 @pytest.fixture
 def start(fake, tmp_path):
     # Imported here, so that collecting the tests does not pay for the SDK.
-    from bot.channels.signal.channel import Signal
+    from bot.channels.signal.channel import SignalChannel
 
     def start(quiet_s=60, **changes):
-        channel = Signal(SignalSettings(**fake.settings | changes), tmp_path, quiet_s)
+        channel = SignalChannel(SignalSettings(**fake.settings | changes), tmp_path, quiet_s)
         return stack.enter_context(bare(channel))
 
     with ExitStack() as stack:
@@ -44,8 +44,8 @@ def bot(fake, start):
 
 def everything_heard(fake, bot):
     fake.say("the end")
-    until(lambda: bot.inbounds and bot.inbounds[-1].text == "the end")
-    return bot.inbounds[:-1]
+    until(lambda: bot.received and bot.received[-1].text == "the end")
+    return bot.received[:-1]
 
 
 def test_case_35_the_uuid_is_the_identity_and_a_number_is_an_alias_however_it_is_spelt(fake, start):
@@ -113,7 +113,7 @@ def test_housekeeping_is_neither_heard_nor_set_aside(fake, bot):
     fake.say(None, expiresInSeconds=3600)
     fake.say(None, group=GROUP)
     fake.say(None, remoteDelete={"timestamp": 1})
-    assert (everything_heard(fake, bot), bot.aside) == ([], [])
+    assert (everything_heard(fake, bot), bot.dead_letters) == ([], [])
 
 
 def test_a_voice_note_is_unsupported_and_an_audio_file_is_a_file(fake, bot):
@@ -140,8 +140,8 @@ def test_typing_is_shown(fake, bot):
 def test_case_39_a_malformed_frame_is_set_aside_and_the_socket_stays(fake, bot):
     for frame in ("{", "[]", '{"error": "boom"}', '{"envelope": {"timestamp": 1, "dataMessage": "private"}}'):
         fake.push(frame)
-    assert (everything_heard(fake, bot), len(bot.aside), fake.connections) == ([], 4, 1)
-    assert bot.aside[-1][1] == "malformed update (envelope.dataMessage)"
+    assert (everything_heard(fake, bot), len(bot.dead_letters), fake.connections) == ([], 4, 1)
+    assert bot.dead_letters[-1][1] == "malformed update (envelope.dataMessage)"
 
 
 def test_case_39_a_clean_close_is_noticed(fake, start):

@@ -2,13 +2,16 @@
 
 import json
 from datetime import datetime
+from pathlib import Path
 
 from bot.channels.terminal.screen import VISIBLE
 from config.loading import load_settings
 from config.timezone import zone
 from config.words import dollars, flatten
 from storage import audit, dockets, ledger
+from storage.backup import backup, restore
 from storage.connection import opened
+from storage.locks import is_running
 from storage.store import StoreError
 
 
@@ -68,7 +71,7 @@ def audit_log(number: int | None, as_json: bool) -> None:
     if number is not None and not entries:
         raise _no_edict(number)
     if as_json:
-        _print_json([entry.model_dump() for entry in entries])
+        _print_json([entry.model_dump(exclude={"handoff"}) for entry in entries])
         return
     here = zone(settings)
     for entry in entries:
@@ -87,3 +90,18 @@ def _print(text: str) -> None:
 
 def _print_json(value: object) -> None:
     print(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def save_backup(file: Path) -> None:
+    with opened(load_settings()) as store:
+        count = backup(store, file)
+    print(f"Saved {count} keys to {file}. The settings in config.toml are not among them.")
+
+
+def restore_backup(file: Path, replace: bool) -> None:
+    settings = load_settings()
+    if is_running(settings):
+        raise StoreError("Sansheng is running. Stop it, then restore.")
+    with opened(settings) as store:
+        count = restore(store, file, replace=replace)
+    print(f"Restored {count} keys from {file}. Open edicts go on at the next `sansheng run`.")

@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from bot.schedules.timing import next_run
+from bot.commands import Invocation, execute
 from config.settings import Settings
 from config.timezone import zone
+from pipeline.engine.engine import Engine
 from storage import dockets, schedules
 from storage.records.chat import UserMessage
 from storage.records.owner import MorningCourt
-from storage.schedules import MORNING, SCHEDULES, SITTINGS
+from storage.schedules import MORNING, MORNING_COURTS, SCHEDULES, next_run
 from storage.store import Reader, Store, Tx
 
 
@@ -16,9 +17,9 @@ def tick(store: Store, settings: Settings, now: float) -> None:
     """Any number of processes may call this. Runs that were missed while none did happen once."""
     for schedule in schedules.listed(store):
         if _is_due(schedule.cron, schedule.after, settings, now):
-            store.transact(partial(_run, id=schedule.id, settings=settings, now=now))
+            store.transact(partial(_run_schedule, id=schedule.id, settings=settings, now=now))
     if _court_is_due(store, settings, now):
-        store.transact(partial(_sit, settings=settings, now=now))
+        store.transact(partial(_run_morning_court, settings=settings, now=now))
 
 
 def _is_due(cron: str, after: float, settings: Settings, now: float) -> bool:
@@ -26,36 +27,28 @@ def _is_due(cron: str, after: float, settings: Settings, now: float) -> bool:
     return at is not None and at <= now
 
 
-def _run(tx: Tx, id: int, settings: Settings, now: float) -> None:
-    from pipeline.engine.engine import Engine
-
+def _run_schedule(tx: Tx, id: int, settings: Settings, now: float) -> None:
     schedule = tx.get(SCHEDULES, id)
     if schedule is None or not _is_due(schedule.cron, schedule.after, settings, now):
         return
     tx.put(SCHEDULES, id, schedule.model_copy(update={"after": now}))
-    Engine(tx, settings, now).recur(schedule.message)
+    Engine(tx, settings, now).open_scheduled(schedule.message)
 
 
 def _court_is_due(reader: Reader, settings: Settings, now: float) -> bool:
     if (hour := settings.court.morning_hour) is None:
         return False
-    last = reader.get(SITTINGS, MORNING)
+    last = reader.get(MORNING_COURTS, MORNING)
     return last is None or _is_due(f"0 {hour} * * *", last.after, settings, now)
 
 
-def _sit(tx: Tx, settings: Settings, now: float) -> None:
-    from bot.commands import Invocation, execute
-
+def _run_morning_court(tx: Tx, settings: Settings, now: float) -> None:
     if not _court_is_due(tx, settings, now):
         return
-    # The first tick only starts the clock: no sitting has been missed yet.
-    first = tx.get(SITTINGS, MORNING) is None
-    tx.put(SITTINGS, MORNING, MorningCourt(after=now))
+    # The first tick only starts the clock: no morning court has been missed yet.
+    first = tx.get(MORNING_COURTS, MORNING) is None
+    tx.put(MORNING_COURTS, MORNING, MorningCourt(after=now))
     court = dockets.court(tx)
     if court.emperor and not first:
-        execute(
-            tx,
-            settings,
-            Invocation("court"),
-            UserMessage(chat=court.chat, sender=court.emperor, text="/court"),
-        )
+        message = UserMessage(chat=court.chat, sender=court.emperor, text="/court")
+        execute(tx, settings, Invocation("court"), message)

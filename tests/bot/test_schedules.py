@@ -70,13 +70,11 @@ def test_the_morning_court_sits_once_a_day_where_the_emperor_last_spoke(store, b
     settings = berlin.model_copy(update={"court": CourtSettings(morning_hour=0)})
     court = dockets.court(store).model_copy(update={"chat": CHAT, "emperor": EMPEROR})
     store.transact(lambda tx: dockets.save(tx, court))
-    sittings = []
+    counts = []
     for moment in ("2027-01-04T12:00Z", "2027-01-04T23:00Z", "2027-01-04T23:30Z", "2027-01-09T12:00Z"):
         tick(store, settings, at(moment))
-        sittings.append(
-            sum("Morning court" in flatten(each.body.text) for each in outbox.waiting(store, CHAT))
-        )
-    assert sittings == [0, 1, 1, 2]
+        counts.append(sum("Morning court" in flatten(each.body.text) for each in outbox.waiting(store, CHAT)))
+    assert counts == [0, 1, 1, 2]
 
 
 def test_a_run_neither_takes_a_waiting_file_nor_moves_the_courts_chat(store, berlin):
@@ -86,7 +84,7 @@ def test_a_run_neither_takes_a_waiting_file_nor_moves_the_courts_chat(store, ber
     def speak(tx):
         file = blobs.put_file(tx, "contract.txt", b"Not for the news.")
         for chat in (CHAT, elsewhere):
-            Engine(tx, berlin).hear(UserMessage(chat=chat, sender=EMPEROR, text="", files=[file]))
+            Engine(tx, berlin).receive(UserMessage(chat=chat, sender=EMPEROR, text="", files=[file]))
 
     store.transact(speak)
     assert edicts_after(store, berlin, "2027-01-04T08:00Z") == [1]
