@@ -1,4 +1,4 @@
-"""What every phase of an edict has in common: the emperor's words, the background, and the seat's tools."""
+"""The parts of a phase's first message that phases share: the order, the background, files and memories."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from config.text import cut
 from config.timezone import local_time
 from pipeline import projects
-from pipeline.agents import answers
-from pipeline.agents.context import AgentContext, AnyTool
-from pipeline.agents.tools import agent_changes, reading, remember, web
-from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName
+from pipeline.agents.context import AgentContext
+from pipeline.agents.tools import remember
 from pipeline.projects.host import HostShell
 from pipeline.workspace.attachments import attachment_paths
 from pipeline.workspace.description import describe_tools
@@ -28,37 +26,10 @@ class Guide:
     text: str
 
 
-def phase(
-    context: AgentContext,
-    name: PhaseName,
-    answer: AnswerTool,
-    instructions: Callable[[bool], str],
-    subtask: str | None = None,
-    tools: Sequence[AnyTool] = (),
-) -> Phase:
-    """`instructions` is told whether the conversation is fresh; if not, it may leave out what was said."""
-    everyday = [
-        *reading.tools(context),
-        *web.tools(context, name),
-        *remember.tools(context),
-        *agent_changes.review_tools(context),
-    ]
-    working = context.allowed([*everyday, *tools])
-
-    def opening(fresh: bool) -> str:
-        parts = [_background(context) if fresh else "", _order(context), instructions(fresh)]
-        return "\n\n".join(filter(None, parts))
-
-    return Phase(
-        name=name,
-        system=context.system(),
-        tools=[*working, *answers.held_with(context.agent, answer)],
-        usable={tool.name for tool in [*working, answer]},
-        briefing=lambda: opening(True),
-        continuation=lambda: opening(False),
-        objections=context.objections,
-        subtask=subtask,
-    )
+def opening(context: AgentContext, instructions: Callable[[bool], str], fresh: bool) -> str:
+    """The whole message. A conversation that is not `fresh` has had the background already."""
+    parts = [_background(context) if fresh else "", _order(context), instructions(fresh)]
+    return "\n\n".join(filter(None, parts))
 
 
 def sandbox(context: AgentContext) -> str:
@@ -81,12 +52,21 @@ def listing(context: AgentContext, chars: int) -> str:
     return cut(context.workspace.files.listing(), chars) if context.attempt.project or inherited else ""
 
 
+def changed_so_far(context: AgentContext) -> list[str]:
+    """The files that earlier steps changed for this subtask, each with git's status letter."""
+    start, work = context.subtask.start, context.subtask.work
+    if not (start and work) or work.commit == start.commit:
+        return []
+    context.workspace.fetch(start)
+    return context.workspace.git("diff", "--name-status", start.commit, work.commit).splitlines()
+
+
 def file_list(files: Iterable[File]) -> str:
     return "\n".join(f"{file.name} ({file.size} bytes)" for file in files)
 
 
 def recalled(context: AgentContext, book: str) -> str:
-    """As much of a book as fits a briefing, pinned entries first. A guest's business reads none (H3)."""
+    """As much of a memory as fits a briefing, pinned entries first. A guest's steps get none (rule H3)."""
     lines, room = [], NOTES_CHARS
     for entry in [] if context.for_guest else memory.entries(context.attempt.store, book):
         line = "- " + cut(entry.text, remember.NOTE_CHARS)
@@ -113,7 +93,7 @@ def _order(context: AgentContext) -> str:
 
 
 def _reforms(context: AgentContext, edict: Edict) -> str:
-    """They leave no file, so this is the audit's only evidence of them."""
+    """The edict's changes to agents. They leave no file, so this is the audit's only evidence of them."""
     if all(subtask.assigned_to != "libu_hr" for subtask in edict.subtasks.values()):
         return ""
     made = [
@@ -134,7 +114,7 @@ def _background(context: AgentContext) -> str:
 
 
 def _guide(context: AgentContext) -> Guide | None:
-    """Read from the owner's commit: it needs no clone, and work cannot rewrite what its inspector is told."""
+    """The project's AGENTS.md or CLAUDE.md, from the owner's commit, so that no work can rewrite it."""
     attempt = context.attempt
     start = attempt.docket.start if isinstance(attempt.docket, Edict) else None
     if not (attempt.queued.project and start and start.base):

@@ -1,40 +1,53 @@
-"""What one agent has at hand for one step."""
+"""What prompts and tools know of the step in hand: its agent, its files, and whom it serves."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any
 
 from config import prompting
 from config.roles import MINISTRIES, AgentId
 from pipeline import projects
-from pipeline.agents.tools.protocol import AnswerTool, Tool
+from pipeline.agents.tools.protocol import PhaseName, Tool, ToolResult
 from pipeline.engine.attempt import Attempt
 from pipeline.model.endpoint import takes_images
 from pipeline.research import trail
 from pipeline.rules import form_checks
-from pipeline.rules.authority import may_use
+from pipeline.rules.authority import ToolRight, may_use
+from pipeline.rules.events import Interim
 from pipeline.workspace.attachments import attachment_paths
 from pipeline.workspace.workspace import Workspace, open_workspace
 from storage import blobs, dockets, roster
 from storage.records.chat import File, Person
-from storage.records.edict import Edict
+from storage.records.edict import Edict, Subtask
 from storage.records.forms import Form
 from storage.records.tasks import Inspect, LookInto, Remedy, ReviewCheck, RewriteCheck, Triage, Work
 from storage.records.work import Snapshot
 
-AnyTool = Tool[Any] | AnswerTool
-
 
 class AgentContext:
-    def __init__(self, attempt: Attempt, cleanup: ExitStack) -> None:
+    def __init__(
+        self, attempt: Attempt, cleanup: ExitStack, phase: PhaseName, tool_rights: Mapping[str, ToolRight]
+    ) -> None:
         assert attempt.step.agent != "workshop"
-        self.attempt = attempt
+        self.attempt, self.phase, self.tool_rights = attempt, phase, tool_rights
         self.agent: AgentId = attempt.step.agent
         self.standing = roster.in_force(attempt.store, self.agent)
         self.chat_files: list[File] = []
         """Laid over the tree when the workspace opens: outside an edict, no tree holds them."""
+        self.unsaved: str | None = None
+        """Why the workspace's latest changes could not be checkpointed, if so."""
         self._cleanup = cleanup
+        self._notes_read = 0
+
+    @property
+    def subtask_id(self) -> str | None:
+        return getattr(self.attempt.step.task, "subtask", None)
+
+    @property
+    def subtask(self) -> Subtask:
+        """Only for a task that names one."""
+        assert self.subtask_id is not None
+        return self.attempt.edict.subtasks[self.subtask_id]
 
     @property
     def person(self) -> Person | None:
@@ -72,10 +85,14 @@ class AgentContext:
                 commit = projects.head(attempt.settings, name, attempt.stop)
                 return Snapshot(commit=commit, base=commit)
             case Work() | Inspect() | Remedy() | RewriteCheck() | ReviewCheck() if task.subtask:
-                subtask = attempt.edict.subtasks[task.subtask]
-                return subtask.work or subtask.start or attempt.edict.head
+                return self.subtask.work or self.subtask.start or attempt.edict.head
             case _:
                 return attempt.docket.head if isinstance(attempt.docket, Edict) else None
+
+    @cached_property
+    def saved(self) -> Snapshot | None:
+        """The workspace's last checkpoint. The editing tools move it on."""
+        return self.tree
 
     @cached_property
     def workspace(self) -> Workspace:
@@ -90,7 +107,7 @@ class AgentContext:
         return workspace
 
     def note_private(self) -> None:
-        """The emperor's files are being read, so an address that a model makes up could carry them off."""
+        """Record that private files were read: from now on, a URL that a model makes up could leak them."""
         self.attempt.commit(lambda tx: trail.note_private(tx, self.attempt.docket.key))
 
     def render(self, prompt: str, /, **values: object) -> str:
@@ -112,15 +129,26 @@ class AgentContext:
             prompt += "\n\n" + prompting.render(home, "parts/additions", additions=additions)
         return prompt
 
-    def allowed(self, tools: Iterable[AnyTool]) -> list[AnyTool]:
+    def may_use(self, tool: Tool) -> bool:
         """Rule F2. Whoever takes over a subtask has a plain ministry's rights while doing it."""
-        granted, revoked = self.standing.granted, self.standing.revoked
         taking_over = isinstance(self.attempt.step.task, Work) and self.agent not in MINISTRIES
         holder: AgentId = "gongbu" if taking_over else self.agent
-        return [tool for tool in tools if may_use(holder, tool.name, granted, revoked)]
+        granted, revoked = tool.name in self.standing.granted, tool.name in self.standing.revoked
+        return may_use(holder, tool.right, granted, revoked)
+
+    def reporting(self, event: Interim, text: str) -> ToolResult:
+        """A tool result that is saved in one transaction with the event. The rules may refuse the event."""
+        return ToolResult(text, effects=lambda tx: self.attempt.report(event, tx))
+
+    def unread_notes(self, edict: Edict) -> str:
+        """What other ministries have sent this agent since the last call (rule D7)."""
+        unread, self._notes_read = edict.notes[self._notes_read :], len(edict.notes)
+        mine = [note for note in unread if note.recipient == self.agent]
+        return "\n".join(prompting.material(note.text, f"a note from {note.sender}") for note in mine)
 
     def objections(self, form: Form) -> list[str]:
         attempt = self.attempt
+        unsaved = [f"Your latest changes are not saved. {self.unsaved}"] if self.unsaved else []
         # Read again: a ministry's checklist has changed since the attempt began.
         docket = dockets.load(attempt.store, attempt.docket.key) or attempt.docket
-        return form_checks.objections(docket, attempt.step, form, attempt.settings)
+        return unsaved + form_checks.objections(docket, attempt.step, form, attempt.settings)

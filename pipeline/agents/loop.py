@@ -8,7 +8,6 @@ import json
 import time
 from dataclasses import replace
 from hashlib import sha256
-from typing import Any
 
 from config.prompting import material
 from config.text import cut
@@ -16,7 +15,6 @@ from pipeline.agents import budget, meter, notices, parsing
 from pipeline.agents.clock import Clock
 from pipeline.agents.parsing import Flaw
 from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName, Tool, ToolError, ToolResult
-from pipeline.agents.tools.schema import describe
 from pipeline.agents.transcript import Transcript
 from pipeline.engine.attempt import Attempt
 from pipeline.model import prices
@@ -60,7 +58,10 @@ class _Loop:
     def __init__(self, attempt: Attempt, phase: Phase) -> None:
         self.attempt, self.phase, self.agent = attempt, phase, meter.agent_of(attempt)
         self.model = attempt.settings.model_of(self.agent)
-        self.tools = [describe(tool) for tool in phase.tools]
+        self.tools = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+            for tool in phase.tools
+        ]
         url = endpoint_of(attempt.settings, self.agent).url
         self.fingerprint = _digest(self.agent, url, self.model, phase.system, self.tools)
         self.clock = Clock(attempt, phase.name)
@@ -222,23 +223,22 @@ class _Loop:
         # Tools go first, in order, so that an answer is judged on what they did.
         for call in calls:
             tool = self.phase.tool(call["name"])
-            if isinstance(tool, Tool) and not self.transcript.last_call:
+            if tool and not isinstance(tool, AnswerTool) and not self.transcript.last_call:
                 return self.use(tool, call, garbled=call["id"] in reply.garbled)
         return self.judge(calls, reply)
 
-    def use(self, tool: Tool[Any], call: Block, garbled: bool) -> Outcome | None:
+    def use(self, tool: Tool, call: Block, garbled: bool) -> Outcome | None:
         transcript = self.transcript
-        arguments = parsing.parse(tool.arguments, call["input"], notices.BAD_ARGUMENTS)
         outcome: str | ToolResult | Outcome
         if transcript.marks.get(call["id"]) == "running":
             outcome = ToolResult(notices.CUT_OFF, error=True)
-        elif garbled or isinstance(arguments, Flaw):
-            outcome = ToolResult(notices.GARBLED if garbled else arguments.text, error=True)
+        elif garbled:
+            outcome = ToolResult(notices.GARBLED, error=True)
         else:
             if not tool.repeatable:
                 transcript.save(CallMarked(call=call["id"], mark="running"))
             try:
-                outcome = tool.handler(arguments)
+                outcome = self.with_news(tool.call(call["input"]))
             except ToolError as error:
                 outcome = ToolResult(str(error), error=True)
         if not isinstance(outcome, str | ToolResult):
@@ -259,6 +259,13 @@ class _Loop:
         self.clock.extend()
         return None
 
+    def with_news(self, outcome: str | ToolResult | Outcome) -> ToolResult | Outcome:
+        result = ToolResult(outcome) if isinstance(outcome, str) else outcome
+        if not (isinstance(result, ToolResult) and (news := self.phase.news())):
+            return result
+        content = [result.content] if isinstance(result.content, str) else result.content
+        return replace(result, content=[*content, news])
+
     def judge(self, calls: list[Block], reply: Replied) -> Outcome | None:
         """The calls that are left are answers, or calls that may not be made."""
         first = calls[0]
@@ -267,7 +274,7 @@ class _Loop:
             names = ", ".join(tool.name for tool in self.phase.own_tools) or "none"
             notice = notices.NOT_OFFERED.format(name=", ".join(strangers), names=names)
             return self.correct(f"{notice} {parsing.how_to_answer(self.phase)}", strangers)
-        if any(isinstance(self.phase.tool(call["name"]), Tool) for call in calls):
+        if not all(isinstance(self.phase.tool(call["name"]), AnswerTool) for call in calls):
             return self.correct(f"{notices.LAST_CALL} {parsing.how_to_answer(self.phase)}")
         if any((call["name"], call["input"]) != (first["name"], first["input"]) for call in calls):
             return self.correct(notices.SEVERAL_ANSWERS)

@@ -1,31 +1,160 @@
-"""From a step to the phase that carries it out."""
+"""The table of phases: for each kind of task, the prompt, the tools and the form that an agent is given.
 
+`perform` looks a step's task up, and runs the model loop on it. taizi's two phases in a chat are in `taizi`.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from inspect import getmembers, isclass
+from dataclasses import dataclass
+from typing import Any
 
 from config.prompting import PromptError
-from pipeline.agents import confirmer, menxia, ministry, shangshu, taizi, xingbu, zhongshu
+from config.roles import MINISTRIES, AgentId
+from pipeline.agents import briefing, taizi
 from pipeline.agents.context import AgentContext
 from pipeline.agents.loop import converse
 from pipeline.agents.ping import ping_step
-from pipeline.agents.tools import agent_changes, checklist, editing, reading, remember, requests, web
-from pipeline.agents.tools.protocol import Phase
+from pipeline.agents.tools import registry
+from pipeline.agents.tools.function import Declaration
+from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName
 from pipeline.agents.tools.schema import schema_of
 from pipeline.engine.attempt import Attempt
 from pipeline.projects import ProjectError
 from pipeline.rules.events import Failed, Outcome
 from pipeline.sandbox.protocol import SandboxError
-from storage import conversations
+from storage import conversations, dockets, roster
 from storage.records import forms, tasks
-from storage.records.base import Record
+from storage.records.work import Integration
+
+PLAN_LISTING_CHARS = 8_000
+WORK_LISTING_CHARS = 3_000
+
+PLAN = AnswerTool("submit_plan", "Submit the whole plan.", forms.Plan)
+REVIEW = AnswerTool("submit_review", "Approve or veto a plan, or a rewritten check.", forms.ReviewForm)
+AUDIT = AnswerTool(
+    "submit_audit", "Give the verdict on merged work, criterion by criterion.", forms.AuditForm
+)
+WORK = AnswerTool("submit_work", "Submit your files, as they are now, to be checked.", forms.WorkForm)
+INSPECTION = AnswerTool("submit_inspection", "Pass or reject a subtask's work.", forms.InspectionForm)
+REMEDY = AnswerTool("submit_remedy", "Order what is to be done about trouble.", forms.RemedyForm)
+REPORT = AnswerTool("submit_report", "Submit the report for the emperor.", forms.ReportForm)
+CONFIRM = AnswerTool("submit_confirm", "Approve or refuse what you were asked to confirm.", forms.ConfirmForm)
+
+# A conversation's tools cannot change, so one that spans phases holds the answer tools of all (rule H1).
+HELD_TOGETHER: dict[AgentId, tuple[AnswerTool, ...]] = {
+    "zhongshu": (PLAN, CONFIRM),
+    "menxia": (REVIEW, AUDIT, CONFIRM),
+    "shangshu": (REMEDY, REPORT, CONFIRM),
+    "taizi": (REMEDY, REPORT, CONFIRM),
+}
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class PhaseSpec:
+    name: PhaseName
+    prompt: str
+    """A file under config/prompts/phases."""
+    answer: AnswerTool
+    values: Callable[[AgentContext, Any, bool], Values]
+    """The prompt's variables, given the task and whether the conversation is fresh."""
+    tools: Sequence[Declaration] = registry.EVERYDAY
+
+
+def _plan(context: AgentContext, task: tasks.WritePlan, fresh: bool) -> Values:
+    edict = context.attempt.edict
+    vetoed = briefing.standing_veto(edict, edict.versions)
+    # Only one who is revising their own plan has surely been told how to plan.
+    fresh = fresh or not (vetoed and vetoed.author == context.agent)
+    return {
+        "fresh": fresh,
+        "sandbox": briefing.sandbox(context),
+        "listing": briefing.listing(context, PLAN_LISTING_CHARS) if fresh else "",
+        "specialists": [
+            (ministry, name, brief)
+            for ministry in MINISTRIES
+            for name, brief in roster.in_force(context.attempt.store, ministry).specialists.items()
+        ],
+        "vetoed": vetoed,
+    }
+
+
+def _review(context: AgentContext, task: tasks.Review, fresh: bool) -> Values:
+    edict = context.attempt.edict
+    *earlier, version = edict.versions
+    return {
+        "fresh": fresh,
+        "sandbox": briefing.sandbox(context),
+        "version": version,
+        "vetoed": None if task.late else briefing.standing_veto(edict, earlier),
+        "merged": [] if task.late else [subtask for subtask in edict.subtasks.values() if subtask.merged],
+    }
+
+
+def _work(context: AgentContext, task: tasks.Work, fresh: bool) -> Values:
+    edict, subtask = context.attempt.edict, context.subtask
+    needed = subtask.spec.depends_on
+    return {
+        "fresh": fresh,
+        "subtask": subtask,
+        "ministries": MINISTRIES,
+        "sandbox": briefing.sandbox(context),
+        "specialist": context.standing.specialists.get(subtask.spec.specialist or ""),
+        "dependencies": [each for each in edict.subtasks.values() if each.id in needed],
+        "others": [s for s in edict.subtasks.values() if s.id not in (subtask.id, *needed) and not s.helps],
+        "listing": briefing.listing(context, WORK_LISTING_CHARS) if fresh else "",
+        "changed": briefing.changed_so_far(context) if fresh else [],
+        "notes": context.unread_notes(edict),
+    }
+
+
+def _disputed_check(
+    context: AgentContext, task: tasks.RewriteCheck | tasks.ReviewCheck, fresh: bool
+) -> Values:
+    return {"sandbox": briefing.sandbox(context), "subtask": context.subtask}
+
+
+def _inspect(context: AgentContext, task: tasks.Inspect, fresh: bool) -> Values:
+    return {"subtask": context.subtask, "found": context.subtask.verification}
+
+
+def _remedy(context: AgentContext, task: tasks.Remedy, fresh: bool) -> Values:
+    return {"subtask": context.subtask if task.subtask else None}
+
+
+def _report(context: AgentContext, task: tasks.WriteReport, fresh: bool) -> Values:
+    return {"merged": context.attempt.edict.integration}
+
+
+def _audit(context: AgentContext, task: tasks.Audit, fresh: bool) -> Values:
+    edict = context.attempt.edict
+    return {"merged": edict.integration or Integration(changed=[]), "uninspected": edict.uninspected}
+
+
+def _confirm(context: AgentContext, task: tasks.Confirm, fresh: bool) -> Values:
+    return {"matter": task.matter, "subtask": context.subtask if task.subtask else None}
+
+
+PHASES: dict[type, PhaseSpec] = {
+    tasks.WritePlan: PhaseSpec("plan", "plan", PLAN, _plan),
+    tasks.Review: PhaseSpec("review", "review", REVIEW, _review),
+    tasks.Work: PhaseSpec("work", "work", WORK, _work, registry.WORK),
+    tasks.RewriteCheck: PhaseSpec("plan", "rewrite_check", PLAN, _disputed_check),
+    tasks.ReviewCheck: PhaseSpec("review", "review_check", REVIEW, _disputed_check),
+    tasks.Inspect: PhaseSpec("inspect", "inspect", INSPECTION, _inspect),
+    tasks.Remedy: PhaseSpec("remedy", "remedy", REMEDY, _remedy),
+    tasks.WriteReport: PhaseSpec("report", "report", REPORT, _report),
+    tasks.Audit: PhaseSpec("audit", "audit", AUDIT, _audit),
+    tasks.Confirm: PhaseSpec("confirm", "confirm", CONFIRM, _confirm),
+}
 
 
 def warm() -> None:
     """Build the tools' schemas before workers are forked, so that none builds its own."""
-    for module in (editing, checklist, agent_changes, requests, reading, remember, web, forms):
-        for _, kind in getmembers(module, isclass):
-            if issubclass(kind, Record) and kind.__module__ == module.__name__:
-                schema_of(kind)
+    answers = [*taizi.TRIAGE_ANSWERS, *(spec.answer for spec in PHASES.values())]
+    for model in [*(tool.arguments for tool in registry.ALL), *(answer.form for answer in answers)]:
+        schema_of(model)
     conversations.entry_reader()
 
 
@@ -35,7 +164,7 @@ def perform(attempt: Attempt) -> Outcome:
         return ping_step(attempt)
     try:
         with ExitStack() as cleanup:
-            outcome = converse(attempt, _phase(AgentContext(attempt, cleanup)))
+            outcome = converse(attempt, _phase(attempt, cleanup))
     except (PromptError, SandboxError) as error:
         return Failed("broken", str(error))
     except ProjectError as error:
@@ -43,31 +172,32 @@ def perform(attempt: Attempt) -> Outcome:
     return taizi.with_caveats(attempt, outcome) if isinstance(attempt.step.task, tasks.LookInto) else outcome
 
 
-def _phase(context: AgentContext) -> Phase:
-    match task := context.attempt.step.task:
+def _phase(attempt: Attempt, cleanup: ExitStack) -> Phase:
+    match task := attempt.step.task:
         case tasks.Triage():
-            return taizi.triage(context, task)
+            return taizi.triage(AgentContext(attempt, cleanup, "triage", registry.TOOL_RIGHTS), task)
         case tasks.LookInto():
-            return taizi.look_into(context, task)
-        case tasks.WritePlan():
-            return zhongshu.draft(context, task)
-        case tasks.RewriteCheck():
-            return zhongshu.rewrite_check(context, task)
-        case tasks.Review():
-            return menxia.review(context, task)
-        case tasks.ReviewCheck():
-            return menxia.review_check(context, task)
-        case tasks.Audit():
-            return menxia.audit(context)
-        case tasks.Work():
-            return ministry.work(context, task)
-        case tasks.Inspect():
-            return xingbu.inspect(context, task)
-        case tasks.Remedy():
-            return shangshu.remedy(context, task)
-        case tasks.WriteReport():
-            return shangshu.report(context)
-        case tasks.Confirm():
-            return confirmer.confirm(context, task)
-        case _:
-            raise TypeError(f"No agent does the task {task.kind}.")
+            return taizi.look_into(AgentContext(attempt, cleanup, "answer", registry.TOOL_RIGHTS), task)
+    spec = PHASES[type(task)]
+    context = AgentContext(attempt, cleanup, spec.name, registry.TOOL_RIGHTS)
+    tools, held = registry.offered(context, spec.tools), HELD_TOGETHER.get(context.agent, ())
+
+    def instructions(fresh: bool) -> str:
+        return context.render(f"phases/{spec.prompt}", **spec.values(context, task, fresh))
+
+    def news() -> str:
+        if not isinstance(task, tasks.Work):
+            return ""
+        return context.unread_notes(attempt.store.get(dockets.EDICTS, attempt.edict.id) or attempt.edict)
+
+    return Phase(
+        name=spec.name,
+        system=context.system(),
+        tools=[*tools, *(held if spec.answer in held else [spec.answer])],
+        usable={spec.answer.name, *(tool.name for tool in tools)},
+        briefing=lambda: briefing.opening(context, instructions, fresh=True),
+        continuation=lambda: briefing.opening(context, instructions, fresh=False),
+        objections=context.objections,
+        subtask=context.subtask_id,
+        news=news,
+    )

@@ -1,18 +1,19 @@
-"""taizi sorts what people say, and looks up what needs no court (rules B1 to B10)."""
+"""taizi's two phases in a chat: triage of a message, and answering one with no edict (rules B1 to B10)."""
 
 import time
 
 from config.text import cut
 from config.timezone import local_time
-from pipeline.agents import answers, briefing
+from pipeline.agents import briefing
 from pipeline.agents.context import AgentContext
-from pipeline.agents.tools import reading, remember, web
-from pipeline.agents.tools.protocol import Content, Image, Phase, ToolError
+from pipeline.agents.tools import reading, registry
+from pipeline.agents.tools.protocol import AnswerTool, Content, Image, Phase, Tool, ToolError
 from pipeline.engine.attempt import Attempt
 from pipeline.research import trail
 from pipeline.rules.events import Answered, Outcome
 from pipeline.workspace.attachments import FOLDER
 from storage import dockets, memory, preferences
+from storage.records import forms
 from storage.records.chat import File, UserMessage
 from storage.records.docket import ChatLine, Desk
 from storage.records.edict import Edict
@@ -24,6 +25,13 @@ RECENT_SHOWN = 5
 LINE_CHARS = 1_500
 FILES_OPENED = 3
 LISTING_CHARS = 3_000
+TRIAGE_ANSWERS = (
+    AnswerTool("submit_edict", "Hand an order to the court.", forms.EdictForm),
+    AnswerTool("ask_emperor", "Ask what is meant.", forms.AskForm),
+    AnswerTool("look_into", "Look something up, then answer.", forms.LookForm),
+    AnswerTool("amend_edict", "Change or follow up an edict.", forms.AmendForm),
+    AnswerTool("steer_edict", "Pause, resume or cancel an edict.", forms.SteerForm),
+)
 
 
 def triage(context: AgentContext, task: Triage) -> Phase:
@@ -35,7 +43,7 @@ def triage(context: AgentContext, task: Triage) -> Phase:
         default = preferences.load(attempt.store).default_projects.get(message.chat.key)
         return context.render(
             "phases/triage",
-            **_setting(context, message),
+            **_chat_values(context, message),
             edicts=edicts,
             about=message.about if any(edict.id == message.about for edict in edicts) else None,
             projects=projects,
@@ -43,7 +51,7 @@ def triage(context: AgentContext, task: Triage) -> Phase:
             files=briefing.file_list(message.files),
         )
 
-    tools = [*answers.TRIAGE, *remember.desk_tools(context)]
+    tools: list[Tool | AnswerTool] = [*TRIAGE_ANSWERS, *registry.offered(context, registry.TRIAGE)]
     return Phase("triage", context.system(), tools, opening, objections=context.objections, prose=True)
 
 
@@ -62,14 +70,14 @@ def look_into(context: AgentContext, task: LookInto) -> Phase:
         opened = [part for file in first for part in _opened(context, folder + file.name)]
         instructions = context.render(
             "phases/answer",
-            **_setting(context, message),
+            **_chat_values(context, message),
             files=briefing.file_list(context.chat_files),
             listing=briefing.listing(context, LISTING_CHARS),
             opened=bool(opened),
         )
         return [*opened, instructions]
 
-    tools = context.allowed([*reading.tools(context), *web.tools(context, "answer")])
+    tools = registry.offered(context, registry.LOOKUP)
     return Phase("answer", context.system(), tools, opening, objections=context.objections, prose=True)
 
 
@@ -99,7 +107,7 @@ def _opened(context: AgentContext, name: str) -> list[str | Image]:
         return [context.render("parts/unreadable", fault=str(error))]
 
 
-def _setting(context: AgentContext, message: UserMessage) -> dict[str, object]:
+def _chat_values(context: AgentContext, message: UserMessage) -> dict[str, object]:
     def speaker(line: ChatLine) -> str:
         own = line.person == message.sender.key
         if line.speaker == "taizi":

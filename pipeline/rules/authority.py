@@ -1,6 +1,6 @@
 """Who may use which tool, and who may speak to whom (rules F1, F2)."""
 
-from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Literal
 
 from config.roles import MINISTRIES, AgentId
@@ -21,32 +21,6 @@ RIGHTS: dict[AgentId, set[Right]] = {
     "libu_hr": {"read", "suggest", "execute", "manage"},
 }
 
-TOOL_RIGHTS: dict[str, Right] = {
-    "read_file": "read",
-    "list_files": "read",
-    "search_files": "read",
-    "web_search": "read",
-    "fetch_url": "read",
-    "remember": "suggest",
-    "write_file": "execute",
-    "edit_file": "execute",
-    "run": "execute",
-    "install_packages": "execute",
-    "todo": "execute",
-    "report_problem": "execute",
-    "request_help": "execute",
-    "dispute_check": "execute",
-    "request_paths": "execute",
-    "request_channel": "execute",
-    "send_note": "execute",
-    "propose_action": "execute",
-    "review_agents": "manage",
-    "propose_change": "manage",
-}
-
-# Tools that belong to one office, until libu_hr has them granted to another.
-OFFICES: dict[str, AgentId] = {"propose_action": "bingbu", "review_agents": "libu_hr"}
-
 RECIPIENTS: dict[AgentId, set[AgentId]] = {
     "taizi": {"zhongshu"},
     "zhongshu": {"menxia", "taizi"},
@@ -56,20 +30,29 @@ RECIPIENTS: dict[AgentId, set[AgentId]] = {
 }
 
 
-def may_use(agent: AgentId, tool: str, granted: Collection[str] = (), revoked: Collection[str] = ()) -> bool:
-    """Answer tools are not listed here: a phase brings its own."""
-    if tool in revoked or tool not in TOOL_RIGHTS:
+@dataclass(frozen=True)
+class ToolRight:
+    """Who may use a tool. Each tool carries its own."""
+
+    needs: Right
+    owner: AgentId | None = None
+    """If set, the tool is this agent's alone, until libu_hr has it granted to another."""
+    grantable: bool = True
+
+
+def may_use(agent: AgentId, right: ToolRight, granted: bool = False, revoked: bool = False) -> bool:
+    if revoked:
         return False
-    if tool in granted and may_be_granted(agent, tool):
+    if granted and may_be_granted(agent, right):
         return True
-    return TOOL_RIGHTS[tool] in RIGHTS[agent] and OFFICES.get(tool, agent) == agent
+    return right.needs in RIGHTS[agent] and right.owner in (None, agent)
 
 
-def may_be_granted(agent: AgentId, tool: str) -> bool:
-    """No grant lets a reviewer write, or anyone but libu_hr change agents (rule F4)."""
-    if tool == "propose_change":
-        return agent == "libu_hr"
-    return tool in TOOL_RIGHTS and (TOOL_RIGHTS[tool] != "execute" or agent in MINISTRIES)
+def may_be_granted(agent: AgentId, right: ToolRight) -> bool:
+    """No grant lets a reviewer write, or takes from its owner a tool that is not grantable (rule F4)."""
+    if not right.grantable:
+        return agent == right.owner
+    return right.needs != "execute" or agent in MINISTRIES
 
 
 def may_message(sender: AgentId, recipient: AgentId, exemption: Exemption | None = None) -> bool:

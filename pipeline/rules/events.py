@@ -1,9 +1,11 @@
 """Everything that can happen to a docket."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from config.roles import AgentId
+from pipeline.rules.authority import ToolRight
 from storage.records.chat import File
 from storage.records.docket import Overspend, Permission
 from storage.records.forms import Form, Level, TodoItem
@@ -65,6 +67,8 @@ class Disputed:
 @dataclass(frozen=True)
 class LeaveAsked:
     matter: WiderPaths | DirectChannel | Reform
+    tool_rights: Mapping[str, ToolRight] = field(default_factory=dict)
+    """With a `Reform`: the tools that can be granted or revoked, by name."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """What a ministry may tell or ask the court while it works (rules A7, D5 to D7, E4, F3, F4)."""
 
+from collections.abc import Mapping
+
 from config.roles import MINISTRIES, AgentId
 from config.words import code
 from pipeline.rules import authority, dispatch, paths, planning, remedies
@@ -84,8 +86,8 @@ def requested(turn: EdictTurn, subtask: Subtask, request: ev.Request) -> None:
             refusal = _delegate(turn, subtask, ministry, text)
         case ev.Disputed(criterion, reason):
             refusal = _dispute(turn, subtask, criterion, reason)
-        case ev.LeaveAsked(matter):
-            refusal = _petition(turn, subtask, matter)
+        case ev.LeaveAsked():
+            refusal = _petition(turn, subtask, request)
     if refusal:
         turn.put_to_work(
             subtask, "Refused. " + _refuse(turn, subtask.assigned_to, "request_refused", refusal)
@@ -188,11 +190,9 @@ def _rewrite(turn: EdictTurn, criterion: Criterion, new: Criterion) -> None:
     criterion.text, criterion.check = new.text, new.check
 
 
-def _petition(
-    turn: EdictTurn, subtask: Subtask, matter: tasks.WiderPaths | tasks.DirectChannel | tasks.Reform
-) -> str | None:
+def _petition(turn: EdictTurn, subtask: Subtask, request: ev.LeaveAsked) -> str | None:
     confirmer: AgentId = "shangshu"
-    match matter:
+    match matter := request.matter:
         case tasks.WiderPaths() if subtask.helps:
             return "You work within the asker's paths. Say in your summary what else must change."
         case tasks.WiderPaths(paths=globs) if not globs or any(map(paths.escapes, globs)):
@@ -200,7 +200,7 @@ def _petition(
         case tasks.DirectChannel(ministry=other) if other not in MINISTRIES or other == subtask.assigned_to:
             return "A direct channel joins you to another ministry."
         case tasks.Reform(change=change):
-            if refusal := _reform_fault(turn, subtask, change):
+            if refusal := _reform_fault(turn, subtask, change, request.tool_rights):
                 return refusal
             if turn.edict.priority == "P0" and change.change == "grant":
                 _ask_reform(turn, subtask, change)
@@ -213,13 +213,16 @@ def _petition(
     return None
 
 
-def _reform_fault(turn: EdictTurn, subtask: Subtask, change: RosterChange) -> str | None:
+def _reform_fault(
+    turn: EdictTurn, subtask: Subtask, change: RosterChange, tools: Mapping[str, authority.ToolRight]
+) -> str | None:
     if subtask.assigned_to != "libu_hr" or turn.edict.sender.role != "emperor":
         return "R09: only libu_hr changes agents, and only on an emperor's edict."
-    if change.change == "grant" and not authority.may_be_granted(change.agent, change.name):
+    right = tools.get(change.name)
+    if change.change == "grant" and not (right and authority.may_be_granted(change.agent, right)):
         return f"{change.name!r} cannot be granted to {change.agent}."
-    if change.change == "revoke" and change.name not in authority.TOOL_RIGHTS:
-        return f"The tools that can be revoked are {', '.join(authority.TOOL_RIGHTS)}."
+    if change.change == "revoke" and not right:
+        return f"The tools that can be revoked are {', '.join(tools)}."
     if change.change == "specialist" and not (change.agent in MINISTRIES and change.name and change.text):
         return "A specialist serves under a ministry, and needs a name and a brief."
     return "Give the text to add to the prompt." if change.change == "prompt" and not change.text else None

@@ -1,1 +1,1 @@
-"""The tools that agents call while they work towards an answer."""
+"""The tools that a model can call. `protocol` says what a tool is, and `registry` lists them all."""

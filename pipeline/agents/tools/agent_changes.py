@@ -1,12 +1,13 @@
-"""Rule F4: libu_hr reads the agents' record, and proposes changes to them."""
+"""The tools with which libu_hr reads the agents' record and proposes changes to them (rule F4)."""
 
 from pydantic import Field
 
 from config.prompting import material
 from config.roles import AGENTS, AgentId
 from config.text import cut
-from pipeline.agents.context import AgentContext, AnyTool
-from pipeline.agents.tools.protocol import Tool
+from pipeline.agents.context import AgentContext
+from pipeline.agents.tools.function import tool
+from pipeline.rules.authority import ToolRight
 from pipeline.rules.events import LeaveAsked
 from storage import audit, dockets, ledger, roster
 from storage.records.base import Record
@@ -24,28 +25,28 @@ class ReviewAgents(Record):
     edict: int | None = Field(default=None, description="Narrow the audit log to this edict")
 
 
-def review_tools(context: AgentContext) -> list[AnyTool]:
-    def review_agents(call: ReviewAgents) -> str:
-        parts = {
-            "figures, over all time": _figures(context),
-            "changes to the agents": _revisions(context),
-            "the audit log's latest entries": _log(context, call),
-        }
-        return "\n".join(material("\n".join(rows) or "None.", source) for source, rows in parts.items())
-
-    description = "Read each agent's usage and first-pass rate, earlier changes, and the audit log."
+@tool(
+    ToolRight("manage", owner="libu_hr"),
+    "Read each agent's usage and first-pass rate, earlier changes, and the audit log.",
     # The record covers everybody's edicts, and a guest may see only their own (rule F6).
-    return [] if context.for_guest else [Tool("review_agents", description, ReviewAgents, review_agents)]
+    when=lambda context: not context.for_guest,
+)
+def review_agents(context: AgentContext, call: ReviewAgents) -> str:
+    parts = {
+        "figures, over all time": _figures(context),
+        "changes to the agents": _revisions(context),
+        "the audit log's latest entries": _log(context, call),
+    }
+    return "\n".join(material("\n".join(rows) or "None.", source) for source, rows in parts.items())
 
 
-def change_tools() -> list[AnyTool]:
-    description = (
-        "Propose one change, and wait for menxia and the emperor. prompt: add text to an agent's standing "
-        "instructions. grant, revoke: give or take a tool. specialist: register a brief under a ministry."
-    )
-    return [
-        Tool("propose_change", description, RosterChange, lambda change: LeaveAsked(Reform(change=change)))
-    ]
+@tool(
+    ToolRight("manage", owner="libu_hr", grantable=False),
+    "Propose one change, and wait for menxia and the emperor. prompt: add text to an agent's standing "
+    "instructions. grant, revoke: give or take a tool. specialist: register a brief under a ministry.",
+)
+def propose_change(context: AgentContext, call: RosterChange) -> LeaveAsked:
+    return LeaveAsked(Reform(change=call), context.tool_rights)
 
 
 def _figures(context: AgentContext) -> list[str]:

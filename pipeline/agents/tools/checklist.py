@@ -1,10 +1,14 @@
-"""The arguments of `todo`. Models are trained on many such tools, and each keeps its own habits."""
+"""The `todo` tool. Models are trained on many such tools, so it reads a checklist in any usual shape."""
 
 import re
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
+from pipeline.agents.context import AgentContext
+from pipeline.agents.tools.function import tool
+from pipeline.agents.tools.protocol import ToolResult
+from pipeline.rules.events import TodoSet
 from storage.records.base import Record
 from storage.records.forms import TodoItem
 
@@ -42,3 +46,10 @@ def _items(items: object) -> object:
 
 class Todo(Record):
     items: Annotated[list[TodoItem], BeforeValidator(_items)]
+
+
+@tool(
+    "execute", "Replace your checklist. At most one item may be in progress. Send it along with other calls."
+)
+def todo(context: AgentContext, call: Todo) -> ToolResult:
+    return context.reporting(TodoSet(call.items), "The checklist is saved.")

@@ -1,4 +1,4 @@
-"""Reading the files that a step is about."""
+"""The tools that read, list and search the files of a step's workspace."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +7,9 @@ from pathlib import PurePosixPath
 from pydantic import Field
 
 from config.prompting import material
-from pipeline.agents.context import AgentContext, AnyTool
-from pipeline.agents.tools.protocol import Image, Tool, ToolError, ToolResult
+from pipeline.agents.context import AgentContext
+from pipeline.agents.tools.function import tool
+from pipeline.agents.tools.protocol import Image, ToolError, ToolResult
 from pipeline.research import documents
 from pipeline.workspace.errors import WorkspaceError
 from storage.records.base import Record
@@ -34,7 +35,7 @@ class SearchFiles(ListFiles):
 
 @contextmanager
 def refusals() -> Iterator[None]:
-    """Hand the workshop's refusal to the model, so that the phase goes on."""
+    """Hand the workspace's refusal to the model, so that the phase goes on."""
     try:
         yield
     except WorkspaceError as error:
@@ -65,7 +66,7 @@ def _document(context: AgentContext, path: str, start: int, lines: int | None) -
 
 
 @refusals()
-def matching_lines(context: AgentContext, call: SearchFiles) -> str:
+def _matching_lines(context: AgentContext, call: SearchFiles) -> str:
     """A search of everything takes in the documents that came through the chat, but not a project's."""
     files = context.workspace.files
     if documents.is_document(call.path):
@@ -84,29 +85,19 @@ def matching_lines(context: AgentContext, call: SearchFiles) -> str:
     return "\n".join(line for line in found if line != NO_MATCH) or NO_MATCH
 
 
-def tools(context: AgentContext) -> list[AnyTool]:
-    def read_file(call: ReadFile) -> ToolResult:
-        return ToolResult(contents(context, call.path, call.start, call.lines))
+@tool(
+    "read", "Read a text file, a PDF, .docx or .xlsx as text, or a picture. A long one says where to go on."
+)
+def read_file(context: AgentContext, call: ReadFile) -> ToolResult:
+    return ToolResult(contents(context, call.path, call.start, call.lines))
 
-    @refusals()
-    def list_files(call: ListFiles) -> str:
-        return material(context.workspace.files.listing(call.path, call.glob), "file list")
 
-    def search_files(call: SearchFiles) -> str:
-        return material(matching_lines(context, call), "matching lines")
+@tool("read", "List the files under a folder, with their sizes.")
+@refusals()
+def list_files(context: AgentContext, call: ListFiles) -> str:
+    return material(context.workspace.files.listing(call.path, call.glob), "file list")
 
-    return [
-        Tool(
-            "read_file",
-            "Read a text file, a PDF, .docx or .xlsx as text, or a picture. A long one says where to go on.",
-            ReadFile,
-            read_file,
-        ),
-        Tool("list_files", "List the files under a folder, with their sizes.", ListFiles, list_files),
-        Tool(
-            "search_files",
-            "Find lines in text files, as path:line:text; or by page, if path is a PDF, .docx or .xlsx.",
-            SearchFiles,
-            search_files,
-        ),
-    ]
+
+@tool("read", "Find lines in text files, as path:line:text; or by page, if path is a PDF, .docx or .xlsx.")
+def search_files(context: AgentContext, call: SearchFiles) -> str:
+    return material(_matching_lines(context, call), "matching lines")

@@ -1,12 +1,16 @@
-"""How a ministry speaks to the court while it works. The rules decide what comes of it."""
+"""The tools with which a working ministry tells the court something, or asks it for something.
+
+The rules decide what comes of each. A request ends the step, and the court's reply opens the next.
+"""
 
 from pydantic import Field
 
 from config.roles import Ministry
-from pipeline.agents.context import AgentContext, AnyTool
-from pipeline.agents.tools.checklist import Todo
-from pipeline.agents.tools.protocol import Tool, ToolResult
+from pipeline.agents.context import AgentContext
+from pipeline.agents.tools.function import tool
+from pipeline.agents.tools.protocol import ToolResult
 from pipeline.rules import events
+from pipeline.rules.authority import ToolRight
 from storage.records.base import Record
 from storage.records.forms import Id, Level
 from storage.records.tasks import DirectChannel, WiderPaths
@@ -42,71 +46,49 @@ class ProposeAction(Record):
     name: str
 
 
-def tools(context: AgentContext) -> list[AnyTool]:
-    def tell(event: events.Interim, said: str) -> ToolResult:
-        return ToolResult(said, effects=lambda tx: context.attempt.report(event, tx))
-
-    def report_problem(call: ReportProblem) -> ToolResult | events.Stuck:
-        if call.level == "P0":
-            return events.Stuck(call.text)
-        return tell(events.ProblemNoted(call.level, call.text), "Noted for the report. Carry on.")
-
-    everyday: list[AnyTool] = [
-        Tool(
-            "todo",
-            "Replace your checklist. At most one item may be in progress. Send it along with other calls.",
-            Todo,
-            lambda call: tell(events.TodoSet(call.items), "The checklist is saved."),
-        ),
-        Tool(
-            "report_problem",
-            "Tell shangshu. P0: you cannot go on, or the plan cannot work; you wait for its order. "
-            "P1: serious, but you can work round it. P2: minor. All reach the emperor's report.",
-            ReportProblem,
-            report_problem,
-        ),
-        Tool(
-            "send_note",
-            "Send a note over an open direct channel. Any reply comes with a later tool result.",
-            Message,
-            lambda call: tell(events.NoteSent(call.ministry, call.text), "Sent, with a copy to shangshu."),
-        ),
-    ]
-    propose_action = Tool(
-        "propose_action",
-        "Propose one of the project's actions. It runs after the report, and only if the emperor agrees.",
-        ProposeAction,
-        lambda call: tell(events.ActionProposed(call.name), "Proposed. It has not run."),
-    )
-    return [*everyday, *_requests(), propose_action]
+@tool(
+    "execute",
+    "Tell shangshu. P0: you cannot go on, or the plan cannot work; you wait for its order. "
+    "P1: serious, but you can work round it. P2: minor. All reach the emperor's report.",
+)
+def report_problem(context: AgentContext, call: ReportProblem) -> ToolResult | events.Stuck:
+    if call.level == "P0":
+        return events.Stuck(call.text)
+    return context.reporting(events.ProblemNoted(call.level, call.text), "Noted for the report. Carry on.")
 
 
-def _requests() -> list[AnyTool]:
-    """Each ends the step, and the court's reply opens the next."""
-    return [
-        Tool(
-            "request_help",
-            "Have shangshu give another ministry a job that needs its skill, and wait for its result. "
-            "It is slow, so do yourself what you can.",
-            Message,
-            lambda call: events.HelpWanted(call.ministry, call.text),
-        ),
-        Tool(
-            "dispute_check",
-            "Object that a check is itself wrong, and wait for zhongshu to rewrite it. Twice at most.",
-            DisputeCheck,
-            lambda call: events.Disputed(call.criterion, call.reason),
-        ),
-        Tool(
-            "request_paths",
-            "Ask shangshu for leave to change more files, and wait for the answer.",
-            RequestPaths,
-            lambda call: events.LeaveAsked(WiderPaths(paths=call.paths, reason=call.reason)),
-        ),
-        Tool(
-            "request_channel",
-            "Ask shangshu for leave to exchange notes with a ministry that is working alongside you.",
-            RequestChannel,
-            lambda call: events.LeaveAsked(DirectChannel(ministry=call.ministry, scope=call.scope)),
-        ),
-    ]
+@tool("execute", "Send a note over an open direct channel. Any reply comes with a later tool result.")
+def send_note(context: AgentContext, call: Message) -> ToolResult:
+    return context.reporting(events.NoteSent(call.ministry, call.text), "Sent, with a copy to shangshu.")
+
+
+@tool(
+    "execute",
+    "Have shangshu give another ministry a job that needs its skill, and wait for its result. "
+    "It is slow, so do yourself what you can.",
+)
+def request_help(context: AgentContext, call: Message) -> events.Request:
+    return events.HelpWanted(call.ministry, call.text)
+
+
+@tool("execute", "Object that a check is itself wrong, and wait for zhongshu to rewrite it. Twice at most.")
+def dispute_check(context: AgentContext, call: DisputeCheck) -> events.Request:
+    return events.Disputed(call.criterion, call.reason)
+
+
+@tool("execute", "Ask shangshu for leave to change more files, and wait for the answer.")
+def request_paths(context: AgentContext, call: RequestPaths) -> events.Request:
+    return events.LeaveAsked(WiderPaths(paths=call.paths, reason=call.reason))
+
+
+@tool("execute", "Ask shangshu for leave to exchange notes with a ministry that is working alongside you.")
+def request_channel(context: AgentContext, call: RequestChannel) -> events.Request:
+    return events.LeaveAsked(DirectChannel(ministry=call.ministry, scope=call.scope))
+
+
+@tool(
+    ToolRight("execute", owner="bingbu"),
+    "Propose one of the project's actions. It runs after the report, and only if the emperor agrees.",
+)
+def propose_action(context: AgentContext, call: ProposeAction) -> ToolResult:
+    return context.reporting(events.ActionProposed(call.name), "Proposed. It has not run.")

@@ -1,16 +1,9 @@
-"""Tool definitions that are short, and plain enough for any provider: no titles and no references."""
+"""A pydantic model's JSON schema, made short and plain enough for any provider: no titles or references."""
 
 from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
-
-from pipeline.agents.tools.protocol import AnswerTool, Tool
-
-
-def describe(tool: Tool[Any] | AnswerTool) -> dict[str, Any]:
-    arguments: type[BaseModel] = tool.form if isinstance(tool, AnswerTool) else tool.arguments
-    return {"name": tool.name, "description": tool.description, "input_schema": schema_of(arguments)}
 
 
 @cache

@@ -1,11 +1,12 @@
-"""Searching and fetching, which run on the host."""
+"""The tools that search the web and fetch a page. They run on the host, outside the sandbox."""
 
 from pydantic import Field
 
-from pipeline.agents.context import AgentContext, AnyTool
-from pipeline.agents.tools.protocol import PhaseName, Tool
-from pipeline.research.fetch import fetch_url
-from pipeline.research.search import web_search
+from pipeline.agents.context import AgentContext
+from pipeline.agents.tools.function import tool
+from pipeline.agents.tools.protocol import ToolResult
+from pipeline.research import fetch, search
+from pipeline.rules.events import Outcome
 from storage.records.base import Record
 
 
@@ -18,19 +19,19 @@ class FetchUrl(Record):
     offset: int = Field(default=0, ge=0, description="Where to go on in a long page, as its last part said")
 
 
-def tools(context: AgentContext, phase: PhaseName) -> list[AnyTool]:
-    attempt = context.attempt
-    search = Tool(
-        "web_search",
-        "Search the web. Put nothing private in the query, and fetch a page before you cite it.",
-        WebSearch,
-        lambda call: web_search(attempt, call.query, phase),
-    )
-    fetch = Tool(
-        "fetch_url",
-        "Read the main text of a public web page. An address that came from neither the emperor nor a "
-        "search may have to wait for the emperor's approval.",
-        FetchUrl,
-        lambda call: fetch_url(attempt, call.url, call.offset),
-    )
-    return [search, fetch] if context.searching else [fetch]
+@tool(
+    "read",
+    "Search the web. Put nothing private in the query, and fetch a page before you cite it.",
+    when=lambda context: context.searching,
+)
+def web_search(context: AgentContext, call: WebSearch) -> str | ToolResult | Outcome:
+    return search.web_search(context.attempt, call.query, context.phase)
+
+
+@tool(
+    "read",
+    "Read the main text of a public web page. An address that came from neither the emperor nor a "
+    "search may have to wait for the emperor's approval.",
+)
+def fetch_url(context: AgentContext, call: FetchUrl) -> str | ToolResult | Outcome:
+    return fetch.fetch_url(context.attempt, call.url, call.offset)

@@ -8,8 +8,10 @@ from pydantic import BaseModel
 from pipeline.agents import notices
 from pipeline.agents.clock import Clock
 from pipeline.agents.loop import converse
-from pipeline.agents.tools.protocol import AnswerTool, Image, Phase, Tool, ToolError, ToolResult
-from pipeline.agents.tools.schema import describe
+from pipeline.agents.tools.function import FunctionTool
+from pipeline.agents.tools.protocol import AnswerTool, Image, Phase, ToolError, ToolResult
+from pipeline.agents.tools.schema import schema_of
+from pipeline.rules.authority import ToolRight
 from pipeline.rules.events import Answered, HelpWanted, NeedsApproval, Noted
 from storage import audit, conversations, ledger
 from storage.records.docket import Permission
@@ -42,7 +44,7 @@ def crash(_):
 
 def phase(handler=lambda words: words.text, repeatable=True, **fields):
     tools = [
-        Tool("echo", "Says it back.", Words, handler, repeatable),
+        FunctionTool("echo", "Says it back.", Words, handler, ToolRight("read"), repeatable),
         AnswerTool("submit_work", "Hand in.", WorkForm),
         AnswerTool("submit_confirm", "Confirm.", ConfirmForm),
     ]
@@ -52,6 +54,24 @@ def phase(handler=lambda words: words.text, repeatable=True, **fields):
 
 def actions(store):
     return [entry.action for entry in audit.entries(store, 1)]
+
+
+def test_a_tool_may_bring_a_schema_that_no_python_class_describes(steps, model):
+    class Shout:
+        name, description, right, repeatable = "shout", "Says it louder.", ToolRight("read"), True
+
+        def __init__(self):
+            self.schema = {"type": "object", "properties": {"text": {"type": "string"}}}
+
+        def call(self, arguments):
+            heard.append(arguments)
+            return arguments["text"].upper()
+
+    heard = []
+    model.script = in_order(call("shout", text="ping"), DONE)
+    assert converse(steps.run(), phase(tools=[Shout(), *phase().tools], usable=None)) == ANSWER
+    assert heard == [{"text": "ping"}]
+    assert model.requests[0].body["tools"][0]["input_schema"] == Shout().schema
 
 
 def test_parallel_calls_run_in_order_before_the_answer_is_judged(steps, model):
@@ -378,7 +398,7 @@ def test_schemas_are_flat_and_keep_only_what_the_model_needs():
         title: str
         plan: Plan | None = None
 
-    schema = describe(Tool("t", "", Titled, crash))["input_schema"]
+    schema = schema_of(Titled)
     text = json.dumps(schema)
     assert not any(noise in text for noise in ("$ref", "$defs", "anyOf", "For programmers", '"title": "'))
     assert schema["required"] == ["title"] and schema["properties"]["title"] == {"type": "string"}

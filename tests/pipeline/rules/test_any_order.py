@@ -4,6 +4,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from pipeline.agents.tools.registry import TOOL_RIGHTS
 from pipeline.rules import events as ev
 from pipeline.rules.authority import RECIPIENTS
 from pipeline.rules.paths import overlap
@@ -58,7 +59,7 @@ REQUESTS = [
     ev.Disputed("C-T1", "It is wrong"),
     ev.LeaveAsked(tasks.WiderPaths(paths=["other.py"], reason="Needed")),
     ev.LeaveAsked(tasks.DirectChannel(ministry="libu", scope="Names")),
-    ev.LeaveAsked(tasks.Reform(change=CHANGE)),
+    ev.LeaveAsked(tasks.Reform(change=CHANGE), TOOL_RIGHTS),
     ev.NeedsApproval(Permission(need="network", subject="curl")),
 ]
 ACTIONS = ["retry", "extend", "replace", "reassign", "take_over", "replan", "escalate"]

@@ -3,6 +3,7 @@
 import pytest
 
 from config.roles import MINISTRIES
+from pipeline.agents.tools.registry import TOOL_RIGHTS
 from pipeline.rules import events as ev
 from pipeline.rules.authority import RIGHTS, may_message, may_use
 from pipeline.rules.turn import Enact
@@ -17,7 +18,7 @@ SHOP = {"on": "shop", "projects": {"shop": {"repo": "shop", "actions": {"deploy"
 
 def reform(change="prompt", agent="libu", name="", text="Be brief."):
     proposal = forms.RosterChange(agent=agent, change=change, name=name, text=text, reason="Wordy.")
-    return ev.LeaveAsked(tasks.Reform(change=proposal))
+    return ev.LeaveAsked(tasks.Reform(change=proposal), TOOL_RIGHTS)
 
 
 def personnel(**options):
@@ -33,11 +34,13 @@ def test_f1_every_hand_off_follows_the_matrix_and_findings_go_through_shangshu()
 
 
 def test_f2_only_ministries_execute_and_only_libu_hr_manages():
-    assert {agent for agent in RIGHTS if may_use(agent, "run")} == set(MINISTRIES)
-    assert [agent for agent in RIGHTS if may_use(agent, "propose_change")] == ["libu_hr"]
-    assert not may_use("gongbu", "sudo", granted=["sudo"])
-    assert not may_use("menxia", "write_file", granted=["write_file"])
-    assert not may_use("gongbu", "run", revoked=["run"])
+    assert {agent for agent in RIGHTS if may_use(agent, TOOL_RIGHTS["run"])} == set(MINISTRIES)
+    assert [agent for agent in RIGHTS if may_use(agent, TOOL_RIGHTS["propose_change"], granted=True)] == [
+        "libu_hr"
+    ]
+    assert "cannot be granted" in personnel().end(reform("grant", "gongbu", "sudo")).step("work").task.note
+    assert not may_use("menxia", TOOL_RIGHTS["write_file"], granted=True)
+    assert not may_use("gongbu", TOOL_RIGHTS["run"], revoked=True)
 
 
 @pytest.mark.parametrize(("answer", "paths"), [(YES, ["T1.py", "setup.py"]), (NO, ["T1.py"])])

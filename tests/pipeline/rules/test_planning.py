@@ -2,6 +2,7 @@
 
 import pytest
 
+from pipeline.agents.tools.registry import TOOL_RIGHTS
 from pipeline.rules.authority import may_use
 from pipeline.rules.turn import Remind
 from storage.records import forms
@@ -18,7 +19,7 @@ def struck_out():
 
 
 def test_c1_zhongshu_reads_the_project_and_weighs_two_approaches():
-    assert may_use("zhongshu", "read_file")
+    assert may_use("zhongshu", TOOL_RIGHTS["read_file"])
     assert "two" in sim.edict().to("plan").objections(plan(approaches=["Only this", " "]))[0]
 
 
