@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from config.text import clean, cut
 from pipeline.agents import notices
-from pipeline.agents.tools.protocol import Content, Image
+from pipeline.agents.tools.protocol import Content
+from pipeline.research.documents import Image
 from storage.records.conversation import Block
 
 CHARS_PER_TOKEN = 3

@@ -1,15 +1,15 @@
-"""Reads files that are not plain text. Each function raises `ToolError`, naming the file and its fault."""
+"""Reads PDF, Word, Excel, HTML and image files. A `ResearchError` names the file and what is wrong."""
 
 import json
 import subprocess
 import sys
 from base64 import b64decode
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 from config.text import clean
-from pipeline.agents.tools.protocol import Image, ToolError
-from pipeline.research import extractor
+from pipeline.research import ResearchError, extractor
 
 READ_S = 30
 CHARS = 28_000
@@ -19,7 +19,16 @@ DOCUMENTS = (".pdf", ".docx", ".xlsx")
 IMAGES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 
 
-class Scanned(ToolError):
+@dataclass(frozen=True)
+class Image:
+    """A picture for a model. A model that takes no images is told its name instead."""
+
+    name: str
+    media_type: str
+    data: bytes
+
+
+class Scanned(ResearchError):
     """A PDF with no text in it."""
 
 
@@ -67,19 +76,19 @@ def image(name: str, data: bytes) -> Image:
 
 def _extract(name: str, kind: str, data: bytes, options: dict[str, Any]) -> Any:
     if not data:
-        raise ToolError(f"{name} is empty.")
+        raise ResearchError(f"{name} is empty.")
     command = [sys.executable, "-P", extractor.__file__, kind, json.dumps(options)]
     try:
         done = subprocess.run(
             command, input=data, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, timeout=READ_S, env={}
         )
     except subprocess.TimeoutExpired:
-        raise ToolError(f"{name} could not be read in {READ_S} seconds.") from None
+        raise ResearchError(f"{name} could not be read in {READ_S} seconds.") from None
     if done.returncode != 0:
-        raise ToolError(f"{name} could not be read: it is damaged, or takes too much time or memory.")
+        raise ResearchError(f"{name} could not be read: it is damaged, or takes too much time or memory.")
     answer = json.loads(done.stdout)
     if "fault" in answer:
-        raise (Scanned if answer["fault"] == extractor.SCAN else ToolError)(f"{name} {answer['fault']}")
+        raise (Scanned if answer["fault"] == extractor.SCAN else ResearchError)(f"{name} {answer['fault']}")
     return answer["value"]
 
 

@@ -10,7 +10,7 @@ import httpx2
 
 from config.settings import Settings
 from pipeline import abort
-from pipeline.agents.tools.protocol import ToolError
+from pipeline.research import ResearchError
 from pipeline.research.addresses import is_public
 
 DOWNLOAD_S = 20
@@ -35,13 +35,13 @@ def is_text(media_type: str) -> bool:
 
 
 def download(settings: Settings, url: str, stop: Event, seconds: float = DOWNLOAD_S) -> Download:
-    """Raises `ToolError`. Text past `PAGE_BYTES`, or a file past the limit on attachments, is not whole."""
+    """Raises `ResearchError`. Text past `PAGE_BYTES`, or a file past the limit on attachments, is not whole."""
     try:
         found = abort.complete(_follow(settings, httpx2.URL(url)), time.monotonic() + seconds, stop)
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
-        raise ToolError(f"{url} could not be fetched: {str(error) or type(error).__name__}") from error
+        raise ResearchError(f"{url} could not be fetched: {str(error) or type(error).__name__}") from error
     if found is None:
-        raise ToolError(f"{url} did not finish loading in {seconds:g} seconds.")
+        raise ResearchError(f"{url} did not finish loading in {seconds:g} seconds.")
     return found
 
 
@@ -56,19 +56,19 @@ async def _follow(settings: Settings, url: httpx2.URL) -> Download:
             if not response.has_redirect_location:
                 return await _read(settings, url, response)
             url = url.join(response.headers["location"])
-    raise ToolError(f"The page redirects more than {REDIRECTS} times.")
+    raise ResearchError(f"The page redirects more than {REDIRECTS} times.")
 
 
 async def _checked_addresses(settings: Settings, url: httpx2.URL) -> list[str]:
     port = url.port or (443 if url.scheme == "https" else 80)
     if url.scheme not in ("http", "https") or not url.host or not 0 < port < 65536:
-        raise ToolError(f"{url} is not a valid http or https address.")
+        raise ResearchError(f"{url} is not a valid http or https address.")
     found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, port, type=socket.SOCK_STREAM)
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
     host = f"[{url.host}]" if ":" in url.host else url.host
     exempt = {host, f"{host}:{port}"} & {allowed.lower() for allowed in settings.search.allow_hosts}
     if not exempt and not all(map(is_public, addresses)):
-        raise ToolError(f"Refused: {url} is a private or local address.")
+        raise ResearchError(f"Refused: {url} is a private or local address.")
     return addresses
 
 
@@ -90,10 +90,10 @@ async def _connect(client: httpx2.AsyncClient, url: httpx2.URL, addresses: list[
 
 async def _read(settings: Settings, url: httpx2.URL, response: httpx2.Response) -> Download:
     if not response.is_success:
-        raise ToolError(f"{url} answered {response.status_code} {response.reason_phrase}.")
+        raise ResearchError(f"{url} answered {response.status_code} {response.reason_phrase}.")
     # Layers of compression could swell one chunk beyond any limit before it is counted.
     if response.headers.get("content-encoding", "identity").lower() not in ("identity", "gzip"):
-        raise ToolError(f"{url} is compressed in a way that was not asked for.")
+        raise ResearchError(f"{url} is compressed in a way that was not asked for.")
     media_type = response.headers.get("content-type", "text/html").partition(";")[0].strip().lower()
     limit = PAGE_BYTES if is_text(media_type) else int(settings.limits.attachment_mb * 2**20)
     data = bytearray()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from pipeline.agents.tools.schema import schema_of
+from pipeline.research.documents import Image
 from pipeline.rules.authority import ToolRight
 from pipeline.rules.events import Outcome
 from storage.records.forms import Form
@@ -24,15 +25,6 @@ PhaseName = Literal[
     "summarise",
     "probe",
 ]
-
-
-@dataclass(frozen=True)
-class Image:
-    """Made by `pipeline.research.documents.image`. A model that takes no images is told its name instead."""
-
-    name: str
-    media_type: str
-    data: bytes
 
 
 Content = str | Sequence[str | Image]

@@ -9,8 +9,9 @@ from pydantic import Field
 from config.prompting import material
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.function import tool
-from pipeline.agents.tools.protocol import Image, ToolError, ToolResult
-from pipeline.research import documents
+from pipeline.agents.tools.protocol import ToolError, ToolResult
+from pipeline.research import ResearchError, documents
+from pipeline.research.documents import Image
 from pipeline.workspace.errors import WorkspaceError
 from storage.records.base import Record
 
@@ -38,7 +39,7 @@ def refusals() -> Iterator[None]:
     """Hand the workspace's refusal to the model, so that the phase goes on."""
     try:
         yield
-    except WorkspaceError as error:
+    except (WorkspaceError, ResearchError) as error:
         raise ToolError(str(error)) from error
 
 
@@ -79,7 +80,7 @@ def _matching_lines(context: AgentContext, call: SearchFiles) -> str:
     for path in wanted[:DOCUMENTS_SEARCHED]:
         try:
             found += documents.matches(path, files.read_bytes(path), call.pattern)
-        except (ToolError, WorkspaceError) as error:
+        except (ResearchError, WorkspaceError) as error:
             found.append(f"[{error}]")
     found += [f"[{path} was not searched. Give it as the path.]" for path in wanted[DOCUMENTS_SEARCHED:]]
     return "\n".join(line for line in found if line != NO_MATCH) or NO_MATCH

@@ -5,7 +5,7 @@ from pydantic import Field
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.function import tool
 from pipeline.agents.tools.protocol import ToolResult
-from pipeline.research import fetch, search
+from pipeline.agents.tools import web_access
 from pipeline.rules.events import Outcome
 from storage.records.base import Record
 
@@ -25,7 +25,7 @@ class FetchUrl(Record):
     when=lambda context: context.searching,
 )
 def web_search(context: AgentContext, call: WebSearch) -> str | ToolResult | Outcome:
-    return search.web_search(context.attempt, call.query, context.phase)
+    return web_access.web_search(context.attempt, call.query, context.phase)
 
 
 @tool(
@@ -34,4 +34,4 @@ def web_search(context: AgentContext, call: WebSearch) -> str | ToolResult | Out
     "search may have to wait for the emperor's approval.",
 )
 def fetch_url(context: AgentContext, call: FetchUrl) -> str | ToolResult | Outcome:
-    return fetch.fetch_url(context.attempt, call.url, call.offset)
+    return web_access.fetch_url(context.attempt, call.url, call.offset)

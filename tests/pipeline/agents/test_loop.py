@@ -9,8 +9,9 @@ from pipeline.agents import notices
 from pipeline.agents.clock import Clock
 from pipeline.agents.loop import converse
 from pipeline.agents.tools.function import FunctionTool
-from pipeline.agents.tools.protocol import AnswerTool, Image, Phase, ToolError, ToolResult
+from pipeline.agents.tools.protocol import AnswerTool, Phase, ToolError, ToolResult
 from pipeline.agents.tools.schema import schema_of
+from pipeline.research.documents import Image
 from pipeline.rules.authority import ToolRight
 from pipeline.rules.events import Answered, HelpWanted, NeedsApproval, Noted
 from storage import audit, conversations, ledger

@@ -4,7 +4,7 @@ from io import BytesIO
 
 import pytest
 
-from pipeline.agents.tools.protocol import ToolError
+from pipeline.research import ResearchError
 from pipeline.research.documents import document_text, image, matches
 from tests.support.web import pdf
 
@@ -32,7 +32,7 @@ def test_a_pdf_is_read_by_page():
     ],
 )
 def test_a_file_that_cannot_be_read_is_named_with_its_fault(name, make, fault):
-    with pytest.raises(ToolError, match=fault):
+    with pytest.raises(ResearchError, match=fault):
         document_text(name, make())
 
 
@@ -68,12 +68,12 @@ def test_a_tiny_file_that_claims_a_vast_image_is_refused():
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
     header = chunk(b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 8, 2, 0, 0, 0))
-    with pytest.raises(ToolError, match="DecompressionBomb"):
+    with pytest.raises(ResearchError, match="DecompressionBomb"):
         image("a.png", b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT"))
 
 
 def test_a_document_is_searched_by_page_even_if_it_is_locked_against_editing():
     terms = pdf("Cover", "Refunds take a week", password="")
     assert matches("a.pdf", terms, "(?i)refund") == ["a.pdf:page 2:Refunds take a week"]
-    with pytest.raises(ToolError, match="not a valid regular expression"):
+    with pytest.raises(ResearchError, match="not a valid regular expression"):
         matches("a.pdf", terms, "(")

@@ -6,9 +6,9 @@ from threading import Event
 import pytest
 
 from pipeline.agents.tools.protocol import ToolError
-from pipeline.research import trail
+from pipeline.agents.tools.web_access import fetch_url
+from pipeline.research import ResearchError, trail
 from pipeline.research.download import PAGE_BYTES, download
-from pipeline.research.fetch import fetch_url
 from pipeline.research.search import web_search
 from pipeline.rules.events import NeedsApproval
 from storage import ledger
@@ -114,7 +114,7 @@ def test_endless_and_swelling_pages_are_bounded(steps, site):
     bomb = site.serve("/bomb", gzip.compress(b"x" * 3 * PAGE_BYTES), headers={"content-encoding": "gzip"})
     assert len(download(steps.settings, bomb, Event()).data) == PAGE_BYTES
     drip = site.serve("/drip", (Event().wait(0.02) or b"x" for _ in repeat(None)))
-    with pytest.raises(ToolError, match="did not finish"):
+    with pytest.raises(ResearchError, match="did not finish"):
         download(steps.settings, drip, Event(), seconds=0.1)
 
 

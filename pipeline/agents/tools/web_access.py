@@ -7,7 +7,7 @@ from config.prompting import material
 from pipeline.agents.meter import check_stop
 from pipeline.agents.tools.protocol import Content, ToolError, ToolResult
 from pipeline.engine.attempt import Attempt
-from pipeline.research import documents, trail
+from pipeline.research import ResearchError, documents, trail
 from pipeline.research.download import Download, download, is_text
 from pipeline.rules.events import NeedsApproval
 from storage.records.docket import Desk, Permission
@@ -33,9 +33,11 @@ def fetch_url(attempt: Attempt, url: str, offset: int = 0) -> ToolResult | Needs
                 raise ToolError(f"The emperor has refused to have {url} fetched. Go on without it.")
     try:
         found = download(attempt.settings, url, attempt.stop)
+        content = _content(attempt, found, max(offset, 0))
+    except ResearchError as error:
+        raise ToolError(str(error)) from error
     finally:
         check_stop(attempt)
-    content = _content(attempt, found, max(offset, 0))
     return ToolResult(
         content, effects=lambda tx: trail.note(tx, attempt.docket.key, "fetched", [url, found.url])
     )
