@@ -3,13 +3,17 @@ BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null)
 INSTALL := $(if $(UV),$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install --quiet --disable-pip-version-check)
 
-.PHONY: run demo setup doctor test lint wheel bench chaos
+.PHONY: run demo setup doctor test test-downloads lint wheel bench chaos
 
 run demo setup doctor: .venv/installed
 	@$(BIN)/sansheng $@
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadgroup $(ARGS)
+
+# The tests that install packages from an index, which `make test` leaves out.
+test-downloads: .venv/installed-dev
+	$(BIN)/pytest -q -m downloads $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,9 +1,7 @@
-"""Ending work at once when its `stop` event is set, as happens when an attempt loses its step.
+"""Cancelling work when its `stop` event is set, as happens when an attempt loses its step.
 
-`complete` runs a network call from ordinary code.
-
-Cancelling a task closes its connection at any point, even before the first byte; a blocking call offers
-nothing like it. None of this may be used from inside a running event loop.
+`complete` runs a network call from synchronous code, because cancelling a coroutine closes its connection at
+any point, and a blocking call offers nothing like it. Do not use it inside a running event loop.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""Conversations with models, each an append-only log of what happened in it."""
+"""Stores each conversation with a model as an append-only log, and reads its tool calls back."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -7,14 +7,7 @@ from typing import Annotated, Any, cast
 from pydantic import Field, TypeAdapter, ValidationError
 
 from storage.dockets import edict_key
-from storage.records.conversation import (
-    Begun,
-    Block,
-    LogEntry,
-    Opened,
-    Replied,
-    Resulted,
-)
+from storage.records.conversation import CALL, Begun, Block, LogEntry, Opened, Replied, Resulted
 from storage.store import Reader, StoreError, Tx, key
 
 
@@ -52,7 +45,9 @@ class Log:
 
 
 @dataclass
-class ToolCall:
+class LoggedCall:
+    """A tool call and its result, as read back from a log."""
+
     at: float
     phase: str
     subtask: str | None
@@ -67,10 +62,10 @@ def text_of(content: list[Block]) -> str:
     return "\n".join(block["text"] for block in content if block["type"] == "text")
 
 
-def calls_in(entries: list[LogEntry]) -> list[tuple[str, ToolCall]]:
+def calls_in(entries: list[LogEntry]) -> list[tuple[str, LoggedCall]]:
     """Each tool call in a log, with the agent that made it."""
-    calls: list[tuple[str, ToolCall]] = []
-    by_id: dict[str, ToolCall] = {}
+    calls: list[tuple[str, LoggedCall]] = []
+    by_id: dict[str, LoggedCall] = {}
     agent, opened = "", Opened(step="", phase="", subtask=None)
     for entry in entries:
         match entry:
@@ -80,8 +75,10 @@ def calls_in(entries: list[LogEntry]) -> list[tuple[str, ToolCall]]:
                 opened = entry
             case Replied():
                 for block in entry.content:
-                    if block["type"] == "tool_use":
-                        call = ToolCall(entry.at, opened.phase, opened.subtask, block["name"], block["input"])
+                    if block["type"] == CALL:
+                        call = LoggedCall(
+                            entry.at, opened.phase, opened.subtask, block["name"], block["input"]
+                        )
                         by_id[block["id"]] = call
                         calls.append((agent, call))
             case Resulted():
@@ -89,11 +86,11 @@ def calls_in(entries: list[LogEntry]) -> list[tuple[str, ToolCall]]:
     return calls
 
 
-def tool_calls(reader: Reader, edict: int) -> dict[str, list[ToolCall]]:
+def tool_calls(reader: Reader, edict: int) -> dict[str, list[LoggedCall]]:
     """An edict's tool calls by agent, oldest first."""
     docket = edict_key(edict)
     logs = [Log(docket, name).read(reader) for name in reader.members(key("conversations", docket))]
-    by_agent: dict[str, list[ToolCall]] = {}
+    by_agent: dict[str, list[LoggedCall]] = {}
     for agent, call in sorted((pair for log in logs for pair in calls_in(log)), key=lambda pair: pair[1].at):
         by_agent.setdefault(agent, []).append(call)
     return by_agent

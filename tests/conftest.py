@@ -9,7 +9,9 @@ from tests.support.ports import closed_address
 
 
 def is_inherited(name):
-    return name.startswith(("ANTHROPIC_", "SANSHENG_")) or name.lower().endswith("_proxy")
+    return name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE", "SANSHENG_")) or name.lower().endswith(
+        "_proxy"
+    )
 
 
 @pytest.hookimpl(wrapper=True)

@@ -10,7 +10,7 @@ from config.settings import Settings
 from config.text import cut, shorten
 from pipeline.scanners.keys import mask
 from storage import audit, conversations, dockets, ledger
-from storage.conversations import ToolCall
+from storage.conversations import LoggedCall
 from storage.records.chat import Decision, File
 from storage.records.edict import Edict, Subtask
 from storage.records.report import AuditEntry, Spend
@@ -98,7 +98,7 @@ def _diffs(edict: Edict) -> list[tuple[str, str]]:
     return [(each.id, each.verification.diff) for each in edict.subtasks.values() if each.verification]
 
 
-def _call(call: ToolCall) -> CallRow:
+def _call(call: LoggedCall) -> CallRow:
     arguments = {
         name: _shown(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
         for name, value in call.arguments.items()

@@ -98,7 +98,7 @@ def settings_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 
 def model_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
-    from pipeline.agents.ping import ping
+    from pipeline.model.client import ping
     from pipeline.model.prices import is_priced
 
     faults = set()

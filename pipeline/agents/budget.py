@@ -1,17 +1,22 @@
-"""Rule G7: the limits that are checked before each call."""
+"""The limits on an agent's step: money and tokens, checked before each call (rule G7), and time (G1)."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Literal
 
 from config.roles import AgentId
 from config.timezone import local_time
+from pipeline.agents.tools.protocol import PhaseName
 from pipeline.engine.attempt import Attempt
 from pipeline.model.prices import is_priced
 from storage import dockets, ledger, preferences
 from storage.records.docket import Overspend
 from storage.records.edict import Edict
+from storage.records.tasks import Work
+
+ANSWER_STRETCH = 4
 
 
 def overspend(attempt: Attempt, agent: AgentId) -> Overspend | None:
@@ -68,3 +73,32 @@ def _next_start(scope: Literal["daily", "monthly"], now: datetime) -> float:
     if scope == "daily":
         return (midnight + timedelta(days=1)).timestamp()
     return (midnight.replace(day=1) + timedelta(days=32)).replace(day=1).timestamp()
+
+
+class Clock:
+    """The time that one attempt may take, which grows while its tools give results."""
+
+    def __init__(
+        self, attempt: Attempt, agent: AgentId, phase: PhaseName, now: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._now = now
+        task, settings = attempt.step.task, attempt.settings
+        granted = task.minutes if isinstance(task, Work) else None
+        self._span = granted * 60 if granted else settings.timeout_of(agent)
+        longest = {"work": settings.limits.work_max_s, "answer": self._span * ANSWER_STRETCH}
+        self._most = max(self._span, longest.get(phase, 0))
+        self._start = self._now()
+        self.deadline = self._start + self._span
+
+    def extend(self) -> None:
+        """A tool gave a result, so work and lookups get their usual time again, up to the most allowed."""
+        self.deadline = min(self._now() + self._span, self._start + self._most)
+
+    @property
+    def expired(self) -> bool:
+        return self._now() >= self.deadline
+
+    @property
+    def share(self) -> float:
+        """How much of the most that may be allowed has passed."""
+        return (self._now() - self._start) / self._most

@@ -5,30 +5,26 @@ step carries on from where the last attempt stopped.
 """
 
 import json
-import time
 from dataclasses import replace
 from hashlib import sha256
 
 from config.prompting import material
 from config.text import cut
-from pipeline.agents import budget, meter, notices, parsing
-from pipeline.agents.clock import Clock
+from pipeline.agents import budget, meter, parsing
+from pipeline.agents.blocks import STORED_STOPS, ImageRoom, text_block, to_blocks, to_entry
+from pipeline.agents.budget import Clock
 from pipeline.agents.parsing import Flaw
 from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName, Tool, ToolError, ToolResult
 from pipeline.agents.transcript import Transcript
 from pipeline.engine.attempt import Attempt
 from pipeline.model import prices
-from pipeline.model.client import CallResult, Request
-from pipeline.model.content import ImageRoom, text_block, to_blocks
 from pipeline.model.endpoint import endpoint_of, takes_images
-from pipeline.model.faults import Rejected
-from pipeline.model.stream import Reply
+from pipeline.model.protocol import Message, ModelError, Reply, Request, Text, ToolCall, ToolSpec
 from pipeline.rules import events
 from pipeline.rules.events import Answered, Failed, Noted, Outcome
 from storage.conversations import text_of
 from storage.records.conversation import (
     Begun,
-    Block,
     CallMarked,
     Corrected,
     GaveUp,
@@ -48,9 +44,39 @@ LAST_CALL_AT = 0.7
 # A tool that cuts its own output adds notes to it, and must not be cut a second time.
 NOTES_CHARS = 2_000
 
+# What the loop itself says to a model.
+NOT_OFFERED = "Refused: {name} is not among your tools in this phase. You may use: {names}."
+GARBLED = "The arguments were not a valid JSON object. Nothing was done. Make the call again."
+SEVERAL_ANSWERS = (
+    "Only one answer can be given at a time, so none was taken. Give one that covers everything."
+)
+TOO_LONG = (
+    "Your reply reached the output limit and was cut off, so nothing in it was acted on. "
+    "Give a shorter one; write a large file in several smaller calls."
+)
+DISCARDED = "Your last reply did not match the tool's schema and was discarded. Try again."
+LAST_CALL = (
+    "Your allowance for this task is nearly used up, and no more tools will run. "
+    "Answer now with what you have, and say what you could not finish or verify."
+)
+CUT_OFF = (
+    "This call was cut off by an interruption, and has not been run again. It may have run in part or in "
+    "full, and its changes to files may be lost. Check the state of things before you repeat it."
+)
+RECEIVED = "Received."
+REPLY_FOLLOWS = "Passed on. The reply follows."
+NOT_RUN = "Not run: the task changed first."
+SUMMARISE = (
+    "This conversation is nearly full and will start afresh. You will get your briefing again, with the "
+    "summary that you write now and nothing else. In plain text, calling no tool, set down: the phase you "
+    "are in, the decisions made, what is left to do, any blockers, and the state of each subtask and file "
+    "that you have worked on."
+)
+EARLIER = "You had begun in an earlier conversation, which could not be continued. This is where you were:"
+
 
 def converse(attempt: Attempt, phase: Phase) -> Outcome:
-    """Carry out the run's step as one phase of its conversation. Raises `Fenced` if the step is lost."""
+    """Carry out the attempt's step as one phase of its conversation. Raises `Fenced` if the step is lost."""
     return _Loop(attempt, phase).converse()
 
 
@@ -58,13 +84,12 @@ class _Loop:
     def __init__(self, attempt: Attempt, phase: Phase) -> None:
         self.attempt, self.phase, self.agent = attempt, phase, meter.agent_of(attempt)
         self.model = attempt.settings.model_of(self.agent)
-        self.tools = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
-            for tool in phase.tools
-        ]
+        self.tools = [ToolSpec(tool.name, tool.description, tool.schema) for tool in phase.tools]
         url = endpoint_of(attempt.settings, self.agent).url
-        self.fingerprint = _digest(self.agent, url, self.model, phase.system, self.tools)
-        self.clock = Clock(attempt, phase.name)
+        # Stored conversations hold this digest, so what goes into it, keys included, can never change.
+        tools = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in self.tools]
+        self.fingerprint = _digest(self.agent, url, self.model, phase.system, tools)
+        self.clock = Clock(attempt, self.agent, phase.name)
         self.transcript = Transcript(attempt)
         self.restarts = 0
         self.progressed = False
@@ -97,22 +122,22 @@ class _Loop:
             opening = (phase.continuation or phase.briefing)()
             transcript.stage(Told(content=to_blocks(opening, transcript.room)))
         else:
-            transcript.stage(self.beginning(transcript.summary, transcript.recollection()))
+            transcript.stage(self.beginning(transcript.summary, transcript.recap()))
 
-    def closing(self, call: Block) -> Resulted:
+    def closing(self, call: ToolCall) -> Resulted:
         """The result of a call that an earlier step left open. Without one the next request is invalid."""
-        match self.transcript.marks.get(call["id"]):
+        match self.transcript.marks.get(call.id):
             case "asked":
-                return _result(call, notices.REPLY_FOLLOWS, error=False)
+                return _result(call, REPLY_FOLLOWS, error=False)
             case "running":
-                return _result(call, notices.CUT_OFF)
-        if any(isinstance(tool, AnswerTool) and tool.name == call["name"] for tool in self.phase.tools):
-            return _result(call, notices.RECEIVED, error=False)
-        return _result(call, notices.NOT_RUN)
+                return _result(call, CUT_OFF)
+        if any(isinstance(tool, AnswerTool) and tool.name == call.name for tool in self.phase.tools):
+            return _result(call, RECEIVED, error=False)
+        return _result(call, NOT_RUN)
 
     def beginning(self, summary: str, notes: str, images: bool = True) -> Begun:
         room = ImageRoom(images and takes_images(self.attempt.settings, self.agent))
-        earlier = [text_block(f"{notices.EARLIER}\n{material(notes, 'your notes')}")] if notes else []
+        earlier = [text_block(f"{EARLIER}\n{material(notes, 'your notes')}")] if notes else []
         content = to_blocks(self.phase.briefing(), room) + earlier
         return Begun(
             agent=self.agent,
@@ -134,25 +159,25 @@ class _Loop:
         if self.is_full():
             return self.summarise()
         if not transcript.last_call and transcript.turns and self.is_running_out():
-            notice = f"{notices.LAST_CALL} {parsing.how_to_answer(self.phase)}"
+            notice = f"{LAST_CALL} {parsing.how_to_answer(self.phase)}"
             transcript.stage(Told(content=[text_block(notice)], last_call=True))
 
-        def keep(tx: Tx, outcome: CallResult) -> None:
-            transcript.write(tx, lambda: [_replied(outcome)] if isinstance(outcome, Reply) else [])
+        def keep(tx: Tx, result: Reply | ModelError) -> None:
+            transcript.write(tx, lambda: [to_entry(result)] if isinstance(result, Reply) else [])
 
-        outcome = meter.ask(self.attempt, self.request(self.phase.name), self.clock.deadline, keep)
-        if isinstance(outcome, events.OverBudget):
-            return outcome
+        result = meter.ask(self.attempt, self.request(self.phase.name), self.clock.deadline, keep)
+        if isinstance(result, events.OverBudget):
+            return result
         transcript.catch_up()
-        self.progressed |= isinstance(outcome, Reply)
-        if isinstance(outcome, Rejected):
-            return self.restart(outcome.failure)
-        return outcome if isinstance(outcome, Failed) else None
+        if isinstance(result, Reply):
+            self.progressed = True
+            return None
+        return self.restart(meter.failure(result)) if result.kind == "broken" else meter.failure(result)
 
-    def request(self, phase: PhaseName, *more: Block) -> Request:
+    def request(self, phase: PhaseName, *more: Text) -> Request:
         messages = self.transcript.messages
         if more:
-            messages = [*messages[:-1], {"role": "user", "content": [*messages[-1]["content"], *more]}]
+            messages = [*messages[:-1], Message("user", [*messages[-1].parts, *more])]
         return Request(
             self.agent,
             phase,
@@ -175,31 +200,32 @@ class _Loop:
     def is_full(self) -> bool:
         transcript = self.transcript
         # If the briefing alone fills the window, summarising after every reply would only double the cost.
-        worth_it = transcript.replies > bool(transcript.summary) and transcript.messages[-1]["role"] == "user"
+        worth_it = transcript.replies > bool(transcript.summary) and transcript.messages[-1].role == "user"
         return worth_it and transcript.tokens >= SUMMARISE_AT * prices.window(
             self.attempt.settings, self.model
         )
 
     def summarise(self) -> Outcome | None:
-        """Rule H2."""
-        request = self.request("summarise", text_block(notices.SUMMARISE))
-        outcome = meter.ask(self.attempt, request, self.clock.deadline)
-        if not isinstance(outcome, Reply | Rejected):
-            return outcome
-        summary = text_of(outcome.content) if isinstance(outcome, Reply) else ""
-        summary = summary or cut(self.transcript.recollection(), self.attempt.settings.limits.output_chars)
+        """Rule H2: replace a conversation that is nearly full with the model's own summary of it."""
+        result = meter.ask(self.attempt, self.request("summarise", Text(SUMMARISE)), self.clock.deadline)
+        if isinstance(result, events.OverBudget):
+            return result
+        if isinstance(result, ModelError) and result.kind != "broken":
+            return meter.failure(result)
+        summary = result.text if isinstance(result, Reply) else ""
+        summary = summary or cut(self.transcript.recap(), self.attempt.settings.limits.output_chars)
         self.begin_anew(self.beginning(summary, summary), Noted("summarised", cut(summary, 500)))
         return None
 
     def restart(self, failure: Failed) -> Outcome | None:
-        """Rule H1. The fault may be in the history, or failing that in an image."""
+        """Rule H1: begin anew after a rejected request. The fault may be in the history, or in an image."""
         transcript = self.transcript
         had_images = transcript.room != ImageRoom(transcript.room.allowed)
         if self.restarts == RESTARTS or not (transcript.replies or had_images):
             return failure
         self.restarts += 1
         blame_images = had_images and (self.restarts > 1 or not transcript.replies)
-        begun = self.beginning(transcript.summary, transcript.recollection(), images=not blame_images)
+        begun = self.beginning(transcript.summary, transcript.recap(), images=not blame_images)
         self.begin_anew(begun, Noted("conversation_restarted", failure.detail))
         return None
 
@@ -214,36 +240,36 @@ class _Loop:
 
     def act_on(self, reply: Replied) -> Outcome | None:
         calls = list(self.transcript.open_calls.values())
-        if reply.stop == "max_tokens":
-            return self.correct(notices.TOO_LONG)
-        if reply.stop == "schema_enforcement_failed":
-            return self.correct(notices.DISCARDED)
+        if reply.stop == STORED_STOPS["cut_off"]:
+            return self.correct(TOO_LONG)
+        if reply.stop == STORED_STOPS["discarded"]:
+            return self.correct(DISCARDED)
         if not calls:
             return self.take(parsing.from_text(self.phase, text_of(reply.content)))
         # Tools go first, in order, so that an answer is judged on what they did.
         for call in calls:
-            tool = self.phase.tool(call["name"])
+            tool = self.phase.tool(call.name)
             if tool and not isinstance(tool, AnswerTool) and not self.transcript.last_call:
-                return self.use(tool, call, garbled=call["id"] in reply.garbled)
-        return self.judge(calls, reply)
+                return self.use(tool, call)
+        return self.judge(calls)
 
-    def use(self, tool: Tool, call: Block, garbled: bool) -> Outcome | None:
+    def use(self, tool: Tool, call: ToolCall) -> Outcome | None:
         transcript = self.transcript
         outcome: str | ToolResult | Outcome
-        if transcript.marks.get(call["id"]) == "running":
-            outcome = ToolResult(notices.CUT_OFF, error=True)
-        elif garbled:
-            outcome = ToolResult(notices.GARBLED, error=True)
+        if transcript.marks.get(call.id) == "running":
+            outcome = ToolResult(CUT_OFF, error=True)
+        elif call.garbled:
+            outcome = ToolResult(GARBLED, error=True)
         else:
             if not tool.repeatable:
-                transcript.save(CallMarked(call=call["id"], mark="running"))
+                transcript.save(CallMarked(call=call.id, mark="running"))
             try:
-                outcome = self.with_news(tool.call(call["input"]))
+                outcome = self.with_news(tool.call(call.arguments))
             except ToolError as error:
                 outcome = ToolResult(str(error), error=True)
         if not isinstance(outcome, str | ToolResult):
             asked = isinstance(outcome, events.Request)
-            transcript.save(CallMarked(call=call["id"], mark="asked" if asked else "due"))
+            transcript.save(CallMarked(call=call.id, mark="asked" if asked else "due"))
             return outcome
         result = ToolResult(outcome) if isinstance(outcome, str) else outcome
         content = to_blocks(
@@ -253,7 +279,7 @@ class _Loop:
         def entries(tx: Tx) -> list[LogEntry]:
             if refusal := result.effects(tx) if result.effects else None:
                 return [_result(call, refusal)]
-            return [Resulted(call=call["id"], content=content, error=result.error)]
+            return [Resulted(call=call.id, content=content, error=result.error)]
 
         transcript.save_with(entries)
         self.clock.extend()
@@ -266,22 +292,22 @@ class _Loop:
         content = [result.content] if isinstance(result.content, str) else result.content
         return replace(result, content=[*content, news])
 
-    def judge(self, calls: list[Block], reply: Replied) -> Outcome | None:
+    def judge(self, calls: list[ToolCall]) -> Outcome | None:
         """The calls that are left are answers, or calls that may not be made."""
         first = calls[0]
-        tool = self.phase.tool(first["name"])
-        if strangers := [call["name"] for call in calls if self.phase.tool(call["name"]) is None]:
+        tool = self.phase.tool(first.name)
+        if strangers := [call.name for call in calls if self.phase.tool(call.name) is None]:
             names = ", ".join(tool.name for tool in self.phase.own_tools) or "none"
-            notice = notices.NOT_OFFERED.format(name=", ".join(strangers), names=names)
+            notice = NOT_OFFERED.format(name=", ".join(strangers), names=names)
             return self.correct(f"{notice} {parsing.how_to_answer(self.phase)}", strangers)
-        if not all(isinstance(self.phase.tool(call["name"]), AnswerTool) for call in calls):
-            return self.correct(f"{notices.LAST_CALL} {parsing.how_to_answer(self.phase)}")
-        if any((call["name"], call["input"]) != (first["name"], first["input"]) for call in calls):
-            return self.correct(notices.SEVERAL_ANSWERS)
-        if first["id"] in reply.garbled:
-            return self.correct(notices.GARBLED)
+        if not all(isinstance(self.phase.tool(call.name), AnswerTool) for call in calls):
+            return self.correct(f"{LAST_CALL} {parsing.how_to_answer(self.phase)}")
+        if any((call.name, call.arguments) != (first.name, first.arguments) for call in calls):
+            return self.correct(SEVERAL_ANSWERS)
+        if first.garbled:
+            return self.correct(GARBLED)
         assert isinstance(tool, AnswerTool)
-        return self.take(parsing.from_call(self.phase, tool, first["input"]))
+        return self.take(parsing.from_call(self.phase, tool, first.arguments))
 
     def take(self, answer: Form | Flaw) -> Outcome | None:
         if not isinstance(answer, Flaw):
@@ -310,19 +336,8 @@ class _Loop:
         return Failed("invalid", detail)
 
 
-def _result(call: Block, text: str, error: bool = True) -> Resulted:
-    return Resulted(call=call["id"], content=[text_block(text)], error=error)
-
-
-def _replied(reply: Reply) -> Replied:
-    content = [] if reply.stop == "schema_enforcement_failed" else reply.content
-    return Replied(
-        at=time.time(),
-        content=content,
-        stop=reply.stop,
-        context_tokens=reply.usage.tokens,
-        garbled=reply.garbled,
-    )
+def _result(call: ToolCall, text: str, error: bool = True) -> Resulted:
+    return Resulted(call=call.id, content=[text_block(text)], error=error)
 
 
 def _digest(*parts: object) -> str:

@@ -1,4 +1,4 @@
-"""A step's call to a model: checked against the budgets before, and paid for after."""
+"""A step's calls to its model: each is checked against the budgets first, and entered in the ledger after."""
 
 import time
 from collections.abc import Callable
@@ -9,10 +9,11 @@ from config.timezone import local_time
 from pipeline.agents import budget
 from pipeline.engine.attempt import Attempt
 from pipeline.model import client, prices
-from pipeline.model.client import CallResult, Request
-from pipeline.rules.events import OverBudget
+from pipeline.model.protocol import ModelError, Reply, Request
+from pipeline.rules.events import Answered, Failed, Outcome, OverBudget
 from storage import ledger
 from storage.records.edict import Edict
+from storage.records.forms import Prose
 from storage.records.report import Spend
 from storage.steps import Fenced
 from storage.store import Tx, key
@@ -38,9 +39,9 @@ def ask(
     attempt: Attempt,
     request: Request,
     deadline: float,
-    keep: Callable[[Tx, CallResult], None] = lambda tx, outcome: None,
-) -> CallResult | OverBudget:
-    """`keep` saves the outcome in the transaction that records its cost.
+    keep: Callable[[Tx, Reply | ModelError], None] = lambda tx, result: None,
+) -> Reply | ModelError | OverBudget:
+    """`keep` saves the result in the transaction that records its cost.
 
     An attempt that has lost its step records the cost all the same, and raises `Fenced`.
     """
@@ -48,7 +49,7 @@ def ask(
     if overspend := budget.overspend(attempt, request.agent):
         return OverBudget(overspend)
     began = time.monotonic()
-    outcome, usage = client.send(attempt.settings, request, deadline, attempt.stop)
+    result, usage = client.send(attempt.settings, request, deadline, attempt.stop)
     usd = prices.cost(attempt.settings, attempt.settings.model_of(request.agent), usage)
     spend = Spend(
         usd=(usd or 0) + usage.searches * prices.SEARCH_USD,
@@ -72,7 +73,7 @@ def ask(
 
     def settle(tx: Tx) -> None:
         charge(tx)
-        keep(tx, outcome)
+        keep(tx, result)
 
     try:
         attempt.commit(settle)
@@ -80,4 +81,17 @@ def ask(
         attempt.store.transact(charge)
         raise
     check_stop(attempt)
-    return outcome
+    return result
+
+
+def failure(error: ModelError) -> Failed:
+    """The outcome of an attempt that this error ends."""
+    return Failed(error.kind, error.detail, error.retry_after)
+
+
+def ping_step(attempt: Attempt) -> Outcome:
+    """Do a `Ping` task: see whether the agent's model answers."""
+    result = ask(attempt, *client.ping_call(attempt.settings, agent_of(attempt), edict_of(attempt)))
+    if isinstance(result, Reply):
+        return Answered(Prose(text=result.text))
+    return failure(result) if isinstance(result, ModelError) else result

@@ -1,4 +1,4 @@
-"""Reads a model's answer, and words what is wrong with it."""
+"""Parses a model's tool arguments and forms, and words what is wrong with them so that it can try again."""
 
 import json
 import re
@@ -9,13 +9,16 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from config.text import clean
-from pipeline.agents import notices
 from pipeline.agents.tools.protocol import AnswerTool, Phase
 from pipeline.agents.tools.schema import schema_of
 from storage.records.forms import Form, Prose
 
 M = TypeVar("M", bound=BaseModel)
 
+HOW_TO_ANSWER = "Give your answer by {ways}."
+NO_ANSWER = "That was not an answer that the court can act on."
+BAD_ARGUMENTS = "Nothing was done. Mend these arguments and call again:\n{problems}"
+NOT_ACCEPTED = "Your answer was not accepted. Mend this, then give the whole answer again:\n{problems}"
 PROBLEMS_SHOWN = 12
 BARE_JSON = re.compile(r"(```\w*\s*)?\{.*\}(\s*```)?", re.DOTALL)
 
@@ -51,7 +54,7 @@ def _as_meant(value: Any, schema: dict[str, Any]) -> Any:
 
 
 def from_call(phase: Phase, tool: AnswerTool, arguments: dict[str, Any]) -> Form | Flaw:
-    form: Form | Flaw = parse(tool.form, arguments, notices.NOT_ACCEPTED)
+    form: Form | Flaw = parse(tool.form, arguments, NOT_ACCEPTED)
     return form if isinstance(form, Flaw) else _judged(phase, form)
 
 
@@ -65,17 +68,17 @@ def from_text(phase: Phase, text: str) -> Form | Flaw:
     if phase.prose and text:
         return _judged(phase, Prose(text=text))
     flaw = readings[0] if readings else None
-    return Flaw(f"{flaw.text if isinstance(flaw, Flaw) else notices.NO_ANSWER}\n{how_to_answer(phase)}")
+    return Flaw(f"{flaw.text if isinstance(flaw, Flaw) else NO_ANSWER}\n{how_to_answer(phase)}")
 
 
 def how_to_answer(phase: Phase) -> str:
     ways = [f"calling {tool.name}" for tool in phase.answers] + ["writing plain text"] * phase.prose
-    return notices.HOW_TO_ANSWER.format(ways=" or ".join(ways))
+    return HOW_TO_ANSWER.format(ways=" or ".join(ways))
 
 
 def _judged(phase: Phase, form: Form) -> Form | Flaw:
     objections = phase.objections(form)
-    return replace(_flaw(notices.NOT_ACCEPTED, objections), form=form) if objections else form
+    return replace(_flaw(NOT_ACCEPTED, objections), form=form) if objections else form
 
 
 def _flaw(notice: str, problems: list[str]) -> Flaw:
@@ -85,8 +88,8 @@ def _flaw(notice: str, problems: list[str]) -> Flaw:
 def _reading(tool: AnswerTool, found: dict[str, Any]) -> Form | Flaw:
     match found:
         case {"name": tool.name, "arguments": dict(fields)} | {"name": tool.name, "input": dict(fields)}:
-            return parse(tool.form, fields, notices.NOT_ACCEPTED)
-    return parse(tool.form, found, notices.NOT_ACCEPTED)
+            return parse(tool.form, fields, NOT_ACCEPTED)
+    return parse(tool.form, found, NOT_ACCEPTED)
 
 
 def _objects(text: str) -> list[dict[str, Any]]:

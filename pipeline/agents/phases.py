@@ -13,7 +13,7 @@ from config.roles import MINISTRIES, AgentId
 from pipeline.agents import briefing, taizi
 from pipeline.agents.context import AgentContext
 from pipeline.agents.loop import converse
-from pipeline.agents.ping import ping_step
+from pipeline.agents.meter import ping_step
 from pipeline.agents.tools import registry
 from pipeline.agents.tools.function import Declaration
 from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName

@@ -1,12 +1,12 @@
-"""A conversation as it stands: its log, folded into the messages to send and the calls still open."""
+"""A conversation in memory: its stored log, replayed into the messages to send and the calls still open."""
 
 import json
 from collections.abc import Callable
-from typing import Any
 
 from config.text import cut
+from pipeline.agents.blocks import STORED_STOPS, ImageRoom, estimate_tokens, to_part
 from pipeline.engine.attempt import Attempt
-from pipeline.model.content import ImageRoom, estimate_tokens
+from pipeline.model.protocol import Message, Part, ToolCall, ToolOutput
 from storage.conversations import Log, calls_in
 from storage.records.conversation import (
     Begun,
@@ -26,7 +26,6 @@ from storage.store import Tx
 SHORT_LIFE_S = 3600
 RECALLED_CALLS = 20
 RECALLED_CHARS = 300
-THOUGHTS = ("thinking", "redacted_thinking")
 
 
 class Transcript:
@@ -67,7 +66,7 @@ class Transcript:
         self._attempt.commit(lambda tx: self.write(tx, lambda: entries(tx)))
         self.catch_up()
 
-    def recollection(self) -> str:
+    def recap(self) -> str:
         """For when the model cannot write a summary: its last one, and the latest tool calls."""
         calls = [
             f"{call.name} {cut(json.dumps(call.arguments, ensure_ascii=False), RECALLED_CHARS)}\n"
@@ -82,8 +81,8 @@ class Transcript:
         return self.begun.summary if self.begun else ""
 
     def _clear_messages(self, images: bool) -> None:
-        self.messages: list[dict[str, Any]] = []
-        self.open_calls: dict[str, Block] = {}
+        self.messages: list[Message] = []
+        self.open_calls: dict[str, ToolCall] = {}
         self.marks: dict[str, str] = {}
         self.reply: Replied | None = None
         """The last reply, until something has been said in return for all of it."""
@@ -103,44 +102,42 @@ class Transcript:
             case Begun():
                 self.begun = entry
                 self._clear_messages(entry.images)
-                self._tell(entry.content, entry.content)
+                self._add_user(entry.content)
             case Opened():
                 self.step = entry.step
                 self._clear_counts()
             case Told():
-                self._tell(entry.content, entry.content)
+                self._add_user(entry.content)
                 self.last_call |= entry.last_call
             case Replied():
-                self._hear(entry)
+                self._add_reply(entry)
             case CallMarked():
                 self.marks[entry.call] = entry.mark
             case Resulted():
                 del self.open_calls[entry.call]
-                block: Block = {"type": "tool_result", "tool_use_id": entry.call, "content": entry.content}
-                self._tell([block | {"is_error": True} if entry.error else block], entry.content)
+                self._add_user(entry.content, entry)
             case Corrected():
                 self.corrections += 1
             case GaveUp():
                 self._clear_counts()
 
-    def _hear(self, reply: Replied) -> None:
-        # A message with nothing but thoughts in it would be refused.
-        spoken = list(reply.content)
-        while spoken and spoken[-1]["type"] in THOUGHTS:
-            spoken.pop()
-        if spoken:
-            self.messages.append({"role": "assistant", "content": spoken})
-        self.open_calls = {block["id"]: block for block in spoken if block["type"] == "tool_use"}
+    def _add_reply(self, reply: Replied) -> None:
+        parts = [to_part(block, reply.garbled) for block in reply.content]
+        if parts:
+            self.messages.append(Message("assistant", parts))
+        self.open_calls = {part.id: part for part in parts if isinstance(part, ToolCall)}
         self.marks = {}
-        self.reply = None if reply.stop == "pause_turn" and not self.open_calls else reply
+        self.reply = None if reply.stop == STORED_STOPS["paused"] and not self.open_calls else reply
         self.replies += 1
         self.turns += 1
         self.tokens = reply.context_tokens or self.tokens
 
-    def _tell(self, blocks: list[Block], content: list[Block]) -> None:
-        if not self.messages or self.messages[-1]["role"] != "user":
-            self.messages.append({"role": "user", "content": []})
-        self.messages[-1]["content"] += blocks
+    def _add_user(self, content: list[Block], result: Resulted | None = None) -> None:
+        parts: list[Part] = list(map(to_part, content))
+        if result:
+            parts = [ToolOutput(result.call, parts, result.error)]
+        earlier = self.messages.pop().parts if self.messages and self.messages[-1].role == "user" else []
+        self.messages.append(Message("user", [*earlier, *parts]))
         self.room = self.room.after(content)
         self.tokens += estimate_tokens(content)
         if not self.open_calls:

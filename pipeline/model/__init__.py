@@ -1,1 +1,1 @@
-"""Calls to models: the client, prices and budgets, and the conversation loop."""
+"""Calls to language models: the `Model` protocol, a module for each wire format, and prices."""

@@ -1,22 +1,30 @@
-"""Where an agent's calls go, and with which key."""
+"""An agent's model settings, resolved: which wire format, address, key and model its calls use."""
 
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from config.roles import AgentId
 from config.settings import Settings
+from config.words import Words, words_for
 
 ANTHROPIC_URL = "https://api.anthropic.com"
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    api: str
+    """The wire format, as named in `client.FORMATS`."""
     url: str
     key: str | None = field(repr=False)
     key_header: str
+    model: str
+    effort: str | None
+    words: Words = field(repr=False)
+    """The language in which errors are worded."""
     url_setting: str
     key_setting: str
-    """The settings to name when the address or the key is wrong."""
+    model_setting: str
+    """The settings to name when the address, the key or the model is wrong."""
 
 
 def endpoint_of(settings: Settings, agent: AgentId) -> Endpoint:
@@ -27,11 +35,16 @@ def endpoint_of(settings: Settings, agent: AgentId) -> Endpoint:
     shares_key = not own.api_key and _host(url) == _host(main_url)
     key = settings.model.api_key if shares_key else own.api_key
     return Endpoint(
+        api="anthropic",
         url=url,
         key=key.get_secret_value().strip() if key else None,
         key_header=settings.model.key_header,
+        model=settings.model_of(agent),
+        effort=own.effort,
+        words=words_for(settings.language),
         url_setting=f"agents.{agent}.base_url" if own.base_url else "model.base_url",
         key_setting="model.api_key" if shares_key else f"agents.{agent}.api_key",
+        model_setting=f"agents.{agent}.model" if own.model or not settings.model.name else "model.name",
     )
 
 

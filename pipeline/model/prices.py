@@ -1,11 +1,10 @@
-"""What a call costs, and how much a model can read."""
+"""Model prices in dollars, and context windows in tokens."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from config.roles import AGENTS
 from config.settings import Price, Settings
+from pipeline.model.protocol import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -20,26 +19,6 @@ UNKNOWN_WINDOW = 128_000
 CACHE_READ = 0.1
 CACHE_WRITE = 1.25
 SEARCH_USD = 0.01
-
-
-@dataclass(frozen=True)
-class Usage:
-    input: int = 0
-    """Tokens that were neither read from the cache nor written to it."""
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    searches: int = 0
-
-    @property
-    def tokens(self) -> int:
-        return self.input + self.output + self.cache_read + self.cache_write
-
-
-def warm(settings: Settings) -> None:
-    """Load genai-prices before workers are forked, if a model in the settings needs it."""
-    for agent in AGENTS:
-        is_priced(settings, settings.model_of(agent))
 
 
 def cost(settings: Settings, model: str, usage: Usage) -> float | None:

@@ -35,7 +35,7 @@ def is_text(media_type: str) -> bool:
 
 
 def download(settings: Settings, url: str, stop: Event, seconds: float = DOWNLOAD_S) -> Download:
-    """Raises `ResearchError`. Text past `PAGE_BYTES`, or a file past the limit on attachments, is not whole."""
+    """Raises `ResearchError`. Text past `PAGE_BYTES`, or a file past the attachment limit, is not whole."""
     try:
         found = abort.complete(_follow(settings, httpx2.URL(url)), time.monotonic() + seconds, stop)
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:

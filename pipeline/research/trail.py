@@ -1,4 +1,7 @@
-"""What a docket's research has touched: search results, pages, and anything private."""
+"""Records the addresses that a docket has found or fetched, and whether it has read private data.
+
+From these it tells whether a fetch needs approval, and which cited pages nobody read.
+"""
 
 from collections.abc import Iterable
 from typing import Literal

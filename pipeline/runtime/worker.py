@@ -17,7 +17,7 @@ from config import prompting
 from config.settings import Settings
 from config.words import words_for
 from pipeline.agents import phases
-from pipeline.model import client, prices
+from pipeline.model import client
 from pipeline.runtime.runner import StepRunner, perform
 from pipeline.steps import dispatch
 from storage.connection import SOCKET_TIMEOUT_S, connect
@@ -90,8 +90,7 @@ class Worker(SimpleWorker):
 
 def warm(settings: Settings) -> None:
     """Do once, before any fork, what every worker would otherwise do for itself."""
-    client.warm()
-    prices.warm(settings)
+    client.warm(settings)
     phases.warm()
     dispatch.warm(settings)
     prompting.warm(settings.home)

@@ -7,7 +7,9 @@ from pydantic import Field
 from storage.records.base import Record
 
 Block = dict[str, Any]
-"""A content block in the provider's format. A model's own blocks must go back to it unchanged."""
+"""Stored content, whatever the wire format. Its `type` is `text` (with `text`), `image` (with `source`),
+`CALL` (with `id`, `name` and `input`), or a provider's own. All that a provider wrote must be kept."""
+CALL = "tool_use"
 
 
 class Begun(Record):
@@ -31,7 +33,7 @@ class Opened(Record):
 
 
 class Told(Record):
-    """Words to the model. A last call tells it to answer at once."""
+    """A user message. With `last_call`, it tells the model to answer at once."""
 
     kind: Literal["told"] = "told"
     content: list[Block]
@@ -39,6 +41,8 @@ class Told(Record):
 
 
 class Replied(Record):
+    """A model's reply."""
+
     kind: Literal["replied"] = "replied"
     at: float
     content: list[Block]
@@ -49,8 +53,8 @@ class Replied(Record):
 
 
 class CallMarked(Record):
-    """running: a call that must not be repeated has begun. due: it did nothing, and is to be made again.
-    asked: its answer will open the next step."""
+    """The state of a tool call with no result yet. running: it has begun, and must not be repeated.
+    due: it did nothing, and is to be made again. asked: its answer will open the next step."""
 
     kind: Literal["marked"] = "marked"
     call: str
@@ -58,6 +62,8 @@ class CallMarked(Record):
 
 
 class Resulted(Record):
+    """A tool call's result."""
+
     kind: Literal["resulted"] = "resulted"
     call: str
     content: list[Block]

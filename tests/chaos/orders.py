@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from pipeline.agents.notices import CUT_OFF
+from pipeline.agents.loop import CUT_OFF
 from tests.fakes.anthropic import call
 from tests.support import scripts
 

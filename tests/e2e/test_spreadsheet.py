@@ -66,6 +66,7 @@ def colours(message):
     return {colour for _, colour in Image.open(BytesIO(message.data)).convert("RGB").getcolors(2**16)}
 
 
+@pytest.mark.downloads
 @pytest.mark.timeout(900)
 def test_a_spreadsheet_is_charted_and_the_chart_is_made_blue(store, settings, kept_toolbox):
     sheet = spreadsheet()

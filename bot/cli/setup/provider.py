@@ -7,9 +7,9 @@ from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import ConfigDraft
 from config.providers import Provider, providers
 from config.settings import Settings
-from pipeline.agents.ping import ping
+from pipeline.model.client import ping
 from pipeline.model.prices import is_priced
-from pipeline.rules.events import Failed
+from pipeline.model.protocol import ModelError
 
 ANTHROPIC = "anthropic"
 OTHER = "other"
@@ -96,7 +96,7 @@ def _ask_key(dialogue: Dialogue, draft: ConfigDraft, *, known: bool, optional: b
         draft.set("model", "api_key", to=key or "none")
 
 
-def _try(dialogue: Dialogue, draft: ConfigDraft, *, either_header: bool) -> Failed | None:
+def _try(dialogue: Dialogue, draft: ConfigDraft, *, either_header: bool) -> ModelError | None:
     settings = draft.settings
     for agent in distinct_agents(settings):
         dialogue.tell("setup.trying", what=settings.model_of(agent))

@@ -7,7 +7,7 @@ from typing import Any, get_type_hints
 
 from pydantic import BaseModel
 
-from pipeline.agents import notices, parsing
+from pipeline.agents import parsing
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.protocol import Tool, ToolError, ToolResult
 from pipeline.agents.tools.schema import schema_of
@@ -32,7 +32,7 @@ class FunctionTool:
         self.schema = schema_of(self.arguments)
 
     def call(self, arguments: dict[str, Any]) -> str | ToolResult | Outcome:
-        parsed = parsing.parse(self.arguments, arguments, notices.BAD_ARGUMENTS)
+        parsed = parsing.parse(self.arguments, arguments, parsing.BAD_ARGUMENTS)
         if isinstance(parsed, parsing.Flaw):
             raise ToolError(parsed.text)
         return self.handler(parsed)

@@ -3,9 +3,9 @@
 from pydantic import Field
 
 from pipeline.agents.context import AgentContext
+from pipeline.agents.tools import web_access
 from pipeline.agents.tools.function import tool
 from pipeline.agents.tools.protocol import ToolResult
-from pipeline.agents.tools import web_access
 from pipeline.rules.events import Outcome
 from storage.records.base import Record
 

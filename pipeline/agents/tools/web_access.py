@@ -1,22 +1,84 @@
-"""The `fetch_url` tool."""
+"""What the `web_search` and `fetch_url` tools do: ask leave, go to the web, and word what was found."""
 
+import time
 from mimetypes import guess_extension
 from urllib.parse import urlsplit
 
 from config.prompting import material
-from pipeline.agents.meter import check_stop
-from pipeline.agents.tools.protocol import Content, ToolError, ToolResult
+from pipeline import abort
+from pipeline.agents import meter
+from pipeline.agents.tools.protocol import Content, PhaseName, ToolError, ToolResult
 from pipeline.engine.attempt import Attempt
+from pipeline.model.protocol import Message, ModelError, Request, Text
 from pipeline.research import ResearchError, documents, trail
 from pipeline.research.download import Download, download, is_text
-from pipeline.rules.events import NeedsApproval
+from pipeline.research.search import SearchResult, ask_service
+from pipeline.rules.events import NeedsApproval, OverBudget
 from storage.records.docket import Desk, Permission
 from storage.records.edict import Edict
 from storage.records.tasks import LookInto
 
+SEARCH_S = 25
+QUERY_CHARS = 400
 URL_CHARS = 2_000
 # Room within `limits.output_chars` for the address and the notes around a page's text.
 TEXT_SHARE = 0.8
+
+
+def web_search(attempt: Attempt, query: str, phase: PhaseName) -> ToolResult | OverBudget:
+    """Raises `ToolError`."""
+    query = query.strip()
+    if not 0 < len(query) <= QUERY_CHARS:
+        raise ToolError(f"A query has from 1 to {QUERY_CHARS} characters.")
+    search, deadline = attempt.settings.search, time.monotonic() + SEARCH_S
+    if search.provider == "none":
+        raise ToolError("No search is set up. The owner can set search.provider in config.toml.")
+    hits: list[SearchResult] | OverBudget | None
+    if search.provider == "model":
+        hits = _by_model(attempt, query, phase, deadline)
+    else:
+        try:
+            hits = abort.complete(ask_service(search, query), deadline, attempt.stop)
+        except ResearchError as error:
+            raise ToolError(str(error)) from error
+    meter.check_stop(attempt)
+    if hits is None:
+        raise ToolError(f"The search gave no answer in {SEARCH_S} seconds.")
+    if isinstance(hits, OverBudget):
+        return hits
+    if not hits:
+        return ToolResult("Nothing was found. Try other words.")
+    listing = "\n\n".join(f"{hit.title}\n{hit.url}\n{hit.snippet}".strip() for hit in hits)
+    urls = [hit.url for hit in hits]
+    return ToolResult(
+        f"{material(listing, 'web search')}\nFetch a page before you rely on it or cite it.",
+        effects=lambda tx: trail.note(tx, attempt.docket.key, "found", urls),
+    )
+
+
+def _by_model(
+    attempt: Attempt, query: str, phase: PhaseName, deadline: float
+) -> list[SearchResult] | OverBudget:
+    """A call of its own, so that the provider's bulky results stay out of the agent's conversation."""
+    ask = f"Search the web once for the following, then reply with only the word Done.\n\n{query}"
+    request = Request(
+        meter.agent_of(attempt),
+        phase,
+        [Message("user", [Text(ask)])],
+        web_search=True,
+        edict=meter.edict_of(attempt),
+        subtask=getattr(attempt.step.task, "subtask", None),
+    )
+    reply = meter.ask(attempt, request, deadline)
+    if isinstance(reply, OverBudget):
+        return reply
+    if isinstance(reply, ModelError):
+        raise ToolError(f"The search failed: {reply.detail}")
+    if isinstance(reply.search, str):
+        raise ToolError(f"The provider's search failed: {reply.search}.")
+    if reply.search is None:
+        raise ToolError("The model's provider ran no search. The owner may need another search.provider.")
+    return reply.search
 
 
 def fetch_url(attempt: Attempt, url: str, offset: int = 0) -> ToolResult | NeedsApproval:
@@ -37,7 +99,7 @@ def fetch_url(attempt: Attempt, url: str, offset: int = 0) -> ToolResult | Needs
     except ResearchError as error:
         raise ToolError(str(error)) from error
     finally:
-        check_stop(attempt)
+        meter.check_stop(attempt)
     return ToolResult(
         content, effects=lambda tx: trail.note(tx, attempt.docket.key, "fetched", [url, found.url])
     )

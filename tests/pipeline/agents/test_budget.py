@@ -5,9 +5,9 @@ import pytest
 
 from config.settings import Settings
 from config.timezone import local_time, zone
-from pipeline.agents.ping import ping_step
+from pipeline.agents.meter import ping_step
 from pipeline.model import prices
-from pipeline.model.prices import Usage
+from pipeline.model.protocol import Usage
 from pipeline.rules.events import Answered, OverBudget
 from storage import dockets, ledger
 from storage.records.report import Spend

@@ -5,8 +5,8 @@ from threading import Event
 import pytest
 from pydantic import BaseModel
 
-from pipeline.agents import notices
-from pipeline.agents.clock import Clock
+from pipeline.agents import loop
+from pipeline.agents.budget import Clock
 from pipeline.agents.loop import converse
 from pipeline.agents.tools.function import FunctionTool
 from pipeline.agents.tools.protocol import AnswerTool, Phase, ToolError, ToolResult
@@ -96,7 +96,7 @@ def test_a_tools_errors_go_to_the_model_and_are_no_corrections(steps, model):
     model.script = in_order(ECHO, call("echo"), calls(("echo", "{broken")), ECHO, DONE)
     assert converse(steps.run(), phase(refuse)) == ANSWER
     failed, missing, garbled, _ = (request.results[0] for request in model.requests[1:])
-    assert (failed, garbled) == ("No such file", notices.GARBLED) and "text: Field required" in missing
+    assert (failed, garbled) == ("No such file", loop.GARBLED) and "text: Field required" in missing
 
 
 @pytest.mark.parametrize(("output", "shown"), [("", "(empty)"), ("a\udc80b", "a\ufffdb")])
@@ -200,7 +200,7 @@ def test_a_command_that_was_cut_off_is_not_run_again(steps, model, step):
     with pytest.raises(Crash):
         converse(steps.run(), phase(crash, repeatable=False))
     assert converse(steps.run(step), phase(crash, repeatable=False)) == ANSWER
-    assert model.requests[1].results == [notices.CUT_OFF]
+    assert model.requests[1].results == [loop.CUT_OFF]
 
 
 def test_a_revoked_duty_saves_nothing_and_leaves_the_next_request_valid(steps, model, store):
@@ -214,7 +214,7 @@ def test_a_revoked_duty_saves_nothing_and_leaves_the_next_request_valid(steps, m
     with pytest.raises(Fenced):
         converse(run, phase(revoked))
     assert converse(steps.run("d2"), phase(crash)) == ANSWER
-    assert model.requests[1].results == [notices.NOT_RUN] * 2 and store.read(key("effect")) is None
+    assert model.requests[1].results == [loop.NOT_RUN] * 2 and store.read(key("effect")) is None
 
 
 def test_a_reply_that_comes_too_late_is_paid_for_and_dropped(steps, model, store):
@@ -248,7 +248,7 @@ def test_the_next_duty_brings_the_reply_to_a_request(steps, model):
     model.script, wanted = in_order(ECHO, DONE), HelpWanted("hubu", "Numbers, please")
     assert converse(steps.run(), phase(lambda _: wanted)) == wanted
     assert converse(steps.run("d2"), phase(crash, continuation=lambda: "hubu says 42")) == ANSWER
-    assert model.requests[1].last_text == f"{notices.REPLY_FOLLOWS}\nhubu says 42"
+    assert model.requests[1].last_text == f"{loop.REPLY_FOLLOWS}\nhubu says 42"
 
 
 def test_a_later_duty_continues_the_conversation(steps, model):
@@ -306,7 +306,7 @@ def test_the_calls_in_a_phase_are_bounded_and_the_last_is_announced(steps, model
     steps.configure(limits={"turns": 4})
     model.script = in_order(ECHO)
     assert "limits.turns" in converse(steps.run(), phase()).detail
-    assert [notices.LAST_CALL in request.text for request in model.requests] == [False, False, False, True]
+    assert [loop.LAST_CALL in request.text for request in model.requests] == [False, False, False, True]
 
 
 def test_a_silent_model_times_out(steps, model):
@@ -326,7 +326,9 @@ def test_a_silent_model_times_out(steps, model):
 )
 def test_tool_results_extend_only_work_and_lookups_and_only_so_far(steps, name, minutes, first, last):
     now = 0
-    clock = Clock(steps.run(agent="gongbu", task=Work(subtask="a", minutes=minutes)), name, lambda: now)
+    clock = Clock(
+        steps.run(agent="gongbu", task=Work(subtask="a", minutes=minutes)), "gongbu", name, lambda: now
+    )
     assert clock.deadline == first
     while not clock.expired:
         clock.extend()
@@ -347,7 +349,7 @@ def test_a_lookup_must_answer_as_its_budget_runs_out(steps, model):
     model.script = in_order(ECHO.using(100_000), ECHO.using(100_000), ECHO, say("What I have"))
     run = steps.run(agent="taizi", task=LookInto(message=user_message("Why?"), question="Why?"))
     assert converse(run, phase(name="answer", prose=True)) == Answered(Prose(text="What I have"))
-    assert [notices.LAST_CALL in request.last_text for request in model.requests] == [
+    assert [loop.LAST_CALL in request.last_text for request in model.requests] == [
         False,
         False,
         True,

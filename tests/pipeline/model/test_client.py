@@ -1,27 +1,22 @@
 import os
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
-from pathlib import Path
 from threading import Event, active_count
 
 import pytest
 
 from config.settings import Settings
-from pipeline.agents.ping import ping
 from pipeline.model import client
-from pipeline.model.client import Request
+from pipeline.model.client import ping
 from pipeline.model.endpoint import endpoint_of
-from pipeline.model.faults import Rejected
-from pipeline.model.stream import Reply
+from pipeline.model.protocol import Message, Reply, Request, Text, ToolOutput
 from tests.fakes import anthropic as fake
 from tests.fakes.anthropic import FakeAnthropic, calls, error, in_order, say
 from tests.support.model_steps import changed
 from tests.support.waiting import until
 
-HELLO = [{"role": "user", "content": "Hello"}]
+HELLO = [Message("user", [Text("Hello")])]
 
 
 @pytest.fixture
@@ -154,15 +149,15 @@ def test_odd_replies_are_made_fit_to_store_and_send_back(settings, model):
     odd = calls(("a", '{"path": "x'), ("b", '{"text": "\\ud83d!"}'), ("c", ""))
     model.script = in_order(fake.Reply((*say(" ").content, *odd.content), "tool_use"))
     reply, _ = send(settings)
-    thinking, *uses = reply.content
-    assert thinking["signature"] and [use["input"] for use in uses] == [{}, {"text": "\ufffd!"}, {}]
-    assert reply.garbled == [uses[0]["id"]]
+    thinking, *uses = reply.parts
+    assert thinking.data["signature"] and [use.arguments for use in uses] == [{}, {"text": "\ufffd!"}, {}]
+    assert [use.garbled for use in uses] == [True, False, False]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_client_works_on_both_sides_of_a_fork(settings, model):
     threads = active_count()
-    client.warm()
+    client.warm(settings)
     assert active_count() <= threads and ping(settings, "taizi") is None
     if (child := os.fork()) == 0:
         try:
@@ -176,23 +171,15 @@ def test_a_client_works_on_both_sides_of_a_fork(settings, model):
 def test_the_fake_refuses_what_the_real_api_refuses(settings, model):
     model.script = in_order(calls(("a", {})))
     reply, _ = send(settings)
-    said = {"role": "assistant", "content": reply.content}
-    result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": reply.content[1]["id"]}]}
+    said = Message("assistant", reply.parts)
+    result = Message("user", [ToolOutput(reply.parts[1].id, [Text("Done")])])
     assert isinstance(send(settings, messages=[*HELLO, said, result])[0], Reply)
     for messages, fault in [
         ([*HELLO, said], "prefill"),
         ([*HELLO, said, *HELLO], "without `tool_result`"),
         ([result], "unexpected `tool_use_id`"),
-        ([{"role": "user", "content": "Edited"}, said, result], "signature"),
-        ([{"role": "user", "content": " "}], "non-empty"),
+        ([Message("user", [Text("Edited")]), said, result], "signature"),
+        ([Message("user", [Text(" ")])], "non-empty"),
     ]:
-        assert isinstance(send(settings, messages=messages)[0], Rejected)
+        assert send(settings, messages=messages)[0].kind == "broken"
         assert fault in model.refused.pop()
-
-
-def test_warming_loads_only_the_parts_of_the_sdk_that_are_used():
-    code = "import sys; from pipeline.model import client; client.warm(); print(*sys.modules)"
-    root = Path(__file__).parents[3]
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
-    assert "anthropic.resources.messages.messages" in loaded
-    assert not {"anthropic.resources.beta", "aiohttp", "genai_prices"} & {*loaded}

@@ -6,10 +6,9 @@ from threading import Event
 import pytest
 
 from pipeline.agents.tools.protocol import ToolError
-from pipeline.agents.tools.web_access import fetch_url
+from pipeline.agents.tools.web_access import fetch_url, web_search
 from pipeline.research import ResearchError, trail
 from pipeline.research.download import PAGE_BYTES, download
-from pipeline.research.search import web_search
 from pipeline.rules.events import NeedsApproval
 from storage import ledger
 from storage.records.docket import Permission

@@ -1,0 +1,289 @@
+"""Anthropic's Messages API, which many other providers and local servers also speak.
+
+The SDK only carries the request. Its own accumulator mends cut-off tool arguments into valid ones, and raises
+on garbled ones, losing the usage; so the reply is put together here, from the stream's events.
+"""
+
+import asyncio
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+from uuid import uuid4
+
+import anthropic
+import httpx2
+
+from config.text import clean
+from pipeline.model import client, errors
+from pipeline.model.endpoint import ANTHROPIC_URL, Endpoint, is_claude
+from pipeline.model.protocol import (
+    CHARS_PER_TOKEN,
+    InlineImage,
+    Message,
+    Model,
+    ModelError,
+    Opaque,
+    Part,
+    Reply,
+    Request,
+    Stop,
+    Text,
+    ToolCall,
+    ToolOutput,
+    Usage,
+)
+from pipeline.research.search import SearchResult, read_results
+
+Json = dict[str, Any]
+
+CACHED = {"type": "ephemeral"}
+WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 1}
+THOUGHTS = ("thinking", "redacted_thinking")
+STOPS: dict[str, Stop] = {
+    "tool_use": "called",
+    "max_tokens": "cut_off",
+    "pause_turn": "paused",
+    "schema_enforcement_failed": "discarded",
+}
+# The SDK obeys these whatever it is passed: one adds headers for any host, the other logs whole requests.
+INHERITED = ("ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_LOG")
+# An error inside a stream comes with status 200, so its type has to stand for the status.
+STATUSES = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+}
+# By type of delta: its field, which is also the block's field that it adds to.
+FRAGMENTS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+
+
+class AnthropicModel(Model):
+    def warm(self) -> None:
+        _sdk(ANTHROPIC_URL, None, "authorization", None).messages  # noqa: B018
+
+    async def send(
+        self, endpoint: Endpoint, request: Request, bill: Callable[[Usage], None]
+    ) -> Reply | ModelError:
+        sdk = _sdk(endpoint.url, endpoint.key, endpoint.key_header, asyncio.get_running_loop())
+        body, streamed = _body(endpoint, request), _StreamedReply(request.tokens)
+        try:
+            async with await sdk.messages.create(
+                **body, stream=True, extra_headers=request.headers
+            ) as stream:
+                async for event in stream.raw_events(stream.response):
+                    if event.event == "error":
+                        return _error(endpoint, 200, event.json(), {})
+                    if event.data.startswith("{"):
+                        streamed.add(event.json())
+        except anthropic.APIStatusError as error:
+            return _error(endpoint, error.status_code, error.body, error.response.headers)
+        except (anthropic.APIConnectionError, httpx2.HTTPError, OSError, ValueError) as error:
+            return errors.unreachable(endpoint, error)
+        finally:
+            bill(streamed.usage)
+        return streamed.finish(endpoint)
+
+
+@cache
+def _sdk(
+    url: str, key: str | None, key_header: str, loop: asyncio.AbstractEventLoop | None
+) -> anthropic.AsyncAnthropic:
+    """One for each event loop: its connections belong to that loop, and so are never shared across a fork."""
+    for name in INHERITED:
+        os.environ.pop(name, None)
+    # An explicit key keeps the SDK from looking for one elsewhere. A local server needs none, and takes any.
+    key = key or "none"
+    headers: dict[str, Any] = {"x-api-key": key, "Authorization": anthropic.omit}
+    return anthropic.AsyncAnthropic(
+        api_key=key,
+        base_url=url,
+        default_headers=headers if key_header == "x-api-key" else None,
+        max_retries=0,
+        timeout=client.TIMEOUT,
+        open_telemetry=False,
+        http_client=client.http_client(url),
+    )
+
+
+def _body(endpoint: Endpoint, request: Request) -> Json:
+    body: Json = {
+        "model": endpoint.model,
+        "max_tokens": request.max_tokens,
+        "messages": _messages(request.messages),
+    }
+    if request.system:
+        body["system"] = [{"type": "text", "text": request.system, "cache_control": CACHED}]
+    tools = [
+        {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+        for tool in request.tools
+    ]
+    if tools or request.web_search:
+        body["tools"] = [*tools, WEB_SEARCH] if request.web_search else tools
+    if endpoint.effort:
+        body["output_config"] = {"effort": endpoint.effort}
+    if request.continues and is_claude(endpoint.model):
+        body["cache_control"] = CACHED
+    return body
+
+
+def _messages(messages: Sequence[Message]) -> list[Json]:
+    sent: list[Json] = []
+    for message in messages:
+        blocks = [_block(part) for part in message.parts]
+        # The API refuses a message that ends in thinking. Leaving one out may join two of the user's.
+        while blocks and blocks[-1]["type"] in THOUGHTS:
+            blocks.pop()
+        if sent and sent[-1]["role"] == message.role == "user":
+            sent[-1]["content"] += blocks
+        elif blocks:
+            sent.append({"role": message.role, "content": blocks})
+    return sent
+
+
+def _block(part: Part) -> Json:
+    match part:
+        case Text():
+            return {"type": "text", "text": part.text, **part.extra}
+        case InlineImage(media_type, data):
+            return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+        case ToolCall():
+            return {
+                "type": "tool_use",
+                "id": part.id,
+                "name": part.name,
+                "input": part.arguments,
+                **part.extra,
+            }
+        case ToolOutput(call_id, content, error):
+            block = {"type": "tool_result", "tool_use_id": call_id, "content": list(map(_block, content))}
+            return {**block, "is_error": True} if error else block
+        case Opaque():
+            return part.data
+
+
+def _part(block: Json, garbled: list[str]) -> Part:
+    match block:
+        case {"type": "text", "text": text, **extra}:
+            return Text(text, extra)
+        case {"type": "tool_use", "id": id, "name": name, "input": arguments, **extra}:
+            return ToolCall(id, name, arguments, id in garbled, extra)
+    return Opaque(block)
+
+
+def _search(blocks: list[Json]) -> list[SearchResult] | str | None:
+    match [block.get("content") for block in blocks if block["type"] == "web_search_tool_result"]:
+        case [list(results), *_]:
+            return read_results(results, "page_age")
+        case [{"error_code": code}, *_]:
+            return str(code)
+    return None
+
+
+def _error(endpoint: Endpoint, status: int, body: object, headers: Mapping[str, str]) -> ModelError:
+    error = body.get("error", body) if isinstance(body, dict) else body
+    error = error if isinstance(error, dict) else {"message": error}
+    kind, details = str(error.get("type") or ""), error.get("details")
+    code = details.get("error_code") if isinstance(details, dict) else error.get("code")
+    status = STATUSES.get(kind, 500) if status == 200 else status
+    return errors.from_status(endpoint, status, str(code or ""), str(error.get("message") or kind), headers)
+
+
+@dataclass
+class _StreamedReply:
+    """A reply as far as it has arrived."""
+
+    sent: int = 0
+    """An estimate of the request's tokens, for a provider that reports none."""
+    stop: str | None = None
+    refusal: str = ""
+    _blocks: dict[int, Json] = field(default_factory=dict)
+    _fragments: dict[tuple[int, str], list[str]] = field(default_factory=lambda: defaultdict(list))
+    _counts: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, event: dict[str, Any]) -> None:
+        match event:
+            case {"type": "message_start", "message": {"usage": dict(counts)}}:
+                self._count(counts)
+            case {"type": "content_block_start", "index": index, "content_block": {"type": str()} as block}:
+                self._blocks[index] = dict(block)
+            case {"type": "content_block_delta", "index": index, "delta": {"type": str(kind)} as delta}:
+                if name := FRAGMENTS.get(kind):
+                    self._fragments[index, name].append(delta.get(name) or "")
+            case {"type": "message_delta", "delta": dict(delta)}:
+                self.stop = delta.get("stop_reason") or self.stop
+                self.refusal = (delta.get("stop_details") or {}).get("category") or ""
+                self._count(event.get("usage") or {})
+
+    @property
+    def usage(self) -> Usage:
+        """So far. What a broken stream or a silent provider leaves uncounted is an estimate."""
+        output = self._counts.get("output_tokens", 0)
+        silent = self.stop is not None and not any(name.endswith("input_tokens") for name in self._counts)
+        if self.stop is None or silent:
+            written = [parts for (_, name), parts in self._fragments.items() if name != "signature"]
+            chars = sum(len(part) for parts in written for part in parts)
+            output = max(output, chars // CHARS_PER_TOKEN)
+        return Usage(
+            input=self.sent if silent else self._counts.get("input_tokens", 0),
+            output=output,
+            cache_read=self._counts.get("cache_read_input_tokens", 0),
+            cache_write=self._counts.get("cache_creation_input_tokens", 0),
+            searches=self._counts.get("server_tool_use", {}).get("web_search_requests") or 0,
+        )
+
+    def finish(self, endpoint: Endpoint) -> Reply | ModelError:
+        line = endpoint.words.line
+        match self.stop:
+            case None:
+                return ModelError("transient", line("model_call.incomplete", setting=endpoint.url_setting))
+            case "refusal":
+                category = errors.quote(endpoint, self.refusal or "refusal")
+                return ModelError("invalid", line("model_call.refused", category=category))
+            case "model_context_window_exceeded":
+                return ModelError("broken", line("model_call.window"))
+        return self._reply(STOPS.get(self.stop, "finished"))
+
+    def _reply(self, stop: Stop) -> Reply:
+        content: list[Json] = []
+        garbled: list[str] = []
+        for index, start in self._blocks.items():
+            added = {name: "".join(parts) for (at, name), parts in self._fragments.items() if at == index}
+            arguments = added.pop("partial_json", "")
+            block = start | {name: (start.get(name) or "") + text for name, text in added.items()}
+            if block["type"] in ("tool_use", "server_tool_use"):
+                if not block.get("id") or any(block["id"] == other.get("id") for other in content):
+                    block["id"] = f"toolu_{uuid4().hex}"
+                parsed = _object(arguments.strip() or json.dumps(block.get("input") or {}))
+                block |= {"name": block.get("name") or "unnamed", "input": parsed or {}}
+                garbled += [block["id"]] if parsed is None else []
+            # The API sends empty text blocks, but refuses to have them back.
+            if block["type"] != "text" or (block.get("text") or "").strip():
+                content.append(block)
+        content = json.loads(clean(json.dumps(content, ensure_ascii=False)))
+        return Reply([_part(block, garbled) for block in content], stop, self.usage, _search(content))
+
+    def _count(self, counts: dict[str, Any]) -> None:
+        # Some providers close a stream with zeros for the input that they reported at its start.
+        self._counts |= {
+            name: count or 0 for name, count in counts.items() if count or name == "output_tokens"
+        }
+
+
+def _object(text: str) -> dict[str, Any] | None:
+    try:
+        parsed = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, dict) else None
