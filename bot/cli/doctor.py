@@ -131,7 +131,7 @@ def sandbox_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     from pipeline.sandbox.registry import choose
 
     try:
-        sandbox = choose(settings)
+        sandbox = choose(settings.sandbox.mode)
     except SandboxError as error:
         yield Diagnosis("fault", str(error))
         return

@@ -11,7 +11,7 @@ from redis.client import PubSub
 from bot import pairing, schedules
 from bot.supervisor.pool import Pool
 from config import logs
-from pipeline.runtime.hosts import OFFER_S, WorkerHost
+from pipeline.runtime.hosts import ADVERTISED_S, WorkerHost
 from pipeline.runtime.sweeper import Sweeper
 from pipeline.workspace import folders
 from storage import queues
@@ -56,7 +56,7 @@ class Maintenance:
                 PeriodicJob("retention", 5, sweeper.expire),
             ]
         else:
-            self._jobs.append(PeriodicJob("projects", OFFER_S / 10, host.offer))
+            self._jobs.append(PeriodicJob("projects", ADVERTISED_S / 10, host.advertise))
 
     def run_once(self) -> None:
         """Make one round, then wait until there is new work or the next is due."""

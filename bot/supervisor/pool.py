@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from bot.supervisor.children import ChildMain
 from config.roles import Actor
-from pipeline.runtime.hosts import WorkerHost, by_turn
+from pipeline.runtime.hosts import WorkerHost, by_priority
 from pipeline.runtime.worker import serve
 from storage.queues import Lease, QueueName, Survey
 
@@ -80,7 +80,7 @@ class Pool:
         idle.sort(key=lambda worker: len(worker.queue_names))
         expected = []
         served = cache(partial(self._host.queue_names, survey.backlog))
-        for queue_name in by_turn(survey.backlog):
+        for queue_name in by_priority(survey.backlog):
             for _ in range(survey.backlog[queue_name]):
                 if taker := next((worker for worker in idle if queue_name in worker.queue_names), None):
                     idle.remove(taker)

@@ -8,7 +8,7 @@ from config.timezone import local_time
 from pipeline import projects
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools import remember
-from pipeline.projects.host import HostShell
+from pipeline.projects.shell import HostShell
 from pipeline.workspace.attachments import attachment_paths
 from pipeline.workspace.description import describe_tools
 from storage import dockets, memory, roster

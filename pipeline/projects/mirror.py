@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from threading import Event
 
 from config.settings import Settings
-from pipeline.projects.host import Exit, HostShell, ProjectError
+from pipeline.projects.shell import Exit, HostShell, ProjectError
 from pipeline.projects.sources import checkout, is_url, without_credentials
 
 CHECK_LIMIT_S = 20

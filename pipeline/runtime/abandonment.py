@@ -1,4 +1,4 @@
-"""The last resort for a step that the rules cannot even be told has failed: set it aside, and say so."""
+"""Sets aside, until the next start, a step whose failure cannot even be recorded, and tells the chat."""
 
 import logging
 import time

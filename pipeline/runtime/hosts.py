@@ -1,4 +1,4 @@
-"""Which queues a host serves."""
+"""Which RQ queues the workers on this host serve, and in what order. A project's steps need its checkout."""
 
 import time
 from collections.abc import Collection, Iterable
@@ -14,8 +14,8 @@ from storage.store import Store
 
 # Triage, then the later stages first: under load the court finishes edicts before it begins more.
 ACTORS: tuple[Actor, ...] = ("taizi", "workshop", "menxia", "shangshu", *MINISTRIES, "zhongshu")
-OFFERS = queues.PREFIX + "offers"
-OFFER_S = 600
+ADVERTISED = queues.PREFIX + "offers"
+ADVERTISED_S = 600
 
 
 def has_project(settings: Settings, name: str) -> bool:
@@ -25,11 +25,8 @@ def has_project(settings: Settings, name: str) -> bool:
     return folder is None or folder.exists()
 
 
-def by_turn(queue_names: Iterable[QueueName]) -> list[QueueName]:
-    return sorted(
-        queue_names,
-        key=lambda queue_name: (not queue_name.urgent, ACTORS.index(queue_name.actor), queue_name.where),
-    )
+def by_priority(queue_names: Iterable[QueueName]) -> list[QueueName]:
+    return sorted(queue_names, key=lambda queue: (not queue.urgent, ACTORS.index(queue.actor), queue.where))
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class WorkerHost:
     def queue_names(self, backlog: Iterable[QueueName] = ()) -> list[QueueName]:
         """In the order in which a worker looks at them.
 
-        The gateway's host also takes those of `backlog` that no host offers to serve, so that a step
+        The gateway's host also takes those of `backlog` that no host has advertised, so that a step
         whose project has gone fails in the chat instead of waiting for ever.
         """
         settings = preferences.in_force(self.store, self.settings)
@@ -52,18 +49,14 @@ class WorkerHost:
         own = {
             QueueName(actor, urgent, at) for actor in self.actors for urgent in (True, False) for at in places
         }
-        foreign = {
-            queue_name for queue_name in backlog if self.gateway and queue_name.actor in self.actors
-        } - own
-        return by_turn(own | (foreign - self._offered() if foreign else set()))
+        foreign = {queue for queue in backlog if self.gateway and queue.actor in self.actors} - own
+        return by_priority(own | (foreign - self._advertised() if foreign else set()))
 
-    def offer(self) -> None:
+    def advertise(self) -> None:
         """Tell the gateway's host which projects' steps can wait for this one."""
-        if offers := {
-            queue_name.key: time.time() + OFFER_S for queue_name in self.queue_names() if queue_name.where
-        }:
-            self.store.redis.zadd(OFFERS, offers)
+        if expiries := {queue.key: time.time() + ADVERTISED_S for queue in self.queue_names() if queue.where}:
+            self.store.redis.zadd(ADVERTISED, expiries)
 
-    def _offered(self) -> set[QueueName]:
-        keys = cast(list[bytes], self.store.redis.zrangebyscore(OFFERS, time.time(), "+inf"))
+    def _advertised(self) -> set[QueueName]:
+        keys = cast(list[bytes], self.store.redis.zrangebyscore(ADVERTISED, time.time(), "+inf"))
         return {QueueName.from_key(key.decode()) for key in keys}

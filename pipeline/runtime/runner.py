@@ -1,4 +1,4 @@
-"""One attempt at a step, from its claim to its outcome."""
+"""Runs one attempt at a step: claims it, holds its lease, performs it, and records the outcome."""
 
 import logging
 import shutil
@@ -43,7 +43,7 @@ class StepRunner:
     on_hang: Callable[[], None]
     """Ends the process: nothing else stops a thread that will not listen."""
 
-    def make(self, id: str, epoch: int, owner: str) -> None:
+    def run(self, id: str, epoch: int, owner: str) -> None:
         try:
             claim = steps.claim(self.store, id, epoch, owner)
         except StoreError as error:
@@ -63,7 +63,7 @@ class StepRunner:
         keeper = LeaseKeeper(self.store, step, hung)
         began = time.monotonic()
         with logs.about(steps.edict_of(step), step.actor), keeper:
-            outcome = self._ending(claim, keeper)
+            outcome = self._attempt(claim, keeper)
             if isinstance(outcome, Failed):
                 outcome = self._explained(outcome)
             if keeper.stop.is_set():
@@ -71,10 +71,10 @@ class StepRunner:
                 outcome = self._timeout(step) if keeper.timed_out else None
             if outcome is not None:
                 self._finish(step, outcome)
-            log.info("Step %s, after %.2f s: %s", step.id, time.monotonic() - began, _outcome(outcome))
+            log.info("Step %s, after %.2f s: %s", step.id, time.monotonic() - began, _for_log(outcome))
         return None
 
-    def _ending(self, claim: Claim, keeper: LeaseKeeper) -> Outcome | None:
+    def _attempt(self, claim: Claim, keeper: LeaseKeeper) -> Outcome | None:
         queued = claim.step
 
         def begin(tx: Tx) -> Attempt:
@@ -111,7 +111,7 @@ class StepRunner:
         except Exception as error:
             if is_outage(error):
                 raise
-            log.exception("The ending of step %s could not be recorded", step.id)
+            log.exception("The outcome of step %s could not be recorded", step.id)
             if isinstance(outcome, Failed) and outcome.kind == "broken":
                 abandon(self.store, self.settings, step.id, error, step)
             else:
@@ -131,7 +131,7 @@ def _is_full(folder: Path) -> bool:
     return False
 
 
-def _outcome(outcome: Outcome | None) -> str:
+def _for_log(outcome: Outcome | None) -> str:
     if isinstance(outcome, Failed):
         return f"failed ({outcome.kind}): {outcome.detail}"
     return type(outcome).__name__ if outcome else "revoked"

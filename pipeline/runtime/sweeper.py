@@ -1,21 +1,25 @@
-"""Puts back whatever has fallen: steps without an owner or a queue, and timers that have run out."""
+"""Periodic upkeep: requeues steps that lost their worker or queue, fires timers, and expires old data."""
 
 import logging
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import cast
 
 from config.settings import Settings
 from pipeline.engine.engine import Engine, held_for
-from pipeline.runtime import retention
+from pipeline.research import trail
 from pipeline.runtime.abandonment import abandon
-from storage import dockets, queues, steps
+from storage import blobs, conversations, dockets, queues, steps
 from storage.connection import is_outage
 from storage.queues import Lease
 from storage.records.docket import HoldReason
-from storage.store import Store, StoreError, Tx
+from storage.store import Store, StoreError, Tx, key
 
 RETRY_DAMAGED_S = 60
+EXPIRED = key("retention", "expired")
+"""How many of the closed edicts, oldest first, have been expired."""
+EXPIRY_BATCH = 100
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +30,10 @@ class Sweeper:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
         self._settings = settings
-        self._shunned: dict[str, float] = {}
+        self._retry_at: dict[str, float] = {}
 
     def reopen(self) -> None:
-        """A start may have mended a key, a budget or a fault, so try again whatever waits for one."""
+        """At a start, retry held and abandoned steps: what stopped them may have been mended."""
         queues.set_limits(self._store, self._settings.limits)
         self._store.redis.delete(steps.ABANDONED)
         for reason in ("credentials", "budget"):
@@ -37,50 +41,67 @@ class Sweeper:
 
     def revive(self, leases: Iterable[Lease], *, died: bool = True) -> None:
         for lease in leases:
-            self._mend(lease.step, partial(steps.revive, epoch=lease.epoch, died=died))
+            self._change_step(lease.step, partial(steps.revive, epoch=lease.epoch, died=died))
             log.info("Step %s lost its worker %s, and will run again", lease.step, lease.owner)
 
     def requeue_strays(self) -> None:
         for id in queues.strays(self._store):
-            self._mend(id, steps.push_again)
+            self._change_step(id, steps.push_again)
 
     def fire_timers(self) -> None:
         for docket in dockets.due(self._store, time.time()):
-            self._change(docket, lambda engine, docket: engine.tick(docket))
+            self._change_docket(docket, lambda engine, docket: engine.tick(docket))
 
     def tidy(self) -> None:
-        """The slow rounds: steps that the queues have forgotten, and RQ's leftovers."""
+        """Requeue steps that are in no queue, and delete RQ's leftover keys. This is slow."""
         for id in steps.unplaced(self._store):
-            self._mend(id, steps.replace)
+            self._change_step(id, steps.replace)
         queues.delete_leftovers(self._store)
 
     def expire(self) -> None:
         days = self._settings.limits.retention_days
-        self.guarded("retention", lambda: retention.expire(self._store, time.time() - days * 86400))
+        self.guarded("retention", lambda: expire_edicts(self._store, time.time() - days * 86400))
 
     def guarded(self, what: str, work: Callable[[], object], rest_s: float = RETRY_DAMAGED_S) -> None:
         """Do the work. If it breaks, log that and leave it alone for a while."""
-        if self._shunned.get(what, 0) > time.monotonic():
+        if self._retry_at.get(what, 0) > time.monotonic():
             return
         try:
             work()
         except Exception as error:
             if is_outage(error):
                 raise
-            self._shunned[what] = time.monotonic() + rest_s
+            self._retry_at[what] = time.monotonic() + rest_s
             log.exception("Could not attend to %s", what)
 
     def _wake(self, reason: HoldReason) -> None:
         for docket in held_for(self._store, reason):
-            self._change(docket, lambda engine, docket: engine.wake(docket, reason))
+            self._change_docket(docket, lambda engine, docket: engine.wake(docket, reason))
 
-    def _change(self, docket: str, change: Callable[[Engine, str], object]) -> None:
+    def _change_docket(self, docket: str, change: Callable[[Engine, str], object]) -> None:
         self.guarded(
             docket, lambda: self._store.transact(lambda tx: change(Engine(tx, self._settings), docket))
         )
 
-    def _mend(self, id: str, change: Callable[[Tx, str], None]) -> None:
+    def _change_step(self, id: str, change: Callable[[Tx, str], None]) -> None:
         try:
             self._store.transact(lambda tx: change(tx, id))
         except StoreError as error:
             abandon(self._store, self._settings, id, error)
+
+
+def expire_edicts(store: Store, closed_before: float) -> None:
+    """Drop the conversations and bundles of one batch of closed edicts. Records and reports stay."""
+
+    def change(tx: Tx) -> None:
+        done = int(tx.read(EXPIRED) or 0)
+        oldest = tx.redis.zrange(dockets.CLOSED, done, done + EXPIRY_BATCH - 1, withscores=True)
+        due = [int(id) for id, at in cast(list[tuple[bytes, float]], oldest) if at < closed_before]
+        for id in due:
+            conversations.drop(tx, dockets.edict_key(id))
+            trail.drop(tx, dockets.edict_key(id))
+            blobs.drop(tx, blobs.work_scope(id))
+        if due:
+            tx.set(EXPIRED, b"%d" % (done + len(due)))
+
+    store.transact(change)

@@ -1,4 +1,4 @@
-"""The one RQ entry point. A job is only a wake-up: the claim decides whether its step runs."""
+"""The RQ worker process. A job only names a step; the claim in the store decides whether it runs."""
 
 import logging
 import os
@@ -32,13 +32,13 @@ class Worker(SimpleWorker):
     """RQ's loop without its bookkeeping: leases do that, and each write would cost a hand-off an fsync."""
 
     def __init__(
-        self, attempts: StepRunner, name: str, queue_names: Sequence[QueueName], resident: bool = False
+        self, runner: StepRunner, name: str, queue_names: Sequence[QueueName], resident: bool = False
     ) -> None:
         """A resident worker waits for ever, as long as it has only done triage and so is still small."""
         super().__init__(
             [queue_name.name for queue_name in queue_names],
             name=name,
-            connection=attempts.store.redis,
+            connection=runner.store.redis,
             serializer=JSONSerializer,
             # RQ blocks for 15 s less than this, which keeps its reads within the client's timeout.
             worker_ttl=SOCKET_TIMEOUT_S,
@@ -47,7 +47,7 @@ class Worker(SimpleWorker):
         # Each attempt logs one line of its own, which names the edict.
         self.log.setLevel(logging.WARNING)
         self.hostname, self.pid = socket.gethostname(), os.getpid()
-        self._attempts = attempts
+        self._runner = runner
         self._resident = resident
         self._busy = False
         self._beat_at = time.monotonic()
@@ -57,7 +57,7 @@ class Worker(SimpleWorker):
         id, epoch = job.args
         self._resident &= QueueName.from_key(queue.key).actor == "taizi"
         self._busy = True
-        self._attempts.make(id, epoch, self.name)
+        self._runner.run(id, epoch, self.name)
         self._busy = False
 
     def dequeue_job_and_maintain_ttl(
@@ -103,6 +103,6 @@ def warm(settings: Settings) -> None:
 
 def serve(settings: Settings, name: str, queue_names: Sequence[QueueName], resident: bool) -> int:
     """A worker process's whole life. After SIGTERM it finishes its step and takes no other."""
-    attempts = StepRunner(connect(settings), settings, perform, on_hang=lambda: os._exit(1))
-    Worker(attempts, name, queue_names, resident).work()
+    runner = StepRunner(connect(settings), settings, perform, on_hang=lambda: os._exit(1))
+    Worker(runner, name, queue_names, resident).work()
     return 0

@@ -1,10 +1,13 @@
-"""The sandbox of choice: new namespaces, in which only the listed folders exist."""
+"""The preferred sandbox, bubblewrap: new Linux namespaces, in which only the listed folders exist."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
-from pipeline.sandbox.protocol import Launch, View, holding
+from pipeline.sandbox.process import try_out
+from pipeline.sandbox.protocol import Launch, Sandbox, View, holding
 
 TMPFS_BYTES = 512 << 20
 
@@ -16,6 +19,7 @@ class Bubblewrap:
     """Version 0.8 or later, which can size a tmpfs and forbid further user namespaces."""
     name = "bubblewrap"
     needs_approval = False
+    advice = ""
 
     def describe(self) -> list[str]:
         return [] if self.recent else ["This bubblewrap cannot limit /tmp, or forbid user namespaces."]
@@ -34,6 +38,17 @@ class Bubblewrap:
                 *("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", str(view.cwd), "--", *argv),
             ]
         )
+
+
+def find() -> Sandbox | str:
+    program = shutil.which("bwrap")
+    return _try_versions(program) if program else "bwrap is not installed (the package is called bubblewrap)"
+
+
+@cache
+def _try_versions(program: str) -> Sandbox | str:
+    found = try_out(Bubblewrap(program, recent=True))
+    return try_out(Bubblewrap(program, recent=False)) if isinstance(found, str) else found
 
 
 def _mounts(view: View) -> list[str]:

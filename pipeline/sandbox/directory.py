@@ -1,17 +1,21 @@
-"""One private folder, and the view that a process gets from inside it."""
+"""A private folder in which sandboxed commands run, and the paths and variables that they get there.
 
+With the network, they also get the host's proxy, certificate and package index settings.
+"""
+
+import configparser
 import os
+import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from threading import Event
+from urllib.parse import unquote
 
-from config.settings import Settings
-from pipeline.sandbox.network import network_access
-from pipeline.sandbox.protocol import PRIVATE_SYSTEM, SYSTEM_PATH, View, system_folders
+from pipeline.sandbox.protocol import PRIVATE_SYSTEM, SYSTEM_PATH, Sandbox, View, system_folders
 from pipeline.sandbox.python import Python
-from pipeline.sandbox.registry import choose
 
 ENVIRONMENT = {
     "LANG": "C.UTF-8",
@@ -29,6 +33,14 @@ ENVIRONMENT = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
 }
+NETWORK_VARIABLES = re.compile(
+    r"(https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO"
+    r"|PIP_((EXTRA_)?INDEX_URL|NO_INDEX|FIND_LINKS|CERT|TRUSTED_HOST|PROXY|RETRIES|(DEFAULT_)?TIMEOUT)"
+    r"|UV_(INDEX|DEFAULT_INDEX|(EXTRA_)?INDEX_URL|NATIVE_TLS)|NPM_CONFIG_(REGISTRY|CAFILE)|GOPROXY|GOSUMDB",
+    re.IGNORECASE,
+)
+PIP_FILES = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
+RESOLVER = [Path("/etc", name) for name in ("resolv.conf", "host.conf", "gai.conf")]
 
 
 def toolchain_path(read_only: Sequence[str]) -> list[Path]:
@@ -39,17 +51,18 @@ def toolchain_path(read_only: Sequence[str]) -> list[Path]:
 
 
 class SandboxDir:
-    def __init__(self, settings: Settings, folder: Path, stop: Event, read_only: Sequence[str] = ()) -> None:
-        self.settings = settings
-        self.folder = folder
-        self.stop = stop
-        self.sandbox = choose(settings)
+    def __init__(
+        self, sandbox: Sandbox, folder: Path, stop: Event, hide: Path, read_only: Sequence[str] = ()
+    ) -> None:
+        """`hide` is kept out of reach, as is the user's home. `stop` ends the running command."""
+        self.sandbox, self.folder, self.stop = sandbox, folder, stop
         self.work, self.home, self.tmp = folder / "work", folder / "home", folder / "tmp"
         for each in (self.work, self.home, self.tmp):
             each.mkdir()
         self.readable = [Path(name).expanduser().absolute() for name in read_only]
         self.first_on_path: list[Path] = []
         self._toolchain = toolchain_path(read_only)
+        self._hidden = [*({hide.resolve(), Path.home().resolve()} - {Path("/")}), *PRIVATE_SYSTEM]
 
     @cached_property
     def python(self) -> Python:
@@ -64,7 +77,7 @@ class SandboxDir:
     ) -> View:
         """For a command: the work, scratch folders, Python and the project's toolchain."""
         path = [*self.first_on_path, *self.python.path, *self._toolchain]
-        online, for_network = network_access() if network else ({}, [])
+        online, for_network = _network_access() if network else ({}, [])
         own = {"PATH": os.pathsep.join(map(str, path)), "HOME": str(self.home), "TMPDIR": str(self.tmp)}
         return View(
             self.work,
@@ -80,7 +93,32 @@ class SandboxDir:
         env = {**ENVIRONMENT, "PATH": os.pathsep.join(SYSTEM_PATH), **env}
         return View(self.work, env, [self.work, *writable], [*system_folders(), *readable], self._hidden)
 
-    @cached_property
-    def _hidden(self) -> list[Path]:
-        homes = {self.settings.home.resolve(), Path.home().resolve()} - {Path("/")}
-        return [*homes, *PRIVATE_SYSTEM]
+
+def _network_access() -> tuple[dict[str, str], list[Path]]:
+    """Variables to set and paths to show. Settings files are not shown, since they may hold tokens."""
+    every = {**_pip_settings(), **_npm_settings(), **os.environ}
+    env = {name: value for name, value in every.items() if NETWORK_VARIABLES.fullmatch(name)}
+    words = [unquote(word.removeprefix("file://")) for value in env.values() for word in value.split()]
+    paths = [Path(word) for word in words if word.startswith("/")]
+    # A package index on disk links to files that lie beside it.
+    return env, [*RESOLVER, *(path.parent if path.name == "simple" else path for path in paths)]
+
+
+def _pip_settings() -> dict[str, str]:
+    names = [*PIP_FILES, os.environ.get("PIP_CONFIG_FILE", os.devnull)]
+    parser = configparser.RawConfigParser(strict=False)
+    with suppress(configparser.Error, UnicodeError):
+        parser.read([] if os.environ.get("PIP_CONFIG_FILE") == os.devnull else map(os.path.expanduser, names))
+    sections = filter(parser.has_section, ("global", "install"))
+    return {
+        "PIP_" + name.upper().replace("-", "_"): " ".join(value.split())
+        for section in sections
+        for name, value in parser.items(section)
+    }
+
+
+def _npm_settings() -> dict[str, str]:
+    with suppress(OSError, UnicodeError):
+        if found := re.search(r"^registry\s*=\s*(\S+)", (Path.home() / ".npmrc").read_text(), re.MULTILINE):
+            return {"NPM_CONFIG_REGISTRY": found[1]}
+    return {}

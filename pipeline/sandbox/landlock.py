@@ -1,17 +1,17 @@
-"""The sandbox for a Linux without bubblewrap. The worker builds the rules, and the launcher enforces them."""
+"""The sandbox for a Linux without bubblewrap: Landlock rules, built here and enforced by `launcher`."""
 
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from landlockpy import AccessFS, AccessNet, Ruleset, fs_for_abi, net_for_abi, scope_for_abi
-
 from pipeline.sandbox import seccomp
-from pipeline.sandbox.protocol import Launch, View, holding
+from pipeline.sandbox.process import try_out
+from pipeline.sandbox.protocol import Launch, Sandbox, View, holding
 from pipeline.sandbox.unconfined import through_launcher
 
-READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
 DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "random", "urandom")]
 TRUNCATE_ABI, SIGNAL_ABI, UNIX_SOCKET_ABI = 3, 6, 9
 
@@ -21,6 +21,10 @@ class Landlock:
     abi: int
     name = "landlock"
     needs_approval = False
+    advice = (
+        "Without the network, localhost is closed too. There is no /tmp, terminal or /dev/shm, "
+        "so use threads and not multiprocessing."
+    )
 
     def describe(self) -> list[str]:
         gaps = [
@@ -37,13 +41,15 @@ class Landlock:
 
     @contextmanager
     def launch(self, view: View, argv: list[str]) -> Iterator[Launch]:
-        everything = fs_for_abi(self.abi)
+        from landlockpy import AccessFS, AccessNet, Ruleset, fs_for_abi, net_for_abi, scope_for_abi
+
+        read, everything = AccessFS.READ_FILE | AccessFS.EXECUTE, fs_for_abi(self.abi)
         network = AccessNet.NONE if view.network else net_for_abi(self.abi)
         scopes = scope_for_abi(self.abi)
         with Ruleset(handled_fs=everything, handled_net=network, scoped=scopes) as rules:
             for root in (*view.roots(), Path("/proc")):
                 for path in _around(root, view.hidden):
-                    rules.allow_path(path, READ_FILE | AccessFS.READ_DIR if path.is_dir() else READ_FILE)
+                    rules.allow_path(path, read | AccessFS.READ_DIR if path.is_dir() else read)
             for device in filter(Path.exists, DEVICES):
                 rules.allow_path(device, AccessFS.READ_FILE | AccessFS.WRITE_FILE)
             for path in view.writable:
@@ -51,6 +57,18 @@ class Landlock:
             calls = seccomp.program(view.network, unix_sockets=self.abi >= UNIX_SOCKET_ABI)
             with through_launcher(argv, rules.fileno(), calls) as launch:
                 yield launch
+
+
+@cache
+def find() -> Sandbox | str:
+    if sys.platform == "linux":
+        import landlockpy  # It is installed only on Linux.
+
+        # A container's own filter may refuse even the question.
+        with suppress(OSError):
+            if abi := landlockpy.abi_version():
+                return try_out(Landlock(abi))
+    return "this system has no Landlock (it needs Linux 5.13 or later, with Landlock turned on)"
 
 
 def _around(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""Running one process in a sandbox, within its limits."""
+"""Runs one process in a sandbox: captures its output, enforces its limits, and ends all that it started."""
 
 import os
 import selectors
@@ -16,12 +16,13 @@ import psutil
 from config.settings import Limits
 from config.text import cut
 from pipeline.abort import Aborted
-from pipeline.sandbox.protocol import Launch, Sandbox, View
+from pipeline.sandbox.protocol import Launch, Sandbox, View, system_folders
 
 MB = 1 << 20
 TICK_S = 0.02
 WATCH_S = 0.1
 GRACE_S = 5
+TRIAL_S = 30
 THREADS_PER_PROCESS = 8
 
 
@@ -50,10 +51,6 @@ class Bounds:
     """Bytes of output kept from each end."""
     limits: Limits | None = None
     """The limits on memory, processes and file size, where they apply."""
-
-    @classmethod
-    def of(cls, limits: Limits) -> "Bounds":
-        return cls(limits.command_s, 4 * limits.output_chars, limits)
 
 
 @dataclass(frozen=True)
@@ -104,7 +101,7 @@ def execute(
             if pipe:
                 pipes.register(pipe, selectors.EVENT_READ, capture)
         try:
-            cut_off = _attend(process, pipes, bounds, stop)
+            cut_off = _supervise(process, pipes, bounds, stop)
         finally:
             _end(process, launch)
         last_call = time.monotonic() + 1
@@ -114,16 +111,22 @@ def execute(
     return Finished(None if cut_off else code, output, errors, time.monotonic() - began, cut_off)
 
 
-def largest_file_mb(limits: Limits) -> float:
-    """More than the work may hold, since a command's scratch and build files count too."""
-    return 2 * max(limits.file_mb, limits.bundle_mb)
+def try_out(sandbox: Sandbox) -> Sandbox | str:
+    """The sandbox if an empty command runs in it, or else what went wrong."""
+    view = View(Path("/"), env={}, writable=[], readable=system_folders())
+    done = execute(sandbox, view, ["/bin/sh", "-c", ":"], Bounds(TRIAL_S, keep=1000), Event())
+    if done.exit_code == 0:
+        return sandbox
+    return f"a trial command failed ({done.output.text(300).strip() or done.cut_off or done.exit_code})"
 
 
 def _limited(argv: list[str], limits: Limits | None) -> list[str]:
     """The kernel's limits are a backstop, for what grows faster than `_excess` looks."""
     if limits is None:
         return argv
-    script = f"ulimit -c 0; ulimit -f {int(largest_file_mb(limits) * MB / 512)};"
+    # More than the work may hold, since a command's scratch and build files count too.
+    file_mb = 2 * max(limits.file_mb, limits.bundle_mb)
+    script = f"ulimit -c 0; ulimit -f {int(file_mb * MB / 512)};"
     script += f"ulimit -d {2 * limits.command_memory_mb * 1024};"
     with suppress(OSError):
         # This limit counts all the user's threads, so it sits above those that the host has now.
@@ -133,7 +136,7 @@ def _limited(argv: list[str], limits: Limits | None) -> list[str]:
     return ["/bin/sh", "-c", f'{{ {script} }} 2>/dev/null; exec "$@"', "sh", *argv]
 
 
-def _attend(
+def _supervise(
     process: "subprocess.Popen[bytes]", pipes: selectors.BaseSelector, bounds: Bounds, stop: Event
 ) -> str | None:
     began = watched = time.monotonic()

@@ -1,4 +1,4 @@
-"""What a sandboxed process may see, and what every sandbox offers."""
+"""The Sandbox protocol, and the `View` that says which files and network a sandboxed process may reach."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -72,10 +72,15 @@ class Sandbox(Protocol):
     def needs_approval(self) -> bool:
         """Whether each command that a model wrote needs the emperor's approval."""
 
+    @property
+    def advice(self) -> str:
+        """What a model must know to write commands that work in it, if anything."""
+
     def describe(self) -> list[str]:
         """What it does not stop on this host, one sentence each."""
 
-    def launch(self, view: View, argv: list[str]) -> AbstractContextManager[Launch]: ...
+    def launch(self, view: View, argv: list[str]) -> AbstractContextManager[Launch]:
+        """How to start `argv` so that it reaches only what the view lists."""
 
 
 class SandboxError(Exception):

@@ -26,6 +26,7 @@ def through_launcher(argv: list[str], ruleset: int = -1, seccomp: bytes = b"") -
 @dataclass(frozen=True)
 class Unconfined:
     needs_approval: bool
+    advice = ""
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""What the scanners read, and what they find."""
+"""The scanners' input, a changed file, and their output: a hit, or a note that something went unchecked."""
 
 import re
 from collections.abc import Collection, Iterator

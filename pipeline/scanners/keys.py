@@ -1,4 +1,4 @@
-"""Secrets in a format that only a key has. A hit is certain, so each format must be distinctive."""
+"""Finds and masks API keys and private keys. A hit is certain, so each format must be distinctive."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Python files, by ruff's security rules."""
+"""Scans changed Python files with ruff's security rules."""
 
 import json
 import subprocess

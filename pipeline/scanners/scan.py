@@ -1,4 +1,4 @@
-"""Every scanner over one subtask's changes."""
+"""Runs every security scanner over one subtask's changed files, and merges their hits into findings."""
 
 import time
 from collections.abc import Iterable, Iterator

@@ -4,7 +4,7 @@ from config.text import cut
 from pipeline.engine.attempt import Attempt
 from pipeline.sandbox.registry import choose
 from pipeline.scanners.keys import mask
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError
 from pipeline.workspace.workspace import CommandResult, open_workspace
 from storage.records.docket import Permission
 from storage.records.forms import Criterion
@@ -41,7 +41,7 @@ def run_checks(attempt: Attempt, tree: Snapshot | None, criteria: list[Criterion
 
 
 def _allowed(attempt: Attempt, commands: list[str]) -> bool:
-    if not choose(attempt.settings).needs_approval:
+    if not choose(attempt.settings.sandbox.mode).needs_approval:
         return True
     permission = Permission(need="command", subject="\n".join(commands))
     verdict = attempt.verdict(permission)

@@ -15,7 +15,7 @@ from pipeline.steps.merge import merge
 from pipeline.steps.prepare import prepare
 from pipeline.steps.publish import publish, run_host_action
 from pipeline.steps.verify import verify
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError
 from storage.records.tasks import Baseline, Gather, Integrate, Merge, Prepare, Publish, RunHostAction, Verify
 from storage.steps import Fenced
 from storage.store import StoreError
@@ -25,7 +25,7 @@ def warm(settings: Settings) -> None:
     """Do once, before workers are forked, what each would do before its first command. Starts no thread."""
     shared_packages()
     with suppress(SandboxError):
-        choose(settings)
+        choose(settings.sandbox.mode)
 
 
 def perform(attempt: Attempt) -> Outcome:

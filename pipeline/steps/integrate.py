@@ -12,7 +12,7 @@ from pipeline.scanners.changes import is_test
 from pipeline.steps.checks import run_checks
 from pipeline.steps.deliverables import deliver, with_late_files
 from pipeline.steps.diffs import diff, diffstat
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import differing, open_scratch_repo
 from storage.records.work import Integration
 from storage.store import StoreError

@@ -10,8 +10,8 @@ from pipeline.projects.mirror import Mirror
 from pipeline.rules.events import Failed, Prepared
 from pipeline.steps.deliverables import archive_name, patch_name
 from pipeline.steps.publish import published_ref
+from pipeline.workspace import WorkspaceError
 from pipeline.workspace.attachments import FOLDER, attachment_paths, free_name
-from pipeline.workspace.errors import WorkspaceError
 from pipeline.workspace.scratch_repo import EXECUTABLE, FILE, ScratchRepo, Tree, open_scratch_repo
 from pipeline.workspace.workspace import open_workspace
 from storage import blobs

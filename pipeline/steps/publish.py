@@ -1,14 +1,12 @@
 """A project edict's branch, what may be done with it after a tap, and doing that (rule F5)."""
 
 from pipeline.engine.attempt import Attempt
-from pipeline.projects import ProjectError, branches
-from pipeline.projects.actions import Action
-from pipeline.projects.branches import Push
-from pipeline.projects.merging import Merger
+from pipeline.projects import ProjectError, host_actions
+from pipeline.projects.host_actions import Action, Merger, Push
 from pipeline.projects.mirror import Mirror
 from pipeline.rules.events import HostActionBegun, HostActionRan, Published
 from pipeline.steps.deliverables import without_attachments
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import ScratchRepo, open_scratch_repo
 from storage.records.tasks import RunHostAction
 from storage.records.work import HostAction, Publication, Snapshot
@@ -26,7 +24,9 @@ def publish(attempt: Attempt) -> Published:
         assert attempt.edict.head
         # With nothing changed there is no branch, but an action may still be wanted.
         branch = (
-            None if commit == attempt.edict.head.base else branches.publish(mirror, attempt.edict.id, commit)
+            None
+            if commit == attempt.edict.head.base
+            else host_actions.publish(mirror, attempt.edict.id, commit)
         )
         actions = _host_actions(attempt, mirror, branch, commit)
         offers = [HostAction(name=name, command=action.command) for name, action in actions.items()]
@@ -79,7 +79,7 @@ def _adopt(attempt: Attempt) -> tuple[Mirror, str]:
         repo.load(head)
         commit = _rewrite(repo, head)
         with mirror.locked():
-            branches.copy(mirror, repo.path, mirror.path, commit)
+            host_actions.copy(mirror, repo.path, mirror.path, commit)
             mirror.host.git(mirror.path, "update-ref", published_ref(head), commit)
     return mirror, commit
 

@@ -1,4 +1,4 @@
-"""Where the emperor's files stand in an edict's tree."""
+"""The paths that files attached in the chat get among an edict's files."""
 
 import re
 from collections.abc import Iterable

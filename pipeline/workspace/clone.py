@@ -11,8 +11,8 @@ from pathlib import Path
 from config.text import clean
 from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.process import MB, Bounds, execute
+from pipeline.workspace import WorkspaceError
 from pipeline.workspace.attachments import FOLDER
-from pipeline.workspace.errors import WorkspaceError
 from pipeline.workspace.listing import CACHE_ENDINGS, CACHES, find, scan
 
 Source = tuple[Path, str]
@@ -71,7 +71,8 @@ git rev-parse HEAD
 class Clone:
     """The host decides which files are in the work, so git never looks into a nested repository."""
 
-    def __init__(self, directory: SandboxDir, source: Source | None) -> None:
+    def __init__(self, directory: SandboxDir, source: Source | None, file_mb: float) -> None:
+        self._file_mb = file_mb
         self._directory = directory
         self._source = source
         self._git = directory.folder / "git"
@@ -243,7 +244,7 @@ class Clone:
         return {path.removeprefix("./") for path in split_names(found)}
 
     def _admit(self, files: dict[str, os.stat_result]) -> None:
-        limit = self._directory.settings.limits.file_mb
+        limit = self._file_mb
         if large := sorted(clean(path) for path, entry in files.items() if entry.st_size > limit * MB):
             raise WorkspaceError(
                 f"The work cannot be saved: a file may hold {limit:g} MB, and these hold more: "

@@ -1,4 +1,4 @@
-"""What planners and ministries are told about the sandbox."""
+"""The text that tells a model which programs, packages and limits its sandbox has."""
 
 import os
 import platform
@@ -42,10 +42,6 @@ def describe_tools(reader: Reader, settings: Settings, project: Project | None) 
         "Only workspace files that git does not ignore are kept, and no process outlives its command.",
         f"Limits: no network unless granted, {limits.command_s:g} s and {limits.command_memory_mb} MB of "
         f"memory for a command, {limits.file_mb:g} MB for a file.",
+        choose(settings.sandbox.mode).advice,
     ]
-    if choose(settings).name == "landlock":
-        lines.append(
-            "Without the network, localhost is closed too. There is no /tmp, terminal or /dev/shm, "
-            "so use threads and not multiprocessing."
-        )
-    return "\n".join(lines)
+    return "\n".join(filter(None, lines))

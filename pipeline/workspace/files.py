@@ -1,4 +1,4 @@
-"""The file tools. They run on the host, so they never follow a link out of the clone."""
+"""Reads, writes, lists and searches a clone's files from the host, never following a link out of it."""
 
 import os
 import stat
@@ -8,11 +8,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from uuid import uuid4
 
+from config.settings import Limits
 from config.text import clean, cut
 from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.process import MB, Bounds, execute
 from pipeline.sandbox.python import INTERPRETER
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError
 from pipeline.workspace.listing import scan
 
 MAX_LISTED = 500
@@ -23,9 +24,9 @@ SEARCHER = Path(__file__).with_name("searcher.py")
 class Files:
     """Paths are relative to the clone's root. Every failure is a `WorkspaceError`."""
 
-    def __init__(self, directory: SandboxDir) -> None:
+    def __init__(self, directory: SandboxDir, limits: Limits) -> None:
         self._directory = directory
-        self._limits = directory.settings.limits
+        self._limits = limits
 
     def read(self, path: str, start: int = 1, lines: int | None = None) -> str:
         """Text from line `start`. Past `limits.output_chars` it stops, and says where to go on."""
@@ -36,14 +37,14 @@ class Files:
         if not 1 <= start <= max(1, len(rows)) or (lines is not None and lines < 1):
             raise WorkspaceError(f"{path} has {len(rows)} lines, counted from 1. Ask for some of those.")
         shown: list[str] = []
-        room = self._limits.output_chars - 100
+        chars_left = self._limits.output_chars - 100
         for row in rows[start - 1 :][:lines]:
             text = row.decode(errors="replace")
-            if shown and len(text) > room:
+            if shown and len(text) > chars_left:
                 following = start + len(shown)
                 return "".join(shown) + f"[{len(rows)} lines in all. Read on from line {following}.]"
-            shown.append(cut(text, max(room, 1)))
-            room -= len(text)
+            shown.append(cut(text, max(chars_left, 1)))
+            chars_left -= len(text)
         return "".join(shown)
 
     def read_bytes(self, path: str) -> bytes:

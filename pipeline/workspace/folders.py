@@ -1,4 +1,4 @@
-"""The workshop's folders under the home, and the locks that processes share. A lock dies with its holder."""
+"""The folders under the home's `workshop/`, and the locks on them. A lock dies with its process."""
 
 import fcntl
 import os
@@ -15,6 +15,8 @@ import psutil
 
 from config.settings import Limits, Settings
 from pipeline.abort import Aborted
+from pipeline.sandbox.directory import SandboxDir
+from pipeline.sandbox.registry import choose
 
 CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -81,6 +83,10 @@ def private_folder(settings: Settings) -> Iterator[Path]:
             stack.enter_context(_lock(folder, fcntl.LOCK_EX))
         stack.callback(remove, folder)
         yield folder
+
+
+def sandbox_dir(settings: Settings, folder: Path, stop: Event, read_only: Sequence[str] = ()) -> SandboxDir:
+    return SandboxDir(choose(settings.sandbox.mode), folder, stop, settings.home, read_only)
 
 
 def sweep(settings: Settings) -> None:

@@ -1,11 +1,11 @@
-"""Turning a clone's commits into snapshots, with a chain of bundles that stays short."""
+"""Saves a clone's commits to the store as snapshots, and restores them. Each is a chain of git bundles."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pipeline.sandbox.process import MB
+from pipeline.workspace import WorkspaceError
 from pipeline.workspace.clone import Clone
-from pipeline.workspace.errors import WorkspaceError
 from pipeline.workspace.scope import Scope
 from storage import blobs
 from storage.dockets import EDICTS

@@ -5,7 +5,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError
 
 CACHES = frozenset(
     {

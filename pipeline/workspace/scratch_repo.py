@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
 
-from pipeline.projects.host import HostShell
+from pipeline.projects.shell import HostShell
 from pipeline.workspace.folders import private_folder
 from pipeline.workspace.history import Bundle
 from pipeline.workspace.scope import Scope
@@ -149,4 +149,4 @@ class ScratchRepo:
 @contextmanager
 def open_scratch_repo(scope: Scope) -> Iterator[ScratchRepo]:
     with private_folder(scope.settings) as folder:
-        yield ScratchRepo(scope, folder / "vault.git")
+        yield ScratchRepo(scope, folder / "scratch.git")

@@ -10,55 +10,40 @@ from config.settings import Project
 from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.process import Bounds, execute
 from pipeline.sandbox.python import INTERPRETER
+from pipeline.workspace import WorkspaceError
 from pipeline.workspace.clone import Clone, Source, split_names
 from pipeline.workspace.copy_setup import SetupCopier
-from pipeline.workspace.errors import WorkspaceError
-from pipeline.workspace.folders import area, command_slot, hold_one, remove
+from pipeline.workspace.folders import area, command_slot, hold_one, remove, sandbox_dir
+from pipeline.workspace.scope import Scope
 
 SETUP_S = 1200
 RETRY_AFTER_S = 300
+SANDBOX_FOLDER = "room"
 DEPENDENCY_FILES = (
-    *(
-        "*requirements*.txt",
-        "*requirements*.in",
-        "constraints*.txt",
-        "pyproject.toml",
-        "setup.py",
-        "setup.cfg",
-    ),
-    *(
-        "Pipfile",
-        "package.json",
-        "*.lock",
-        "*.lockb",
-        "*-lock.*",
-        "go.mod",
-        "go.sum",
-        "Cargo.toml",
-        "Gemfile",
-    ),
+    *("*requirements*.txt", "*requirements*.in", "constraints*.txt", "pyproject.toml", "Pipfile"),
+    *("setup.py", "setup.cfg", "package.json", "*.lock", "*.lockb", "*-lock.*"),
+    *("go.mod", "go.sum", "Cargo.toml", "Gemfile"),
     *("composer.json", "pom.xml", "*.gradle", "*.gradle.kts", "Makefile", ".python-version", ".nvmrc"),
 )
 
 
-def apply_setup(
-    directory: SandboxDir, clone: Clone, project: Project, source: Source, retry: bool
-) -> list[str]:
-    """Bring the setup's result into a room where no command has run. Returns the paths added to the work.
+def apply_setup(scope: Scope, directory: SandboxDir, clone: Clone, source: Source, retry: bool) -> list[str]:
+    """Bring the setup's result into a clone where no command has run. Returns the paths added to it.
 
     Without `retry`, a recent failure is raised again, so that not every clone waits for the same one.
     """
-    folder = area(directory.settings, "setups", _key(clone, project, source))
+    assert scope.project
+    folder = area(scope.settings, "setups", _key(clone, scope.project, source))
     os.utime(folder)
     made, failed = folder / "made", folder / "failed"
     with hold_one([folder], directory.stop):
         just_failed = failed.exists() and time.time() - failed.stat().st_mtime < RETRY_AFTER_S
         if not made.exists() and (retry or not just_failed):
-            _run(directory, project, source, folder)
+            _run(scope, scope.project, source, folder)
         if not made.exists():
             raise WorkspaceError(failed.read_text())
     try:
-        return SetupCopier(folder / "room", directory).bring(split_names(made.read_bytes()))
+        return SetupCopier(folder / SANDBOX_FOLDER, directory).bring(split_names(made.read_bytes()))
     except OSError as error:
         raise WorkspaceError(f"The result of the project's setup could not be copied: {error}") from error
 
@@ -76,23 +61,18 @@ def _key(clone: Clone, project: Project, source: Source) -> str:
     return digest.hexdigest()[:16]
 
 
-def _run(asker: SandboxDir, project: Project, source: Source, folder: Path) -> None:
+def _run(scope: Scope, project: Project, source: Source, folder: Path) -> None:
     assert project.setup
-    remove(folder / "room")
-    (folder / "room").mkdir()
-    directory = SandboxDir(asker.settings, folder / "room", asker.stop, project.read_only)
-    clone = Clone(directory, source)
+    remove(folder / SANDBOX_FOLDER)
+    (folder / SANDBOX_FOLDER).mkdir()
+    directory = sandbox_dir(scope.settings, folder / SANDBOX_FOLDER, scope.stop, project.read_only)
+    clone = Clone(directory, source, scope.settings.limits.file_mb)
     clone.check_out(source[1])
     clone.show_git()
     view = directory.view(network=True, readable=clone.objects, writable=[directory.python.prefix])
-    with command_slot(directory.settings, directory.stop):
-        done = execute(
-            directory.sandbox,
-            view,
-            [directory.shell, "-c", project.setup],
-            Bounds(SETUP_S, 8000),
-            directory.stop,
-        )
+    argv = [directory.shell, "-c", project.setup]
+    with command_slot(scope.settings, scope.stop):
+        done = execute(directory.sandbox, view, argv, Bounds(SETUP_S, 8000), scope.stop)
     if done.exit_code == 0:
         draft = folder / "draft"
         draft.write_bytes(clone.script("exec git ls-files -z --others --directory"))

@@ -12,8 +12,8 @@ from config.text import cut
 from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.process import Bounds, execute
 from pipeline.sandbox.python import VERSIONED
-from pipeline.workspace.errors import WorkspaceError
-from pipeline.workspace.folders import area, hold_one, private_folder
+from pipeline.workspace import WorkspaceError
+from pipeline.workspace.folders import area, hold_one, private_folder, sandbox_dir
 from storage.records.owner import ApprovedPackages
 from storage.store import Reader, Store, Table, Tx
 
@@ -24,8 +24,6 @@ FONT_PACKAGE = "noto-cjk-sans-otc==0.0.1"
 INSTALL_S = 900
 REQUIREMENT = re.compile(r"([a-z0-9](?:[a-z0-9._-]{0,78}[a-z0-9])?)(==[0-9][0-9a-z.]{0,30})?")
 ADD_FONT = Path(__file__).with_name("add_font.py")
-
-
 APPROVED = Table("toolbox", ApprovedPackages)
 
 
@@ -66,20 +64,22 @@ def catch_up(reader: Reader, settings: Settings, stop: Event) -> None:
 
 def layers(reader: Reader, settings: Settings) -> list[Path]:
     """The approved installations that this host has. Each holds `lib`, and perhaps `bin`."""
-    return [layer.resolve() for each in approved(reader) if (layer := shelf(settings) / each).exists()]
+    return [
+        layer.resolve() for each in approved(reader) if (layer := layers_folder(settings) / each).exists()
+    ]
 
 
-def shelf(settings: Settings) -> Path:
+def layers_folder(settings: Settings) -> Path:
     """Compiled packages suit one version of Python, so each has its own folder."""
     return area(settings, "toolbox", sysconfig.get_config_var("SOABI"))
 
 
 def _build(settings: Settings, wanted: str, below: list[Path], stop: Event) -> Path:
-    layer = shelf(settings) / wanted
+    layer = layers_folder(settings) / wanted
     if not layer.exists():
         with hold_one([layer.parent], stop), private_folder(settings) as folder:
             if not layer.exists():
-                _download(SandboxDir(settings, folder, stop), wanted, below).rename(layer)
+                _download(sandbox_dir(settings, folder, stop), wanted, below).rename(layer)
     return layer.resolve()
 
 
@@ -90,7 +90,7 @@ def _download(directory: SandboxDir, wanted: str, below: list[Path]) -> Path:
     prefix, layer = directory.work / "prefix", directory.folder / "layer"
     site = prefix / "lib" / VERSIONED / "site-packages"
 
-    def step(*arguments: str, network: bool = False) -> None:
+    def run_python(*arguments: str, network: bool = False) -> None:
         view = directory.view(network=network)
         done = execute(directory.sandbox, view, [python, *arguments], Bounds(INSTALL_S, 4000), directory.stop)
         if done.exit_code != 0:
@@ -102,9 +102,9 @@ def _download(directory: SandboxDir, wanted: str, below: list[Path]) -> Path:
     options += ["--ignore-installed"] if wanted == TOOLBOX else []
     site.mkdir(parents=True)
     (prefix / "lib64").symlink_to("lib")
-    step("-m", "pip", "install", *options, f"--prefix={prefix}", *packages, network=True)
+    run_python("-m", "pip", "install", *options, f"--prefix={prefix}", *packages, network=True)
     if wanted == TOOLBOX:
-        step("-c", ADD_FONT.read_text(), str(site))
+        run_python("-c", ADD_FONT.read_text(), str(site))
     (layer / "bin").mkdir(parents=True)
     site.rename(layer / "lib")
     for script in prefix.glob("bin/*"):

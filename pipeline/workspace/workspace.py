@@ -7,14 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline.projects.sources import without_credentials
-from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.process import Bounds, execute
 from pipeline.sandbox.registry import choose
-from pipeline.workspace import toolbox
+from pipeline.workspace import WorkspaceError, toolbox
 from pipeline.workspace.clone import Clone
-from pipeline.workspace.errors import WorkspaceError
 from pipeline.workspace.files import Files
-from pipeline.workspace.folders import command_slot, private_folder
+from pipeline.workspace.folders import command_slot, private_folder, sandbox_dir
 from pipeline.workspace.history import History
 from pipeline.workspace.scope import Scope
 from pipeline.workspace.setups import apply_setup
@@ -37,18 +35,12 @@ class Workspace:
 
     def __init__(self, scope: Scope, folder: Path, start: Snapshot | None) -> None:
         self._scope = scope
-        self._directory = SandboxDir(
-            scope.settings, folder, scope.stop, scope.project.read_only if scope.project else []
-        )
-        self._source = None
-        if start and start.base:
-            self._source = (
-                scope.mirror(start.base),
-                start.base,
-            )
-        self._clone = Clone(self._directory, self._source)
+        read_only, limits = scope.project.read_only if scope.project else [], scope.settings.limits
+        self._directory = sandbox_dir(scope.settings, folder, scope.stop, read_only)
+        self._source = (scope.mirror(start.base), start.base) if start and start.base else None
+        self._clone = Clone(self._directory, self._source, limits.file_mb)
         self._history = History(scope, self._clone, start)
-        self.files = Files(self._directory)
+        self.files = Files(self._directory, limits)
 
     @property
     def needs_approval(self) -> bool:
@@ -65,8 +57,9 @@ class Workspace:
         problems = self.problems
         directory.python.use(toolbox.layers(self._scope.store, settings))
         self._clone.show_git()
-        bounds = Bounds.of(settings.limits)
-        bounds = replace(bounds, seconds=timeout or bounds.seconds)
+        bounds = Bounds(
+            timeout or settings.limits.command_s, 4 * settings.limits.output_chars, settings.limits
+        )
         view = directory.view(network=network, readable=self._clone.objects)
         # The address of a package index or a proxy may hold a login, and a model wrote this command.
         view = replace(view, env={name: without_credentials(value) for name, value in view.env.items()})
@@ -95,9 +88,9 @@ class Workspace:
 
     def set_up(self, *, retry: bool) -> None:
         """Bring in the result of the project's setup. With `retry`, run it even if it has just failed."""
-        project = self._scope.project
-        if project and project.setup and self._source:
-            self._clone.leave_out(apply_setup(self._directory, self._clone, project, self._source, retry))
+        scope = self._scope
+        if scope.project and scope.project.setup and self._source:
+            self._clone.leave_out(apply_setup(scope, self._directory, self._clone, self._source, retry))
 
     def git(self, *arguments: str) -> str:
         """The output of a git command that reads, such as `diff A B`. HEAD is the last snapshot.
@@ -140,6 +133,6 @@ def open_workspace(scope: Scope, snapshot: Snapshot | None = None) -> Iterator[W
 
     None begins from nothing, and `Snapshot(commit=c, base=c)` from commit `c` of the step's project.
     """
-    choose(scope.settings)
+    choose(scope.settings.sandbox.mode)
     with private_folder(scope.settings) as folder:
         yield Workspace(scope, folder, snapshot)

@@ -8,7 +8,7 @@ from itertools import cycle, islice
 from config.timezone import local_time
 from config.words import words_for
 from pipeline.rules.memorial import memorial_of
-from pipeline.runtime import retention
+from pipeline.runtime.sweeper import EXPIRY_BATCH, expire_edicts
 from storage import audit, dockets, ledger
 from storage.conversations import Log
 from storage.records.edict import Edict
@@ -52,8 +52,8 @@ def fill(store, settings, total):
     while batch := list(islice(copies, BATCH)):
         store.transact(partial(write, batch))
     # Neither the sweeper nor the server may be left catching up while times are taken.
-    for _ in range(total // retention.BATCH + 1):
-        retention.expire(store, kept_since)
+    for _ in range(total // EXPIRY_BATCH + 1):
+        expire_edicts(store, kept_since)
     until(lambda: not store.redis.info("persistence")["aof_rewrite_in_progress"])
     assert dockets.endings(store).total() == total
 

@@ -7,11 +7,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryFile, gettempdir
+from tempfile import TemporaryFile
 
 import psutil
 
-from config.settings import Settings
 from pipeline.sandbox.registry import choose
 
 
@@ -21,7 +20,7 @@ def describe(scale):
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
         f"{platform.system()} {platform.release().partition('-')[0]}",
         f"Python {platform.python_version()}",
-        f"sandbox {choose(Settings(home=Path(gettempdir()))).name}",
+        f"sandbox {choose('auto').name}",
         f"fsync {median(sync_times()) * 1000:.2f} ms",
         f"load {os.getloadavg()[0]:.1f} at the start",
     ]

@@ -84,7 +84,7 @@ def _bot(home, model, telegram, emperors):
         limits={"retry_delays_s": [0.1] * 10},
         budget={"daily_usd": 1e6, "monthly_usd": 1e6},
         # The scripted commands are harmless, so a machine with no sandbox need not ask about each.
-        sandbox={"mode": "none" if choose(Settings(home=home)).needs_approval else "auto"},
+        sandbox={"mode": "none" if choose("auto").needs_approval else "auto"},
     )
 
 

@@ -43,7 +43,7 @@ def kept_toolbox(settings, monkeypatch):
     monkeypatch.setenv("PIP_RETRIES", "0")
     recipe = sha256(Path(toolbox.__file__).read_bytes() + toolbox.ADD_FONT.read_bytes()).hexdigest()[:12]
     name = f"sansheng-toolbox-{os.getuid()}-{sysconfig.get_config_var('SOABI')}-{recipe}"
-    kept, layer = Path(tempfile.gettempdir(), name), toolbox.shelf(settings) / toolbox.TOOLBOX
+    kept, layer = Path(tempfile.gettempdir(), name), toolbox.layers_folder(settings) / toolbox.TOOLBOX
     if kept.exists() and kept.stat().st_uid == os.getuid():
         layer.symlink_to(kept)
     yield layer
@@ -79,7 +79,7 @@ def test_a_spreadsheet_is_charted_and_the_chart_is_made_blue(store, settings, ke
     draw = calls(
         ("write_file", {"path": "chart.py", "content": CHART}),
         ("run", {"command": "python chart.py"}),
-        ("run", {"command": "false" if choose(settings).name in ("ask", "none") else tamper}),
+        ("run", {"command": "false" if choose(settings.sandbox.mode).name in ("ask", "none") else tamper}),
     )
     job = subtask("T1", *files, assigned_to="hubu", acceptance_criteria=checks)
     with household(store, settings) as home:

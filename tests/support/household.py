@@ -43,7 +43,7 @@ def unattended(settings):
     """On a machine with no sandbox, the tests' own commands run without an approval for each."""
     # Each test has a home of its own, and would compile every prompt again.
     prompting._environment(settings.home).bytecode_cache = COMPILED_PROMPTS
-    waived = {"sandbox": SandboxSettings(mode="none")} if choose(settings).needs_approval else {}
+    waived = {"sandbox": SandboxSettings(mode="none")} if choose(settings.sandbox.mode).needs_approval else {}
     return settings.model_copy(update=waived)
 
 

@@ -13,8 +13,7 @@ from pipeline.research import trail
 from pipeline.research.addresses import citations
 from pipeline.rules.events import Checkpointed, GrantUsed, NeedsApproval
 from pipeline.rules.paths import allows
-from pipeline.workspace import toolbox
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError, toolbox
 from storage.records.base import Record
 from storage.records.docket import Permission
 

@@ -12,7 +12,7 @@ from pipeline.agents.tools.function import tool
 from pipeline.agents.tools.protocol import ToolError, ToolResult
 from pipeline.research import ResearchError, documents
 from pipeline.research.documents import Image
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError
 from storage.records.base import Record
 
 DOCUMENTS_SEARCHED = 5

@@ -6,7 +6,7 @@ import pytest
 from bot.board import overview
 from config.timezone import local_time
 from pipeline.rules.events import Pause
-from pipeline.runtime import retention
+from pipeline.runtime.sweeper import expire_edicts
 from storage import blobs, dockets, ledger, preferences
 from storage.records.docket import AgentHealth
 from storage.records.owner import Preferences
@@ -61,7 +61,7 @@ def test_an_edict_shows_its_whole_course(palace, web, store):
     assert "Nobody documents it." in web.get("/memorials/1").text
     assert "门下省 → 中书省 退回重拟" in Html(web.get("/edicts/1?lang=zh").text)["timeline"]
 
-    retention.expire(store, time.time() + 1)
+    expire_edicts(store, time.time() + 1)
     assert "None are stored" in Html(web.get("/edicts/1?lang=en").text)["calls"]
     store.transact(lambda tx: blobs.drop(tx, blobs.KEPT))
     assert "is gone" in web.get("/edicts/1/files/0").text

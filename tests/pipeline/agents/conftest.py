@@ -13,7 +13,7 @@ from tests.support.scripts import ScriptedCourt
 CHAT = Chat(channel="terminal", id="local")
 
 
-class Palace:
+class Harness:
     """The real engine, queues and sandbox, with a scripted model."""
 
     emperor = Person(channel="terminal", id="owner")
@@ -71,8 +71,8 @@ class Palace:
 
 
 @pytest.fixture
-def palace(store, settings):
+def harness(store, settings):
     with FakeAnthropic(ScriptedCourt()) as model:
         access = ModelSettings(api_key=model.key, base_url=model.url)
-        yield Palace(store, unattended(settings).model_copy(update={"model": access}), model)
+        yield Harness(store, unattended(settings).model_copy(update={"model": access}), model)
         assert model.refused == []

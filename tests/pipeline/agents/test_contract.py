@@ -80,7 +80,7 @@ def test_a_checklist_item_that_cannot_be_read_is_sent_back(item):
     assert "items.0" in parse(Todo, {"items": [item]}, "{problems}").text
 
 
-def test_odd_characters_in_calls_and_answers_cost_no_step(palace):
+def test_odd_characters_in_calls_and_answers_cost_no_step(harness):
     odd = "a\0b\ud83d"
     attempts = calls(
         ("run", {"command": f"echo {odd}"}),
@@ -96,11 +96,11 @@ def test_odd_characters_in_calls_and_answers_cost_no_step(palace):
         ("remember", {"text": odd}),
     )
     job = scripts.subtask(f"任务 1/{odd}", description=odd, acceptance_criteria=[{"id": odd, "text": odd}])
-    palace.script(
+    harness.script(
         triage=scripts.edict(f"Write {odd}"),
         plan=scripts.plan(job),
         work=turns(attempts, write({"hello.txt": odd}), call("submit_work", summary=odd)),
     )
-    palace.say("Write a\0b")
-    assert not palace.seen(phase="remedy") and palace.edict().report.status == "delivered"
-    assert palace.delivered() == {"hello.txt": "a\0b\ufffd".encode()}
+    harness.say("Write a\0b")
+    assert not harness.seen(phase="remedy") and harness.edict().report.status == "delivered"
+    assert harness.delivered() == {"hello.txt": "a\0b\ufffd".encode()}

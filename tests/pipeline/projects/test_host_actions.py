@@ -8,10 +8,8 @@ import psutil
 import pytest
 
 from config.settings import Limits, ModelSettings, Settings
-from pipeline.projects import ProjectError, branches
-from pipeline.projects.actions import Action
-from pipeline.projects.branches import Push
-from pipeline.projects.merging import Merger
+from pipeline.projects import ProjectError, host_actions
+from pipeline.projects.host_actions import Action, Merger, Push
 from pipeline.projects.mirror import Mirror
 from tests.support.repos import commit, git, make_repo, with_project
 from tests.support.waiting import until
@@ -47,14 +45,14 @@ def work(repo, tmp_path):
         mirror = Mirror(with_project(settings, source, **options), "shop")
         with mirror.checked_out(mirror.head()) as folder:
             made = commit(folder, files)
-            branches.copy(mirror, folder, mirror.path, made)
+            host_actions.copy(mirror, folder, mirror.path, made)
         return mirror, made
 
     return make
 
 
 def merger(mirror, made):
-    return Merger.plan(mirror, branches.publish(mirror, 7, made), made, mirror.resolve("base"))
+    return Merger.plan(mirror, host_actions.publish(mirror, 7, made), made, mirror.resolve("base"))
 
 
 def state(repo):
@@ -72,7 +70,7 @@ def test_publishing_adds_a_branch_and_touches_nothing_else(repo, work):
     mirror, made = work({"app.py": "two\n"})
     (repo / "notes").write_text("mine\n")
     before = state(repo)
-    assert [branches.publish(mirror, 7, made) for _ in range(2)] == ["edict/7", "edict/7"]
+    assert [host_actions.publish(mirror, 7, made) for _ in range(2)] == ["edict/7", "edict/7"]
     assert git(repo, "rev-parse", "edict/7") == made
     assert state(repo) == before
 
@@ -80,7 +78,7 @@ def test_publishing_adds_a_branch_and_touches_nothing_else(repo, work):
 def test_someone_elses_branch_is_left_alone(repo, work):
     git(repo, "branch", "edict/7")
     mirror, made = work({"app.py": "two\n"})
-    branch = branches.publish(mirror, 7, made)
+    branch = host_actions.publish(mirror, 7, made)
     assert git(repo, "rev-parse", branch, "edict/7").split() == [made, git(repo, "rev-parse", "main")]
 
 
@@ -139,7 +137,7 @@ def test_there_is_no_push_without_a_remote_and_no_merge_without_a_checkout(work,
 def test_a_checkout_pushes_to_its_remote(repo, remote, work):
     git(repo, "remote", "add", "origin", remote)
     mirror, made = work({"a": "a"})
-    push = Push.plan(mirror, branches.publish(mirror, 7, made), made, "Title")
+    push = Push.plan(mirror, host_actions.publish(mirror, 7, made), made, "Title")
     assert push.command == f"git push origin {made}:refs/heads/edict/7"
     assert push.run() == f"Pushed edict/7 to {remote}."
     assert git(remote, "rev-parse", "edict/7") == made
@@ -148,7 +146,7 @@ def test_a_checkout_pushes_to_its_remote(repo, remote, work):
 def test_gh_opens_a_pull_request_whose_title_stays_text(remote, work, tmp_path):
     script(tmp_path / "bin/gh", f'printf "%s\\n" "$@" > {tmp_path}/gh; echo https://git.test/pull/1')
     mirror, made = work({"a": "a"}, remote.as_uri())
-    push = Push.plan(mirror, branches.publish(mirror, 7, made), made, "Fix $(it) 'now'")
+    push = Push.plan(mirror, host_actions.publish(mirror, 7, made), made, "Fix $(it) 'now'")
     assert "gh pr create" in push.command
     assert push.run().endswith("Pull request: https://git.test/pull/1")
     assert "--head\nedict/7\n--title\nFix $(it) 'now'\n" in (tmp_path / "gh").read_text()

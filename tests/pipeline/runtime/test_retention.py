@@ -1,4 +1,4 @@
-from pipeline.runtime import retention
+from pipeline.runtime.sweeper import expire_edicts
 from storage import blobs, conversations, dockets
 from storage.conversations import Log
 from storage.records.conversation import Corrected
@@ -18,9 +18,9 @@ def test_only_edicts_closed_long_ago_lose_their_conversations_and_bundles(store)
     bundles = store.transact(fill)
     deliverable = blobs.put(store, b"bundle")
     store.redis.zadd(dockets.CLOSED, {"2": 100, "1": 200})
-    retention.expire(store, closed_before=150)
+    expire_edicts(store, closed_before=150)
     assert left() == {1, 3}
-    retention.expire(store, closed_before=250)
+    expire_edicts(store, closed_before=250)
     assert left() == {3}
     assert blobs.get(store, deliverable) == b"bundle"
     assert dockets.closed_ids(store, 9) == [1, 2]

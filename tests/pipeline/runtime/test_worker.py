@@ -55,7 +55,7 @@ def recorded(store):
 
 
 def attempt(store, settings, step, perform, on_hang=lambda: None):
-    StepRunner(store, settings, perform, on_hang).make(step.id, step.epoch, "worker")
+    StepRunner(store, settings, perform, on_hang).run(step.id, step.epoch, "worker")
 
 
 def rearmed(store, step, **changes):
@@ -154,7 +154,7 @@ def test_a_step_that_keeps_killing_its_worker_is_given_up(store, settings, step)
     assert f"died {MOST_DEATHS} times" in recorded(store)
 
 
-def test_an_ending_that_cannot_be_recorded_becomes_a_failure(store, settings, step):
+def test_an_outcome_that_cannot_be_recorded_becomes_a_failure(store, settings, step):
     attempt(store, settings, step, lambda run: Answered(Prose.model_construct(text=object())))
     assert "Error" in recorded(store)
     assert "abandoned" not in [entry.action for entry in audit.entries(store)]
@@ -227,7 +227,7 @@ def test_a_host_serves_the_projects_it_has_and_only_the_gateway_serves_home_step
 def test_a_projects_step_waits_for_a_host_that_has_it_and_fails_aloud_if_none_does(store, settings, step):
     rearmed(store, step, project="shop")
     elsewhere = settings.model_copy(update={"projects": {"shop": Project(repo=str(settings.home))}})
-    WorkerHost(store, elsewhere, gateway=False).offer()
+    WorkerHost(store, elsewhere, gateway=False).advertise()
     assert drain(store, settings, perform=never) == 0
     store.redis.delete(queues.PREFIX + "offers")
     drain(store, settings, perform=never, until=lambda: recorded(store))

@@ -2,7 +2,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from config.settings import SandboxSettings
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.sandbox.registry import choose
 from pipeline.workspace.workspace import open_workspace
@@ -11,17 +10,17 @@ from tests.support.code_steps import Job
 from tests.support.repos import with_project
 
 
-def working(settings, mode):
+def working(mode):
     try:
-        return choose(settings.model_copy(update={"sandbox": SandboxSettings(mode=mode)})).name
+        return choose(mode).name
     except SandboxError as error:
         pytest.skip(str(error))
 
 
 @pytest.fixture(params=["bubblewrap", "landlock"])
-def mode(request, settings):
+def mode(request):
     """Each real sandbox in turn."""
-    return working(settings, request.param)
+    return working(request.param)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError
 
 
 def test_files_are_written_edited_listed_and_searched(enter, mode):

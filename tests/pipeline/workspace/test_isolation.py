@@ -121,8 +121,8 @@ def test_a_command_sends_no_datagram(enter, mode):
 @pytest.mark.parametrize("mode", ["landlock"], indirect=True)
 def test_the_first_landlock_keeps_the_store_out_of_reach_too(enter, mode, doors, monkeypatch):
     """Its rules know nothing of sockets, so this is the system call filter's doing."""
-    first = replace(registry._landlock(), abi=1)
-    monkeypatch.setattr(registry, "_landlock", lambda: first)
+    first = replace(registry.choose("landlock"), abi=1)
+    monkeypatch.setitem(registry.SANDBOXES, "landlock", lambda: first)
     workspace = enter(mode)
     assert knock(workspace, doors) == set()
     assert knock(workspace, doors, network=True) == {"tcp"}
@@ -230,13 +230,13 @@ def test_nothing_outlives_its_command_or_a_cancel(enter, mode, sleepers, outcome
 WORKER = """\
 import sys, threading
 from config.settings import Settings
-from pipeline.sandbox import directory, process
+from pipeline.sandbox import process
 from pipeline.workspace import folders
 
 settings = Settings(home=sys.argv[1], sandbox={"mode": sys.argv[2]}, limits={"commands_at_once": 1})
 stop = threading.Event()
 with folders.private_folder(settings) as folder, folders.command_slot(settings, stop):
-    here = directory.SandboxDir(settings, folder, stop)
+    here = folders.sandbox_dir(settings, folder, stop)
     process.execute(here.sandbox, here.view(), ["/bin/sh", "-c", sys.argv[3]], process.Bounds(120, 100), stop)
 """
 
@@ -258,7 +258,7 @@ def test_nothing_outlives_a_killed_worker_and_its_slot_and_clone_are_freed(enter
 
 
 def test_a_command_cannot_signal_other_processes(enter, mode):
-    if any("can kill" in gap for gap in registry.choose(enter(mode).scope.settings).describe()):
+    if any("can kill" in gap for gap in registry.choose(mode).describe()):
         pytest.skip("This kernel's Landlock does not cover signals, as `doctor` says.")
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as ours:
         assert enter(mode).run(f"kill -0 {ours.pid}").exit_code == 1

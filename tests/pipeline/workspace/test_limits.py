@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from typing import get_args
 
 import psutil
 import pytest
@@ -10,8 +11,7 @@ from config.settings import Limits, SandboxSettings
 from pipeline.abort import Aborted
 from pipeline.sandbox import registry
 from pipeline.sandbox.protocol import SandboxError
-from pipeline.workspace import folders
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError, folders
 from tests.support.waiting import until
 
 
@@ -92,8 +92,8 @@ def test_the_slots_fit_the_memory(monkeypatch, tmp_path, host_gb, container, cou
     assert folders.commands_at_once(Limits()) == count
 
 
-def in_mode(settings, mode):
-    return registry.choose(settings.model_copy(update={"sandbox": SandboxSettings(mode=mode)}))
+def test_the_settings_can_name_every_sandbox():
+    assert {"auto", *registry.SANDBOXES} == set(get_args(SandboxSettings.model_fields["mode"].annotation))
 
 
 @pytest.fixture
@@ -105,13 +105,13 @@ def broken_bubblewrap(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", ["landlock"], indirect=True)
-def test_landlock_stands_in_for_a_bubblewrap_that_fails(settings, mode, broken_bubblewrap):
-    assert in_mode(settings, "auto").name == "landlock"
+def test_landlock_stands_in_for_a_bubblewrap_that_fails(mode, broken_bubblewrap):
+    assert registry.choose("auto").name == "landlock"
 
 
-def test_with_no_sandbox_auto_asks_and_a_named_one_is_an_error(settings, broken_bubblewrap, monkeypatch):
-    monkeypatch.setattr(registry, "_landlock", lambda: "this system has no Landlock")
-    assert [in_mode(settings, mode).needs_approval for mode in ("auto", "ask", "none")] == [True, True, False]
+def test_with_no_sandbox_auto_asks_and_a_named_one_is_an_error(broken_bubblewrap, monkeypatch):
+    monkeypatch.setitem(registry.SANDBOXES, "landlock", lambda: "this system has no Landlock")
+    assert [registry.choose(mode).needs_approval for mode in ("auto", "ask", "none")] == [True, True, False]
     for mode, cause in (("bubblewrap", "uid map: Permission denied"), ("landlock", "no Landlock")):
         with pytest.raises(SandboxError, match=cause):
-            in_mode(settings, mode)
+            registry.choose(mode)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pipeline.workspace.errors import WorkspaceError
+from pipeline.workspace import WorkspaceError
 from pipeline.workspace.workspace import open_workspace
 from storage.records import tasks
 from tests.support.code_steps import Job
