@@ -1,1 +1,1 @@
-"""What a person touches: the command line, the chat channels and the processes behind them."""
+"""The user-facing layer: the command line, chat channels, chat commands, web board and process supervisor."""

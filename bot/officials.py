@@ -1,4 +1,4 @@
-"""Each agent's health and record, for /agents and the web board."""
+"""Each agent's health, work done and spending, ranked for /agents and the web board."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,11 +1,11 @@
-"""Codes that let a stranger in. Each works once and expires, and wrong guesses are limited."""
+"""Pairing codes, which give a new user access. Each works once and expires, and wrong guesses are limited."""
 
 import secrets
 import time
 import unicodedata
 
 from config.settings import Settings
-from config.words import Text, Words, own, words_for
+from config.words import Text, Words, own
 from storage import audit, people, preferences
 from storage.people import Role
 from storage.records.chat import Person
@@ -41,8 +41,7 @@ def announcement(store: Store, settings: Settings) -> str | None:
         tx.set(FIRST_CODE, code, FIRST_CODE_S)
         return code.decode()
 
-    words = words_for(preferences.in_force(store, settings).language)
-    return words.line(
+    return preferences.words(store, settings).line(
         "pairing.announcement",
         channels=", ".join(name.capitalize() for name in unruled),
         code=store.transact(live_code),
@@ -50,9 +49,10 @@ def announcement(store: Store, settings: Settings) -> str | None:
     )
 
 
-def renewal(store: Store, settings: Settings) -> str | None:
-    """A new announcement, if the last code was used or has expired and one is still needed."""
-    return None if store.read(FIRST_CODE) else announcement(store, settings)
+def renew(store: Store, settings: Settings) -> None:
+    """Print a new code, if the last was used or has expired and one is still needed."""
+    if not store.read(FIRST_CODE) and (line := announcement(store, settings)):
+        print(line, flush=True)
 
 
 def pair(tx: Tx, settings: Settings, words: Words, applicant: Person, known: bool, typed: str) -> Text:

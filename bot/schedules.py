@@ -1,4 +1,4 @@
-"""Starting what is due. Each run moves its record on in the transaction that starts it, so none repeats."""
+"""Starts the recurring edicts and the daily digest that are due, each in one transaction so none repeats."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""The log: one file in the home folder, lines that name the edict and the agent, and never a secret."""
+"""Sets up logging: one rotated file in the home folder, with secrets redacted from every line."""
 
 import logging
 import re

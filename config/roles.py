@@ -1,4 +1,4 @@
-"""The ten agents, by id."""
+"""The ids of the ten agents, and their grouping into departments and ministries."""
 
 from typing import Literal, get_args
 

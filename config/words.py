@@ -1,4 +1,4 @@
-"""The bot's own words, and text that remembers who wrote each part of it."""
+"""Translated messages from config/locales, and rich text whose spans record who wrote them."""
 
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,1 +1,1 @@
-"""What Sansheng keeps, and the transactions that change it."""
+"""Persistence in Redis: `store` has the transactions, `records` the stored types, the rest a topic each."""

@@ -1,4 +1,4 @@
-"""Bytes in the store: attachments, deliverables and git bundles."""
+"""Content-addressed binary storage in Redis, for attachments, deliverables and git bundles."""
 
 from hashlib import sha256
 

@@ -1,4 +1,4 @@
-"""Reaching the store: the embedded server, or the one that `[redis] url` names."""
+"""Connects to Redis: the embedded server, or the one that `[redis] url` names."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,4 +1,4 @@
-"""Edicts, desks, the court and decisions, with the indexes that keep reading them cheap."""
+"""Loads and saves dockets (edicts, desks and the court) and decisions, with their indexes and timers."""
 
 from collections import Counter
 from hashlib import sha256

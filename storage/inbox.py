@@ -1,4 +1,4 @@
-"""What has come in from a channel and has not yet had its effect."""
+"""The durable queue of inbound chat messages that are not yet handled. Repeats are dropped."""
 
 from storage.records.chat import ChannelName
 from storage.records.messages import Attachment, Inbound

@@ -1,9 +1,10 @@
 """What the models have cost. Every figure is a running total, so reading one does not grow with history."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import date
-from typing import cast
+from typing import Any, cast
 
 from redis.client import Pipeline
 
@@ -71,14 +72,8 @@ def edict_spend(reader: Reader, edict_id: int) -> Spend:
 
 
 def _agents(fields: dict[bytes, bytes]) -> dict[str, Spend]:
-    figures = {field.decode(): float(amount) for field, amount in fields.items()}
-    return {
-        agent: Spend(
-            usd=figures.get(f"{agent}:usd", 0),
-            tokens=round(figures.get(f"{agent}:tokens", 0)),
-            unpriced_tokens=round(figures.get(f"{agent}:unpriced_tokens", 0)),
-            calls=round(figures.get(f"{agent}:calls", 0)),
-            seconds=figures.get(f"{agent}:seconds", 0),
-        )
-        for agent in sorted({field.partition(":")[0] for field in figures})
-    }
+    agents: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    for field, amount in fields.items():
+        agent, _, figure = field.decode().partition(":")
+        agents[agent][figure] = float(amount) if figure in ("usd", "seconds") else round(float(amount))
+    return {agent: Spend(**agents[agent]) for agent in sorted(agents)}

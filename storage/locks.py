@@ -1,4 +1,4 @@
-"""File locks. The kernel releases them when their holders die, so none is ever stale."""
+"""File locks, and the home folder's lock. The kernel releases them when their holders die."""
 
 import fcntl
 import os
@@ -10,6 +10,10 @@ from typing import BinaryIO
 
 from config.settings import Settings
 from storage.store import StoreError
+
+HOME_LOCK = "run.lock"
+# `is_running` holds the lock for an instant, and a supervisor that was just killed for a little longer.
+HOME_PATIENCE_S = 1
 
 
 def open_lock(path: Path) -> BinaryIO:
@@ -35,11 +39,6 @@ def is_locked(path: Path) -> bool:
         return False
     with open_lock(path) as lock:
         return not try_lock(lock)
-
-
-HOME_LOCK = "run.lock"
-# `is_running` holds the lock for an instant, and a supervisor that was just killed for a little longer.
-HOME_PATIENCE_S = 1
 
 
 def is_running(settings: Settings) -> bool:

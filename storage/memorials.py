@@ -1,4 +1,4 @@
-"""Searching the memorials (奏折)."""
+"""Full-text search of the memorials (奏折), the Markdown write-ups of closed edicts."""
 
 import json
 import re

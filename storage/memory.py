@@ -1,4 +1,4 @@
-"""Rule H3: each agent's memory, each edict's memo, and shangshu's shared memo."""
+"""The agents' long-term notes (rule H3), in books: one for each agent, one for each edict, one shared."""
 
 from storage.records.owner import MemoryBook, MemoryEntry
 from storage.store import Reader, Table, Tx, key

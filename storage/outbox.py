@@ -1,4 +1,4 @@
-"""What waits to be said in each chat, what could not be said, and how each channel is faring."""
+"""The durable queue of outbound messages for each chat, the dead letters, and each channel's health."""
 
 import time
 from typing import cast
@@ -17,7 +17,7 @@ DEAD_LETTERS = key("aside")
 
 
 def wake_topic(channel: ChannelName) -> str:
-    """The topic on which a commit announces a chat that has mail."""
+    """The topic on which a commit announces a chat that has outbound messages."""
     return key("bell", channel)
 
 
@@ -60,7 +60,7 @@ def first(reader: Reader, chat: Chat) -> Outbound | None:
 
 
 def advance(tx: Tx, outbound: Outbound, parts_sent: int) -> None:
-    """Remember how much of the chat's first letter has landed."""
+    """Remember how much of the chat's first message has been sent."""
     if _is_first(tx, outbound):
         line = outbound.model_copy(update={"parts_sent": parts_sent}).model_dump_json()
         tx.write(lambda pipe: pipe.lset(_queue_key(outbound.chat), 0, line))
@@ -84,7 +84,7 @@ def progress_shown(tx: Tx, chat: Chat, edict: int, changes: int) -> None:
 
 
 def chats(reader: Reader, channel: ChannelName) -> list[Chat]:
-    """The channel's chats that may have mail."""
+    """The channel's chats that may have outbound messages."""
     return [Chat.model_validate_json(member) for member in reader.members(key("outbox-chats", channel))]
 
 
@@ -96,7 +96,7 @@ def forget_if_empty(tx: Tx, chat: Chat) -> None:
 
 
 def backlog(reader: Reader, channel: ChannelName) -> int:
-    """How many letters wait on the channel."""
+    """How many messages wait on the channel."""
     return sum(reader.redis.llen(_queue_key(chat)) for chat in chats(reader, channel))
 
 
@@ -107,7 +107,7 @@ def add_dead_letter(tx: Tx, entry: DeadLetter) -> None:
 
 
 def dead_letters(reader: Reader) -> list[DeadLetter]:
-    """The latest that were set aside on any channel, oldest first."""
+    """The latest dead letters of any channel, oldest first."""
     return [
         DeadLetter.model_validate_json(line)
         for line in cast(list[bytes], reader.redis.lrange(DEAD_LETTERS, 0, -1))

@@ -1,4 +1,4 @@
-"""Who is let in: those named in the settings, and those who paired with a code."""
+"""Access control: the users named in the settings and those who paired with a code, with their roles."""
 
 from collections.abc import Sequence
 from typing import Literal

@@ -1,6 +1,7 @@
 """Settings changed from the chat. They outlast restarts, and win over config.toml."""
 
 from config.settings import Settings
+from config.words import Words, words_for
 from storage.records.owner import Preferences
 from storage.store import Reader, Table, Tx
 
@@ -32,3 +33,7 @@ def in_force(reader: Reader, settings: Settings) -> Settings:
             "projects": chosen.projects | settings.projects,
         }
     )
+
+
+def words(reader: Reader, settings: Settings) -> Words:
+    return words_for(load(reader).language or settings.language)

@@ -1,4 +1,4 @@
-"""Delays, slots, RQ jobs and leases. All of it can be rebuilt from the steps, so no backup holds it.
+"""The RQ queues, with their delays, slots and leases. All can be rebuilt from the steps: no backup holds it.
 
 The moves themselves are in queues.lua. `storage.steps` is the interface for changing a step.
 """

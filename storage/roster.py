@@ -1,4 +1,4 @@
-"""Rule F4: libu_hr's changes to the agents. They are numbered, never erased, and each can be undone."""
+"""The history of changes to agents' prompts and tools (rule F4). Each is numbered, and can be undone."""
 
 from dataclasses import dataclass, field
 

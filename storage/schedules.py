@@ -1,4 +1,4 @@
-"""Recurring edicts, and when the morning court last sat."""
+"""The tables of recurring edicts and of the daily digest's last run, and when a cron line next matches."""
 
 from datetime import datetime, tzinfo
 from functools import lru_cache

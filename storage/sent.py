@@ -1,4 +1,4 @@
-"""What a gateway remembers of the messages that it has sent, and of chats that have changed their id."""
+"""Records of sent messages, for later replies and edits, and of chats whose id the platform has changed."""
 
 from storage.records.chat import ChannelName, Chat
 from storage.records.messages import DecisionMessages, ProgressMessage, SentMessage

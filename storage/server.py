@@ -1,4 +1,4 @@
-"""The embedded Valkey server of one home folder, shared by every process that uses that home."""
+"""Starts and stops the embedded Valkey (Redis) server, which every process of one home folder shares."""
 
 import fcntl
 import os

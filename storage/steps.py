@@ -1,4 +1,4 @@
-"""Steps, and who may run them. The record is the truth; its epoch fences every earlier attempt."""
+"""Queues, claims and cancels steps. Each queuing gets a new epoch, which fences off earlier attempts."""
 
 import time
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""军机处, the web board: a read-only view of the store. Its modules are imported only when needed."""
+"""The web board (军机处): read-only web pages about edicts, agents and spending. Start at `app`."""

@@ -1,4 +1,4 @@
-"""The board's HTTP side: who gets in, which address shows what, and the headers on every reply."""
+"""The web board's aiohttp application: its routes, session check, security headers and page handlers."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -16,9 +16,7 @@ from bot.board import archive, edict_page, login, overview, spending
 from bot.board.rendering import FOLDER, POLICY, render
 from config.settings import Language, Settings
 from storage import blobs, dockets, preferences
-from storage.records.edict import Edict
-from storage.records.report import Memorial
-from storage.store import Store, StoreError
+from storage.store import R, Store, StoreError, Table
 
 NUMBER = "[0-9]{1,9}"
 LANGUAGE_COOKIE = "sansheng-language"
@@ -33,7 +31,7 @@ HEADERS = {
 
 
 class NotFound(Exception):
-    """The address names nothing that is stored."""
+    """The URL names nothing that is stored."""
 
 
 @dataclass
@@ -89,14 +87,10 @@ class PageRequest:
     def go_home(self) -> web.Response:
         return web.Response(status=HTTPStatus.SEE_OTHER, headers={"Location": self.root})
 
-    def edict(self) -> Edict:
-        if edict := self.store.get(dockets.EDICTS, int(self.request.match_info["id"])):
-            return edict
-        raise NotFound
-
-    def memorial(self) -> Memorial:
-        if memorial := self.store.get(dockets.MEMORIALS, int(self.request.match_info["id"])):
-            return memorial
+    def record(self, table: Table[R]) -> R:
+        """The record whose id is in the URL."""
+        if found := self.store.get(table, int(self.request.match_info["id"])):
+            return found
         raise NotFound
 
 
@@ -189,17 +183,17 @@ def _board(visit: PageRequest) -> web.Response:
 
 
 def _edict(visit: PageRequest) -> web.Response:
-    return visit.page("edict", page=edict_page.read(visit.store, visit.edict()))
+    return visit.page("edict", page=edict_page.read(visit.store, visit.record(dockets.EDICTS)))
 
 
 def _edict_file(visit: PageRequest) -> web.Response:
-    edict = visit.edict()
+    edict = visit.record(dockets.EDICTS)
     html = edict_page.standalone_page(visit.store, visit.settings, edict, visit.language)
     return _download(f"edict-{edict.id}.html", html)
 
 
 def _file(visit: PageRequest) -> web.Response:
-    edict, named = visit.edict(), visit.request.match_info
+    edict, named = visit.record(dockets.EDICTS), visit.request.match_info
     files = edict_page.deliverables(edict) if named["kind"] == "files" else edict.attachments
     if (index := int(named["index"])) >= len(files):
         raise NotFound
@@ -218,12 +212,12 @@ def _memorials(visit: PageRequest) -> web.Response:
 
 
 def _memorial(visit: PageRequest) -> web.Response:
-    memorial = visit.memorial()
+    memorial = visit.record(dockets.MEMORIALS)
     return visit.page("memorial", memorial=memorial, parts=archive.parts(memorial))
 
 
 def _memorial_file(visit: PageRequest) -> web.Response:
-    memorial = visit.memorial()
+    memorial = visit.record(dockets.MEMORIALS)
     return _download(f"memorial-{memorial.id}.md", memorial.text.encode())
 
 

@@ -1,4 +1,4 @@
-"""The memorials' pages."""
+"""Data for the web board's pages that search and show memorials, the write-ups of closed edicts."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A git diff, split into files and numbered lines."""
+"""Parses a git diff into files and numbered lines, for the web board's edict page."""
 
 import re
 from dataclasses import dataclass, field

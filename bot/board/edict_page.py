@@ -1,4 +1,4 @@
-"""Everything that an edict's page shows."""
+"""Gathers the data for one edict's web page, and renders it as a single file for /page."""
 
 import json
 from dataclasses import dataclass

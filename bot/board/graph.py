@@ -1,4 +1,4 @@
-"""Laying subtasks out in rows, each below those that it needs."""
+"""Lays out the subtasks' dependency graph for an SVG drawing, each below those that it needs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

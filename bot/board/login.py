@@ -1,4 +1,4 @@
-"""One-time links, and the sessions that they open. The store keeps only a hash of each."""
+"""The web board's URL, one-time login links and sessions. The store keeps only a hash of each token."""
 
 import secrets
 from hashlib import sha256

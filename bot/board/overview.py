@@ -1,4 +1,4 @@
-"""The first page: what waits for the emperor, the open edicts by stage, and the latest to close."""
+"""Data for the web board's home page: open decisions, open edicts by stage, and the latest to close."""
 
 from dataclasses import dataclass
 from heapq import nlargest

@@ -1,4 +1,4 @@
-"""The templates, and what they may call. Every value is escaped, but for what `prose` renders."""
+"""Renders the web board's Jinja templates. Every value is escaped, but for what `prose` renders."""
 
 from base64 import b64encode
 from functools import cache, partial

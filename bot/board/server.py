@@ -1,4 +1,4 @@
-"""Running the board as a process."""
+"""Runs the web board's HTTP server, at most one for each home folder."""
 
 import asyncio
 import logging
@@ -13,7 +13,6 @@ from bot.board.app import application
 from bot.board.login import LINK_S, login_link
 from config.loading import MISCONFIGURED
 from config.settings import BoardSettings, Settings
-from config.words import Words, words_for
 from storage import preferences
 from storage.connection import connect
 from storage.locks import open_lock, try_lock
@@ -56,7 +55,9 @@ async def _serve(store: Store, settings: Settings, lock: BinaryIO, announce: boo
             await web.TCPSite(runner, board.host, board.port).start()
         except OSError as error:
             why = error.strerror or str(error)
-            fault = _words(store, settings).line("board.no_port", host=board.host, port=board.port, why=why)
+            fault = preferences.words(store, settings).line(
+                "board.no_port", host=board.host, port=board.port, why=why
+            )
             if announce:
                 print(fault, file=sys.stderr)
             else:
@@ -75,8 +76,4 @@ async def _serve(store: Store, settings: Settings, lock: BinaryIO, announce: boo
 
 def _announce(store: Store, settings: Settings, key: str) -> None:
     link = store.transact(lambda tx: login_link(tx, settings))
-    print(_words(store, settings).line(key, link=link, minutes=LINK_S // 60), flush=True)
-
-
-def _words(store: Store, settings: Settings) -> Words:
-    return words_for(preferences.in_force(store, settings).language)
+    print(preferences.words(store, settings).line(key, link=link, minutes=LINK_S // 60), flush=True)

@@ -1,4 +1,4 @@
-"""The officials' page: each agent's record, and spending against the budgets and by day."""
+"""Data for the web board's officials page: each agent's figures, budget use and a daily cost chart."""
 
 import time
 from dataclasses import dataclass

@@ -68,7 +68,7 @@ class Traits:
     edits: bool = True
     """Without them progress is sent as milestones, and a decision's outcome as a new message."""
     typing_s: float | None = None
-    """How often the typing sign must be renewed: `math.inf` for once, None where there is none."""
+    """How often the typing indicator must be renewed: `math.inf` for once, None where there is none."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Page:
 @dataclass(frozen=True)
 class Activity:
     busy: bool
-    """Something is being heard, worked on or delivered."""
+    """Something is being received, worked on or delivered."""
     decisions: Sequence[int]
     """Those that are open, oldest first."""
 
@@ -149,7 +149,7 @@ class Channel(Protocol):
         """Replace a message's text and buttons. An edit that changes nothing is no error."""
 
     async def typing(self, chat: Chat, cause: str) -> None:
-        """`cause` is the `Arrival.id` of the message that taizi is thinking about."""
+        """`cause` is the `Inbound.id` of the message that taizi is thinking about."""
 
     def pace(self, chat: Chat) -> float:
         """Seconds between two progress updates in this chat, leaving room for other messages."""

@@ -1,4 +1,4 @@
-"""Finds a channel by name, so that only its own process pays for importing its SDK."""
+"""Creates a channel by name, importing it late so that only its own process loads its SDK."""
 
 import asyncio
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""Styled text in a form that every platform can render, and its division into messages."""
+"""Styled text in a form that every chat platform can render, and its splitting into messages."""
 
 import re
 import unicodedata
@@ -23,7 +23,7 @@ class Segment:
     faint: bool = False
     """A hint beside the message. A platform may ignore it."""
     live: bool = False
-    """The bot's own words. No other run may become a mention or a command."""
+    """The bot's own words. No other segment may become a mention or a command."""
 
     @property
     def styles(self) -> int:
@@ -43,7 +43,7 @@ def utf8_length(text: str) -> int:
 
 
 def merged(segments: Iterable[Segment]) -> list[Segment]:
-    """Without empty runs, and with neighbours of one style joined."""
+    """Without empty segments, and with neighbours of one style joined."""
     result: list[Segment] = []
     for segment in segments:
         if result and replace(result[-1], text=segment.text) == segment:

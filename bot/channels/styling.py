@@ -1,4 +1,4 @@
-"""From the outbox's text to runs. Markdown is read timidly: what might be meant literally stays as typed."""
+"""Converts message text, Markdown included, to styled segments. Doubtful markup stays as typed."""
 
 import re
 import unicodedata

@@ -1,4 +1,4 @@
-"""What the channels have in common in reading from, and reaching, their platforms."""
+"""Helpers that the channels share: parsing a platform's JSON safely, and checking a proxy setting."""
 
 import json
 from collections.abc import Iterator
@@ -8,7 +8,6 @@ from typing import Any
 from pydantic import SecretStr, ValidationError
 
 from bot.channels.protocol import BadCredentials
-from config.text import clean
 
 Json = dict[str, Any]
 
@@ -31,7 +30,7 @@ def strictly() -> Iterator[None]:
 
 def loads(raw: str | bytes) -> Any:
     """Parse JSON, replacing the half emoji that an app leaves when it cuts a text, which cannot be stored."""
-    return json.loads(clean(json.dumps(json.loads(raw), ensure_ascii=False)))
+    return json.loads(json.dumps(json.loads(raw), ensure_ascii=False).encode(errors="replace"))
 
 
 def http_proxy(proxy: SecretStr | None, setting: str) -> str | None:

@@ -1,4 +1,4 @@
-"""The commands that read the store: status, show and audit. Scripts rely on their JSON."""
+"""The CLI commands on stored data: status, show, audit, backup and restore. Scripts rely on their JSON."""
 
 import json
 from datetime import datetime

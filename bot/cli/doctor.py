@@ -1,4 +1,4 @@
-"""`sansheng doctor`: every part is checked, whatever is wrong with the others."""
+"""`sansheng doctor`: checks each part of an installation, whatever is wrong with the others."""
 
 import shutil
 import stat

@@ -1,4 +1,4 @@
-"""The commands that keep running: run, chat, worker and board."""
+"""The CLI commands that start processes (run, chat, worker, board), and `health`, which checks on them."""
 
 import sys
 from functools import partial

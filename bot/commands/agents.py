@@ -1,4 +1,4 @@
-"""The officials: how they fare, which models they use, and libu_hr's changes to them."""
+"""/agents, /model and /roster: the agents' health and figures, their models, and changes made to them."""
 
 import re
 
@@ -15,7 +15,6 @@ from config.text import one_line
 from config.words import Text, join, plain
 from pipeline.model import prices
 from pipeline.model.endpoint import is_claude
-from storage import preferences
 from storage import roster as rosters
 from storage.records.chat import Button
 from storage.records.owner import Revision
@@ -64,17 +63,14 @@ def _record(call: Call, rank: int, official: Official) -> Text:
 def model(call: Call) -> None:
     if not call.arguments:
         lines = [_assignment(call, agent) for agent in AGENTS]
-        buttons = [
-            Button(label=call.words.line(f"agent.{each}"), command=f"/model {each}") for each in AGENTS
-        ]
+        buttons = [call.button(f"agent.{each}", f"/model {each}") for each in AGENTS]
         raise Refusal(paragraphs(join(lines), call.usage), buttons=buttons)
     agent = agent_named(call)
-    chosen = preferences.load(call.tx)
     if call.arguments.keyword("default", "reset", "默认"):
-        chosen.models.pop(agent, None)
+        call.preferences.models.pop(agent, None)
     else:
-        chosen.models[agent] = _checked_model(call, agent)
-    call.prefer(chosen)
+        call.preferences.models[agent] = _checked_model(call, agent)
+    call.save_preferences()
     call.say(
         call.words("model_command.set", agent=agent_label(call, agent), model=call.settings.model_of(agent))
     )
@@ -96,7 +92,7 @@ def _checked_model(call: Call, agent: AgentId) -> str:
     configured = list(dict.fromkeys([*in_use, *same_family, *call.settings.prices]))
     typed = call.arguments.word().strip("\"'“”`")
     if not typed:
-        back = Button(label=call.words.line("commands.default"), command=f"/model {agent} default")
+        back = call.button("commands.default", f"/model {agent} default")
         how = call.words("model_command.how", agent=agent)
         raise Refusal(_assignment(call, agent), how, buttons=[*map(choice, configured), back])
     known = configured if typed in configured else [*configured, *_well_known_models(call)]
@@ -117,7 +113,7 @@ def _checked_model(call: Call, agent: AgentId) -> str:
         call.words("model_command.anyway", command=anyway),
         buttons=[
             *map(choice, [near] if near else []),
-            Button(label=call.words.line("model_command.use"), command=anyway),
+            call.button("model_command.use", anyway),
         ],
     )
 
@@ -148,10 +144,7 @@ def roster(call: Call) -> None:
             len(revisions),
         ),
         buttons=[
-            Button(
-                label=call.words.line("roster_command.undo", number=each.number),
-                command=f"/roster undo {each.number}",
-            )
+            call.button("roster_command.undo", f"/roster undo {each.number}", number=each.number)
             for each in shown[:LISTED]
             if not each.undone
         ],

@@ -1,4 +1,4 @@
-"""What the court remembers: memorials (rule H4) and the agents' notes (rule H3)."""
+"""/memorials and /memory: search the write-ups of closed edicts (rule H4), and edit agents' notes (H3)."""
 
 from bot.commands.call import Call, Refusal
 from bot.commands.overview import LISTED, moment, paragraphs, section
@@ -46,7 +46,7 @@ def memorial_line(call: Call, memorial: Memorial) -> Text:
 
 
 def _resend(call: Call, memorial: Memorial) -> None:
-    files = Button(label=call.words.line("overview.files"), command=f"/files {memorial.id}")
+    files = call.button("overview.files", f"/files {memorial.id}")
     call.say(memorial_line(call, memorial), buttons=[files], edict=memorial.id)
     file = blobs.put_file(call.tx, f"memorial-{memorial.id}.md", memorial.text.encode())
     outbox.post(call.tx, call.message.chat, Send(file=file), memorial.id)
@@ -84,7 +84,7 @@ def _read(call: Call) -> None:
         name = book = agent_named(call)
     page = max(1, last_number(call)) if call.arguments else 1
     more = len(books.entries(call.tx, book)) > page * PAGE
-    onward = Button(label=call.words.line("overview.next_page"), command=f"/memory {name} {page + 1}")
+    onward = call.button("overview.next_page", f"/memory {name} {page + 1}")
     entries = _entries(call, book, (page - 1) * PAGE, PAGE) or call.words("memory.empty")
     call.say(paragraphs(entries, call.usage), buttons=[onward] if more else [])
 

@@ -1,4 +1,4 @@
-"""What follows a command, read a word at a time, as a phone's keyboard types it."""
+"""Reads a chat command's arguments word by word, allowing for typos and full-width characters."""
 
 import re
 import unicodedata

@@ -1,13 +1,15 @@
-"""One use of a command: who asked, with what, and the means to answer."""
+"""The context that a chat command's handler receives: sender, arguments, transaction and ways to reply."""
 
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 
 from bot.commands.arguments import Arguments
 from config.settings import Settings
 from config.text import shorten
+from config.timezone import local_time
 from config.words import Text, Words, join, words_for
 from pipeline.engine.engine import Engine, held_for
 from storage import audit, outbox, preferences
@@ -47,6 +49,14 @@ class Call:
     def engine(self) -> Engine:
         return Engine(self.tx, self.configured)
 
+    @cached_property
+    def preferences(self) -> Preferences:
+        return preferences.load(self.tx)
+
+    @property
+    def today(self) -> date:
+        return local_time(self.settings, self.now).date()
+
     @property
     def words(self) -> Words:
         return words_for(self.settings.language)
@@ -59,9 +69,9 @@ class Call:
     def usage(self) -> Text:
         return self.words(f"command.{self.name}.usage")
 
-    def prefer(self, chosen: Preferences) -> None:
-        """Save the chat's preferences. They hold for the rest of this command too."""
-        preferences.save(self.tx, chosen)
+    def save_preferences(self) -> None:
+        """Save the changes made to `preferences`. They hold for the rest of this command too."""
+        preferences.save(self.tx, self.preferences)
         self.log()
         self.settings = preferences.in_force(self.tx, self.configured)
 
@@ -77,6 +87,9 @@ class Call:
         """Let everything that is held for this reason try again."""
         for docket in held_for(self.tx, reason):
             self.engine.wake(docket, reason)
+
+    def button(self, key: str, command: str, /, **values: float) -> Button:
+        return Button(label=self.words.line(key, **values), command=command)
 
     def say(self, *lines: Text, buttons: Iterable[Button] = (), edict: int | None = None) -> None:
         """Reply. A button too long for Telegram is left out, so the text must say what to type."""

@@ -1,4 +1,4 @@
-"""Running a command, or saying why not."""
+"""Recognises a slash command in a message, checks the sender's right to it, and runs its handler."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Finding one's way."""
+"""/start and /help, and the suggestion for a mistyped command."""
 
 from itertools import groupby
 

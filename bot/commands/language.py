@@ -1,4 +1,4 @@
-"""The language of the bot's own words."""
+"""/language: chooses the language of the bot's own messages."""
 
 import re
 from typing import get_args
@@ -9,7 +9,6 @@ from bot.commands.registry import command
 from config.settings import Language
 from config.text import one_line
 from config.words import words_for
-from storage import preferences
 from storage.records.chat import Button
 
 
@@ -19,7 +18,8 @@ def language(call: Call) -> None:
     typed = fold(call.arguments.rest.strip())
     for code in languages:
         if re.split("[-_]", typed)[0] in words_for(code).line("language.spellings").split():
-            call.prefer(preferences.load(call.tx).model_copy(update={"language": code}))
+            call.preferences.language = code
+            call.save_preferences()
             call.say(call.words("language.set"))
             return
     buttons = [

@@ -1,4 +1,4 @@
-"""What has been spent, and what may be."""
+"""/cost and /budget: show what the models have cost, and set the spending limits."""
 
 from bot.commands.arguments import amount_in, fold, nearest
 from bot.commands.call import Call, Refusal
@@ -7,10 +7,9 @@ from bot.commands.registry import command
 from bot.commands.targets import agent_label, edict_named, label
 from config.settings import Budget
 from config.text import one_line
-from config.timezone import local_time
 from config.words import Text, dollars, plain
 from pipeline.rules.court import forget_raise
-from storage import dockets, ledger, preferences
+from storage import dockets, ledger
 from storage.records.chat import Button
 from storage.records.report import Spend
 
@@ -34,8 +33,7 @@ def cost(call: Call) -> None:
         heading = words("cost.edict", id=edict.id, spent=spent(call, ledger.edict_spend(call.tx, edict.id)))
         call.say(heading, *_by_agent(call, ledger.edict_account(edict.id)), edict=edict.id)
         return
-    today = local_time(call.settings, call.now).date()
-    day, month = ledger.day(today), ledger.month(today)
+    day, month = ledger.day(call.today), ledger.month(call.today)
     budget, allowances = call.settings.budget, dockets.court(call.tx).allowances
     this_day, this_month, ever = ledger.totals(call.tx, [day, month, ledger.ALL_TIME])
     totals = words(
@@ -75,22 +73,18 @@ def budget(call: Call) -> None:
             )
             for scope in SCOPES
         ]
-        buttons = [
-            Button(label=call.words.line(f"budget_command.scope.{scope}"), command=f"/budget {scope}")
-            for scope in SCOPES
-        ]
+        buttons = [call.button(f"budget_command.scope.{scope}", f"/budget {scope}") for scope in SCOPES]
         call.say(
             paragraphs(section(call, call.words("budget_command.heading"), lines), call.usage),
             buttons=buttons,
         )
         return
     name = _limit_named(call)
-    chosen = preferences.load(call.tx)
     if call.arguments.keyword("default", "reset", "默认"):
-        chosen.budget.pop(name, None)
+        call.preferences.budget.pop(name, None)
     else:
-        chosen.budget[name] = _amount(call, name)
-    call.prefer(chosen)
+        call.preferences.budget[name] = _amount(call, name)
+    call.save_preferences()
     _forget_raise(call, name)
     value = _shown(name, getattr(call.settings.budget, name))
     call.say(call.words("budget_command.set", name=_limit_label(call, name), value=value))
@@ -98,8 +92,9 @@ def budget(call: Call) -> None:
 
 
 def _forget_raise(call: Call, name: str) -> None:
-    today = local_time(call.settings, call.now).date()
-    period = {"daily": ledger.day(today), "monthly": ledger.month(today)}.get(name.partition("_")[0], "")
+    period = {"daily": ledger.day(call.today), "monthly": ledger.month(call.today)}.get(
+        name.partition("_")[0], ""
+    )
     call.engine.change_court(lambda court: forget_raise(court, period))
 
 
@@ -125,7 +120,7 @@ def _amount(call: Call, name: str) -> float:
         present = getattr(call.settings.budget, name)
         amounts = [present * factor for factor in (0.5, 2, 5)]
         buttons = [Button(label=_shown(name, each), command=f"/budget {name} {each:.4f}") for each in amounts]
-        back = Button(label=call.words.line("commands.default"), command=f"/budget {name} default")
+        back = call.button("commands.default", f"/budget {name} default")
         ask = call.words(
             "budget_command.how_much", name=_limit_label(call, name), value=_shown(name, present)
         )

@@ -1,4 +1,4 @@
-"""Giving orders and ruling on them. The engine checks the person's rights, and answers."""
+"""The commands that open or steer an edict, such as /edict, /decide and /cancel. Each calls the engine."""
 
 from bot.commands.call import Call, Refusal
 from bot.commands.overview import waiting_decisions

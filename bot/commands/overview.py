@@ -1,4 +1,4 @@
-"""Short lists of edicts and decisions, which several commands show."""
+"""Formats the lists of edicts and open decisions that several chat commands show."""
 
 from bot.commands.call import Call
 from config.text import one_line
@@ -6,6 +6,7 @@ from config.timezone import local_time
 from config.words import Text, flatten, join
 from storage import dockets
 from storage.records.chat import Decision
+from storage.records.edict import Edict
 from storage.records.summaries import EdictHeading
 from storage.store import Table, key
 
@@ -59,7 +60,7 @@ def edict_line(call: Call, edict: EdictHeading) -> Text:
     return call.words("overview.edict", id=edict.id, title=one_line(edict.title), state=state_of(call, edict))
 
 
-def state_of(call: Call, edict: EdictHeading) -> Text:
+def state_of(call: Call, edict: Edict | EdictHeading) -> Text:
     holds = [call.words(f"hold.{reason}") for reason in edict.holds]
     return join([call.words(f"state.{edict.state.value}"), *holds], " · ")
 

@@ -1,4 +1,4 @@
-"""Who may speak to the court (rule F6)."""
+"""/whoami, /invite, /revoke and /pair: who has access to the bot (rule F6)."""
 
 from bot import pairing
 from bot.commands.arguments import fold

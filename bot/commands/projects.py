@@ -1,4 +1,4 @@
-"""The repositories that the court works on."""
+"""/project: lists, adds, removes and selects the git repositories that the agents work on."""
 
 import re
 
@@ -11,7 +11,7 @@ from bot.commands.targets import project_named
 from config.settings import Project, ProjectName
 from config.text import one_line
 from pipeline.rules.court import end_network_grant
-from storage import dockets, preferences
+from storage import dockets
 from storage.records.chat import Button
 
 
@@ -41,7 +41,7 @@ def _list(call: Call) -> None:
     from pipeline.projects.sources import without_credentials
 
     words, projects = call.words, call.settings.projects
-    default = preferences.load(call.tx).default_projects.get(call.message.chat.key)
+    default = call.preferences.default_projects.get(call.message.chat.key)
     lines = [
         words(
             "project_command.default_line" if name == default else "project_command.line",
@@ -57,18 +57,17 @@ def _list(call: Call) -> None:
     ]
     buttons = [Button(label=name, command=f"/project use {name}") for name in projects if name != default]
     if default:
-        buttons.append(Button(label=words.line("project_command.clear"), command="/project clear"))
+        buttons.append(call.button("project_command.clear", "/project clear"))
     listing = section(call, words("project_command.heading"), lines) or words("project_command.none")
     call.say(paragraphs(listing, call.usage), buttons=buttons)
 
 
 def _use(call: Call, name: str | None) -> None:
-    chosen = preferences.load(call.tx)
     if name is None:
-        chosen.default_projects.pop(call.message.chat.key, None)
+        call.preferences.default_projects.pop(call.message.chat.key, None)
     else:
-        chosen.default_projects[call.message.chat.key] = name
-    call.prefer(chosen)
+        call.preferences.default_projects[call.message.chat.key] = name
+    call.save_preferences()
     call.say(
         call.words("project_command.using", name=name) if name else call.words("project_command.cleared")
     )
@@ -91,10 +90,9 @@ def _add(call: Call) -> None:
         raise Refusal(call.words("project_command.bad_name", name=one_line(name))) from error
     if name.casefold() in map(str.casefold, call.settings.projects):
         raise Refusal(call.words("project_command.taken", name=name))
-    chosen = preferences.load(call.tx)
-    chosen.projects[name] = Project(repo=url)
-    call.prefer(chosen)
-    use = Button(label=call.words.line("project_command.use"), command=f"/project use {name}")
+    call.preferences.projects[name] = Project(repo=url)
+    call.save_preferences()
+    use = call.button("project_command.use", f"/project use {name}")
     call.say(call.words("project_command.added", name=name), buttons=[use])
 
 
@@ -104,9 +102,9 @@ def _remove(call: Call) -> None:
         raise Refusal(call.words("project_command.configured", name=name))
     if working := next((each for each in dockets.open_edicts(call.tx) if each.project == name), None):
         raise Refusal(call.words("project_command.busy", name=name, id=working.id))
-    chosen = preferences.load(call.tx)
-    del chosen.projects[name]
-    chosen.default_projects = {chat: each for chat, each in chosen.default_projects.items() if each != name}
-    call.prefer(chosen)
+    del call.preferences.projects[name]
+    defaults = call.preferences.default_projects
+    call.preferences.default_projects = {chat: each for chat, each in defaults.items() if each != name}
+    call.save_preferences()
     call.engine.change_court(lambda court: end_network_grant(court, name))
     call.say(call.words("project_command.removed", name=name))

@@ -1,4 +1,4 @@
-"""Reading "daily 9:00", "每周一下午3点" or a cron line, as a cron line."""
+"""Parses the time in /schedule ("daily 9:00", "每周一下午3点" or a cron line) into a cron line."""
 
 import re
 import unicodedata

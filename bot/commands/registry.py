@@ -1,4 +1,4 @@
-"""The one declaration of each command, from which help and the menus derive."""
+"""The `@command` decorator, and the table of chat commands from which /help and the menus derive."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ GROUPS = (
     "status",
     "orders",
     "templates",
-    "routine",
+    "schedules",
     "archive",
     "agents",
     "money",

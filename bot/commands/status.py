@@ -1,4 +1,4 @@
-"""Seeing what the court is doing."""
+"""The commands that show progress and change nothing: /status, /board, /plan, /audit and /page."""
 
 from collections import Counter
 
@@ -21,11 +21,10 @@ from config.text import one_line
 from config.words import Text, bullets, code, join, own, plain
 from storage import audit as log
 from storage import blobs, dockets, ledger, outbox
-from storage.records.chat import Button, ChannelName, Send
+from storage.records.chat import ChannelName, Send
 from storage.records.edict import Edict, State
 from storage.records.forms import Criterion, SubtaskSpec
 from storage.records.report import AuditEntry
-from storage.records.summaries import EdictHeading
 
 HANDOFFS = 30
 AUDITED = 15
@@ -106,7 +105,7 @@ def page(call: Call) -> None:
 
 def _one(call: Call, edict: Edict) -> None:
     words = call.words
-    state = state_of(call, EdictHeading(id=edict.id, title=edict.title, state=edict.state, holds=edict.holds))
+    state = state_of(call, edict)
     outcome = words(f"status.{edict.report.status}") if edict.report else []
     elapsed = words.duration((edict.closed_at or call.now) - edict.created_at)
     facts = [edict.priority, edict.project or "", elapsed]
@@ -132,9 +131,7 @@ def _one(call: Call, edict: Edict) -> None:
     offered = ["plan", "page", *([] if edict.open else ["files"])]
     call.say(
         paragraphs(join(heading), join(subtasks), _chain(call, edict), waiting),
-        buttons=[
-            Button(label=words.line(f"overview.{name}"), command=f"/{name} {edict.id}") for name in offered
-        ],
+        buttons=[call.button(f"overview.{name}", f"/{name} {edict.id}") for name in offered],
         edict=edict.id,
     )
 

@@ -1,4 +1,4 @@
-"""The edict, agent or project that a command is about."""
+"""Resolves a chat command's argument to an edict, an agent or a project, or offers the choices."""
 
 from collections.abc import Iterable, Sequence
 
@@ -99,10 +99,7 @@ def _names(agent: AgentId) -> set[str]:
 
 def _agent_buttons(call: Call, agents: list[AgentId], suffix: str) -> list[Button]:
     return [
-        Button(
-            label=call.words.line(f"agent.{agent}"),
-            command=f"/{call.name} {agent} {call.arguments.rest or suffix}".rstrip(),
-        )
+        call.button(f"agent.{agent}", f"/{call.name} {agent} {call.arguments.rest or suffix}".rstrip())
         for agent in agents
     ]
 

@@ -1,4 +1,4 @@
-"""Ready-made orders (旨库)."""
+"""/templates: lists ready-made orders (旨库), fills in their parameters, and opens one as an edict."""
 
 import re
 
@@ -39,7 +39,7 @@ def templates(call: Call) -> None:
 
 
 def _list(call: Call, library: Library) -> None:
-    items = library.templates.items()
+    items = list(library.templates.items())
     call.say(
         call.words("templates.heading"),
         *(
@@ -47,8 +47,8 @@ def _list(call: Call, library: Library) -> None:
             for name, each in items
         ),
         *(library.faults.values() if call.by_emperor else []),
-        buttons=[Button(label=each.title or name, command=f"/templates {name}") for name, each in items][
-            :SHOWN
+        buttons=[
+            Button(label=each.title or name, command=f"/templates {name}") for name, each in items[:SHOWN]
         ],
     )
 
@@ -78,7 +78,7 @@ def _show(call: Call, name: str, template: Template) -> None:
         call.words("templates.defaults", defaults=defaults) if defaults else [],
         call.words("templates.use", usage=_usage(name, template)),
     ]
-    run = Button(label=call.words.line("templates.run"), command=f"/templates {name} run")
+    run = call.button("templates.run", f"/templates {name} run")
     call.say(join(parts, "\n\n"), buttons=[run] if ready else [])
 
 

@@ -1,1 +1,1 @@
-"""The part of a channel process that is the same on every platform."""
+"""Connects any channel to the store: access checks, routing in and delivery out. Start at `serve`."""

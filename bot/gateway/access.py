@@ -19,7 +19,7 @@ NUMBER = re.compile(r"\s*#?(\d{1,2})[.。)）]?\s*")
 @dataclass(frozen=True)
 class InboundMeaning:
     chat: Chat
-    """As the court knows it."""
+    """Under its first id, if the platform has since changed that."""
     person: Person | None
     """None for a stranger."""
     invocation: Invocation | None

@@ -1,4 +1,4 @@
-"""Fetches what came with a message into the store, under names that are safe in a workspace."""
+"""Downloads an inbound message's files into the store, under names that are safe in a workspace."""
 
 import asyncio
 import logging

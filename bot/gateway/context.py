@@ -1,4 +1,4 @@
-"""What the parts of one gateway share: its channel, patient access to the store, and their tasks."""
+"""What a gateway's parts share: the channel, store access that waits out outages, and asyncio tasks."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from config.loading import secrets
 from config.logs import conceal, redact
 from config.settings import Settings
 from config.text import clean
-from config.words import Words, words_for
+from config.words import Words
 from storage import outbox, preferences
 from storage.connection import is_outage
 from storage.records.chat import ChannelName, Chat
@@ -46,7 +46,7 @@ class GatewayContext:
         conceal(secrets(self.settings))
 
     async def read(self, look: Callable[[Store], T]) -> T:
-        """Off the event loop, and for as long as the store is away."""
+        """Run a read in a thread, retrying for as long as the store is unreachable."""
         waits, warned = pauses(1), False
         while True:
             try:
@@ -63,10 +63,10 @@ class GatewayContext:
         return await self.read(lambda store: store.transact(change))
 
     def words(self, reader: Reader) -> Words:
-        return words_for(preferences.load(reader).language or self.settings.language)
+        return preferences.words(reader, self.settings)
 
     def describe(self, error: BaseException | str) -> str:
-        """Fit to be stored and shown."""
+        """The error's text without secrets, fit to be stored and shown."""
         return clean(redact(str(error) or type(error).__name__))
 
     def add_dead_letter(
@@ -96,7 +96,7 @@ class GatewayContext:
 
 
 class PerChatTasks:
-    """At most one task for each chat. A chat woken while its task runs gets another turn."""
+    """At most one task for each chat. A chat woken while its task runs is run again."""
 
     def __init__(self, context: GatewayContext, work: Callable[[Chat], Awaitable[None]]) -> None:
         self._context, self._work = context, work

@@ -1,4 +1,4 @@
-"""Empties the outbox: in order within a chat, and each chat on its own."""
+"""Sends the outbox through the channel, with retries: in order within a chat, chats in parallel."""
 
 import asyncio
 import logging
@@ -43,14 +43,14 @@ class Delivery:
 
 
 class OutboundSender:
-    """Takes one letter to its chat."""
+    """Sends one outbound message, which may take several pages or files."""
 
     def __init__(self, context: GatewayContext, outbound: Outbound, address: Chat, words: Words) -> None:
         self._context, self._outbound, self._address, self._words = context, outbound, address, words
         self._channel, self._traits = context.channel, context.channel.traits
 
     async def deliver(self) -> None:
-        """Returns when the letter has left the outbox: it has landed, or never can."""
+        """Returns when the message has left the outbox: it was sent, or became a dead letter."""
         try:
             match self._outbound.body:
                 case Say() as say:
@@ -161,7 +161,7 @@ class OutboundSender:
                 await self._follow(moved.to)
                 if not follow:
                     raise
-            # Bad credentials end the process by way of `listen`; the letter waits for the next one.
+            # Bad credentials end the process by way of `listen`; the message waits for the next one.
             except (Unavailable, BadCredentials) as error:
                 pause = error.retry_after or next(waits)
                 log.info("Sending again in %.1f s: %s", pause, self._context.describe(error))

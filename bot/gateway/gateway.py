@@ -1,10 +1,11 @@
-"""One channel in service: its connection, and the port through which it reaches the court."""
+"""Keeps one channel connected, and implements the `Port` through which it hands over what it receives."""
 
 import asyncio
 import logging
 import math
 import time
 from contextlib import suppress
+from functools import partial
 
 from bot import pairing
 from bot.channels.protocol import Activity, BadCredentials, ChannelError, Unavailable
@@ -159,7 +160,7 @@ class Gateway:
         self._context.spawn(self._follow_language())
         invocation = parse(inbound.text)
         if invocation and invocation.name == "pair":
-            self._context.spawn(self._renew_code())
+            self._context.spawn(self._context.read(partial(pairing.renew, settings=self._context.settings)))
         elif self._context.channel.traits.typing_s:
             self._causes[chat] = inbound.id
             self._typing.wake(chat)
@@ -167,10 +168,6 @@ class Gateway:
     async def _follow_language(self) -> None:
         self.words = await self._context.read(self._context.words)
         self._language_changed.set()
-
-    async def _renew_code(self) -> None:
-        if line := await self._context.read(lambda store: pairing.renewal(store, self._context.settings)):
-            print(line, flush=True)
 
     async def _type(self, chat: Chat) -> None:
         def thinking(store: Store) -> Chat | None:

@@ -1,4 +1,4 @@
-"""Works through the inbox: in order within a chat, and each chat on its own."""
+"""Processes the inbox, in order within a chat: joins split messages, fetches their files, and routes them."""
 
 import asyncio
 import logging
@@ -63,7 +63,7 @@ class Intake:
     async def _handle(self, pending: ChatInbox, pieces: list[Inbound]) -> None:
         inbound = _joined(pieces)
         try:
-            if not await self._answers_the_bot(inbound) and _takes_material(inbound):
+            if not await self._replies_to_bot(inbound) and _includes_quoted(inbound):
                 inbound = inbound.model_copy(update={"attachments": inbound.attachments + inbound.quoted})
             fetched = await self._fetch(pending, pieces, inbound) if inbound.attachments else Fetched()
             await self._route(pieces, inbound, fetched)
@@ -74,7 +74,7 @@ class Intake:
         for piece in pieces:
             pending.waiting.remove(piece)
 
-    async def _answers_the_bot(self, inbound: Inbound) -> bool:
+    async def _replies_to_bot(self, inbound: Inbound) -> bool:
         if inbound.reply_to is None:
             return False
         recall = partial(sent.recall, address=inbound.chat, message=inbound.reply_to)
@@ -104,9 +104,8 @@ class Intake:
             if not _take(tx, pieces):
                 return None
             meaning = access.read(tx, context.settings, inbound)
-            Router(tx, context.settings, context.channel.traits, context.words(tx), inbound, meaning).route(
-                fetched
-            )
+            router = Router(tx, context.settings, context.channel.traits, context.words(tx), inbound, meaning)
+            router.route(fetched)
             return meaning.chat if meaning.for_us else None
 
         if chat := await context.transact(route):
@@ -123,7 +122,7 @@ class Intake:
 
 
 async def _pieces(pending: ChatInbox) -> list[Inbound]:
-    """The first arrival, with the rest of its album or long text. Nothing else is kept waiting."""
+    """The first message, with the rest of its album or long text. Nothing else is kept waiting."""
     pieces = pending.waiting[:1]
     while (last := pieces[-1]).album or last.runs_on is not None:
         following = next((a for a in pending.waiting if a.sender == last.sender and a not in pieces), None)
@@ -166,7 +165,7 @@ def _overtakes(inbound: Inbound) -> bool:
     return inbound.kind == "press" or (is_whole and invocation is not None and invocation.name not in ORDERS)
 
 
-def _takes_material(inbound: Inbound) -> bool:
+def _includes_quoted(inbound: Inbound) -> bool:
     return inbound.kind == "message" and not _overtakes(inbound) and not means_stop(inbound.text)
 
 

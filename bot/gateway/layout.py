@@ -1,4 +1,4 @@
-"""From a message's meaning to the pages and files that carry it. No I/O."""
+"""Splits an outbound message into the pages, buttons and files that a channel can carry. No I/O."""
 
 import re
 from dataclasses import dataclass, replace
@@ -54,7 +54,7 @@ def _body(say: Say, traits: Traits, words: Words) -> tuple[list[Document], list[
 
 
 def _extended(page: list[Segment], segments: list[Segment], traits: Traits) -> list[list[Segment]]:
-    """The page with the runs if both fit; otherwise the page, untouched, and then the runs."""
+    """The page with the segments if both fit; otherwise the page, untouched, and then the segments."""
     together = paginate([*page, Segment("\n\n"), *segments] if page and segments else page + segments, traits)
     return together if len(together) <= 1 else [page] * bool(page) + paginate(segments, traits)
 
@@ -83,7 +83,7 @@ def _typed_form(button: Button) -> Text:
 
 
 def _hint(text: Text) -> list[Segment]:
-    return [replace(run, faint=True) for run in styled(text)]
+    return [replace(segment, faint=True) for segment in styled(text)]
 
 
 def _without_breaks(text: str) -> str:

@@ -1,4 +1,4 @@
-"""One gateway for each channel, and the subscription on which it hears of new mail.
+"""The Redis lease that allows one gateway for each channel, and its subscription to new outbound messages.
 
 The lease names its holder, who also subscribes to a topic of that name. A killed process loses its
 subscription with its socket, so a successor need not wait. The lease's expiry covers a vanished host.
@@ -26,7 +26,7 @@ RETRY_S = 0.5
 
 
 class GatewayLease(threading.Thread):
-    """Calls back from its own thread. `on_mail(None)` means that announcements may have been missed."""
+    """Calls back from its own thread. `on_outbound(None)` means that announcements may have been missed."""
 
     def __init__(
         self,

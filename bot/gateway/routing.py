@@ -1,4 +1,4 @@
-"""Gives an inbound message its effect, inside the transaction that takes it off the inbox."""
+"""Routes an inbound message to pairing, a command or the engine, in the transaction that dequeues it."""
 
 from dataclasses import dataclass
 

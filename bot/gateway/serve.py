@@ -1,4 +1,4 @@
-"""The whole life of a channel's process."""
+"""The entry point of a channel's process: runs a gateway while the process holds the channel's lease."""
 
 import asyncio
 import signal

@@ -1,4 +1,4 @@
-"""Child processes, which never outlive the supervisor."""
+"""Starts, restarts and stops the supervisor's child processes, which never outlive it."""
 
 import ctypes
 import gc
@@ -12,10 +12,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.process import BaseProcess
 
 from config import logs
-from config.loading import secrets
+from config.loading import MISCONFIGURED, secrets
 from config.settings import Settings
 
 ChildMain = Callable[[], int]
@@ -26,6 +27,9 @@ FORKS = sys.platform == "linux"
 PR_SET_PDEATHSIG = 1
 PR_SET_NAME = 15
 STOP_S = 2
+FIRST_DELAY_S = 0.2
+LONGEST_DELAY_S = 30
+STEADY_S = 30
 
 log = logging.getLogger(__name__)
 
@@ -110,3 +114,39 @@ def _die_with(parent: int) -> None:
         if os.getppid() == parent:
             return
     threading.Thread(target=watch, name="parent", daemon=True).start()
+
+
+class ChildService:
+    """A channel's process or the board's. It is restarted, with growing delays, whenever it ends."""
+
+    def __init__(self, spawner: Spawner, name: str, target: ChildMain) -> None:
+        self._start = partial(spawner.start, name, target)
+        self._delay_s = FIRST_DELAY_S
+        self._started_at = time.monotonic()
+        self._restart_at: float | None = None
+        self.process: BaseProcess = self._start()
+
+    @property
+    def given_up(self) -> bool:
+        """Its settings are wrong, and it has said so. Starting it again would mend nothing."""
+        return self.process.exitcode == MISCONFIGURED
+
+    def restart_if_dead(self) -> None:
+        code, now = self.process.exitcode, time.monotonic()
+        if code in (None, MISCONFIGURED):
+            return
+        if self._restart_at is None:
+            # Only a process that keeps failing by itself is made to wait longer each time.
+            if (code or 0) < 0 or now - self._started_at > STEADY_S:
+                self._delay_s = FIRST_DELAY_S
+            log.warning("%s ended (%s); starting it again in %.1f s", self.process.name, code, self._delay_s)
+            self._restart_at = now + self._delay_s
+            self._delay_s = min(2 * self._delay_s, LONGEST_DELAY_S)
+        elif now >= self._restart_at:
+            self.process, self._started_at, self._restart_at = self._start(), now, None
+
+
+def serve_board(settings: Settings) -> int:
+    from bot.board.server import serve
+
+    return serve(settings)

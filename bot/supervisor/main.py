@@ -1,4 +1,4 @@
-"""The supervisor's life. It has one thread, so that it can fork."""
+"""The supervisor's start-up, main loop and shutdown. It has one thread, so that it can fork."""
 
 import logging
 import signal
@@ -6,15 +6,16 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import TYPE_CHECKING
 
 from redis import RedisError
 
 from bot import pairing
-from bot.supervisor import children, services
-from bot.supervisor.children import Spawner
-from bot.supervisor.services import ChildService
+from bot.gateway.serve import serve
+from bot.supervisor import children
+from bot.supervisor.children import ChildService, Spawner
 from config.loading import MISCONFIGURED
 from config.logs import redact
 from config.roles import AgentId
@@ -93,9 +94,14 @@ class Supervisor:
         settings = self.spawner.settings
         with ExitStack() as stack:
             stack.callback(lambda: children.stop(self._processes()))
-            self._channels = [services.channel(self.spawner, name) for name in channels]
-            board = [services.board(self.spawner)] if gateway and settings.board else []
-            self._services = self._channels + board
+            self._channels = [
+                ChildService(self.spawner, name, partial(serve, settings, name)) for name in channels
+            ]
+            self._services = list(self._channels)
+            if gateway and settings.board:
+                self._services.append(
+                    ChildService(self.spawner, "board", partial(children.serve_board, settings))
+                )
             if foreground:
                 self._foreground = self.spawner.start("terminal", foreground, keyboard=True)
 

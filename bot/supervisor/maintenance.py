@@ -1,4 +1,4 @@
-"""What the supervisor does while the store answers: staff the pool, sweep, and keep the court's hours."""
+"""One pass of the supervisor's loop: scale the worker pool, requeue lost steps and run periodic jobs."""
 
 import time
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from storage import queues
 
 TICK_S = 0.2
 GRACE_S = 2
-"""After a gap in the rounds, how long living workers get to renew their leases."""
+"""After a gap between passes, as when a laptop slept: how long living workers get to renew their leases."""
 
 
 @dataclass
@@ -52,14 +52,14 @@ class Maintenance:
                 *self._jobs,
                 PeriodicJob("timers", TICK_S, sweeper.fire_timers),
                 PeriodicJob("schedules", 1, lambda: schedules.tick(store, settings, time.time())),
-                PeriodicJob("pairing", 1, self._renew_pairing),
+                PeriodicJob("pairing", 1, lambda: pairing.renew(store, settings)),
                 PeriodicJob("retention", 5, sweeper.expire),
             ]
         else:
             self._jobs.append(PeriodicJob("projects", ADVERTISED_S / 10, host.advertise))
 
     def run_once(self) -> None:
-        """Make one round, then wait until there is new work or the next is due."""
+        """Make one pass, then wait until there is new work or the next is due."""
         if self._wakeups is None:
             wakeups = self._store.redis.pubsub()
             wakeups.subscribe(queues.WAKE_TOPIC)
@@ -102,7 +102,3 @@ class Maintenance:
         for lease in lost:
             self._pool.kill(lease.owner)
         self._sweeper.revive(lost)
-
-    def _renew_pairing(self) -> None:
-        if line := pairing.renewal(self._store, self._settings):
-            print(line, flush=True)

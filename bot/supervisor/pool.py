@@ -1,4 +1,4 @@
-"""This host's workers. The pool grows the moment work waits; idle workers leave by themselves."""
+"""This host's pool of worker processes. It grows as soon as steps wait; idle workers exit by themselves."""
 
 import socket
 import time
@@ -16,7 +16,7 @@ from pipeline.runtime.worker import serve
 from storage.queues import Lease, QueueName, Survey
 
 BESIDES_CLERKS = 4
-"""Workers that serve anyone number this many more than the clerks."""
+"""Workers that serve anyone number this many more than `limits.clerks`."""
 RESERVED: dict[Actor, int] = {"taizi": 8, "zhongshu": 4, "menxia": 4, "shangshu": 4}
 """When those are all busy, each actor may still have this many of its own; one, if it is not listed."""
 UNRESPONSIVE_S = 2

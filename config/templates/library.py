@@ -1,4 +1,4 @@
-"""Reading the built-in templates and the owner's own."""
+"""Loads the order templates for /templates: the built-in ones, and the owner's in HOME/templates."""
 
 import re
 import tomllib

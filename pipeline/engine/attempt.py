@@ -1,4 +1,4 @@
-"""One attempt at one step: what an agent or a code step is handed."""
+"""`Attempt`, one try at a step: its records, a stop signal, and writes that fail once it is replaced."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -59,7 +59,7 @@ class Attempt:
         return self.store.transact(fenced)
 
     def report(self, event: Interim, tx: Tx | None = None) -> str | None:
-        """Tell the court, alone or inside a `commit`. Returns the reason if the rules refuse."""
+        """Apply a mid-step event, alone or in a `commit`. Returns the reason if the rules refuse."""
         if tx is None:
             return self.commit(lambda tx: self.report(event, tx))
         return Engine.for_step(tx, self.settings, self.queued).report(self.queued, event)

@@ -1,4 +1,4 @@
-"""Writes a finished turn: the docket, and the steps, decisions and messages that follow from it."""
+"""Writes what a rule changed: saves the docket, and updates the queued steps and decisions to match."""
 
 from config.words import Text, Words, join
 from pipeline.rules.memorial import memorial_of

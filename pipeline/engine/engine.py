@@ -1,4 +1,4 @@
-"""Load a docket, apply a rule, and write all that follows, inside the caller's transaction."""
+"""Changes dockets, inside the caller's transaction: loads one, applies a rule, and writes the effects."""
 
 import time
 from collections.abc import Callable
@@ -56,7 +56,7 @@ def held_for(reader: Reader, reason: HoldReason) -> list[str]:
 
 
 class Engine:
-    """Lives for one attempt at a transaction. It checks people's rights, and answers through the outbox."""
+    """Lives for one try at a transaction. It checks people's rights, and answers through the outbox."""
 
     def __init__(self, tx: Tx, settings: Settings, now: float | None = None) -> None:
         self.tx = tx
@@ -241,7 +241,7 @@ class Engine:
     def _steer(self, id: int, order: ev.Order, message: UserMessage) -> None:
         edict = self._edict_if_allowed(id, message.sender)
         if edict is None:
-            # taizi may have taken a new order for word of an old one.
+            # taizi may have taken a new order for a message about an old one.
             refusal = self.words("refusal.no_edict", id=id)
             self._at_desk(
                 message.chat, lambda turn: triage.offer(turn, EdictRequest(message=message), refusal)

@@ -1,4 +1,4 @@
-"""From a ticket to a new edict's record: its number, its project, and the edict that it follows."""
+"""Builds a new edict's record from a request: its number, its project, and the edict that it follows."""
 
 import re
 

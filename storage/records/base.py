@@ -1,4 +1,4 @@
-"""What every record has in common."""
+"""The base classes of every stored type, and the prefix of their keys."""
 
 from pydantic import BaseModel, ConfigDict
 

@@ -1,4 +1,4 @@
-"""People, chats, and what passes between them and the court."""
+"""Stored types for chats: people, their messages and files, the bot's replies, and decisions."""
 
 from typing import Annotated, Literal
 
@@ -47,7 +47,7 @@ class File(Record):
 
 
 class UserMessage(Record):
-    """What a person said to the court, untouched."""
+    """A message from a person who has access, with its text untouched."""
 
     chat: Chat
     sender: Person

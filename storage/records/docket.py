@@ -1,4 +1,4 @@
-"""Dockets: records with business pending. An edict is one; so are a chat's desk and the court itself."""
+"""Dockets: the records that hold steps and questions. Each edict, each chat's desk and the court is one."""
 
 from typing import Literal
 
@@ -51,7 +51,7 @@ class Overspend(Record):
 
 
 class Step(Record):
-    """A step that the docket wants done. The engine keeps the queues in line with these."""
+    """A task assigned to an actor. The engine keeps the queues in line with these."""
 
     id: str
     agent: Actor
@@ -64,7 +64,7 @@ class Step(Record):
     timeouts: int = 0
     not_before: float = 0
     waiting: bool = False
-    """Set aside until a question or a probe is answered."""
+    """Paused until a question or a ping is answered."""
     error: str = ""
     granted: list[Permission] = []
     denied: list[Permission] = []
@@ -99,7 +99,7 @@ class Docket(Stored):
     holds: dict[HoldReason, float | None] = {}
     """Why nothing runs, each with the time when it lifts by itself."""
     restarts: dict[str, int] = {}
-    """How often each seat's conversation has been begun anew."""
+    """How often each agent's conversation has been begun anew."""
 
     @property
     def held(self) -> HoldReason | None:
@@ -135,7 +135,7 @@ class EdictRequest(Record):
 
 
 class Desk(Docket):
-    """taizi's desk for one chat."""
+    """The triage state of one chat: what taizi has yet to read, and the recent conversation."""
 
     queue: list[UserMessage] = []
     """Messages that wait behind the one being triaged."""
@@ -143,7 +143,7 @@ class Desk(Docket):
     """Files that came with no words, by sender."""
     history: list[ChatLine] = []
     offered: dict[int, EdictRequest] = {}
-    """Recent remarks that were answered, and may still be made edicts."""
+    """Recent messages that were answered, and may still be made edicts."""
     offers_made: int = 0
     recent_edicts: list[int] = []
 
@@ -165,7 +165,7 @@ class Court(Docket):
     online_projects: list[str] = []
     """Projects whose commands may always use the network."""
     told: dict[str, float] = {}
-    """Troubles that a chat has heard of, each with when it last occurred."""
+    """Faults that a chat has been told of, each with when it last occurred."""
 
     def is_tripped(self, agent: Actor) -> bool:
         return agent != "workshop" and agent in self.health and self.health[agent].tripped

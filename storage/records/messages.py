@@ -1,4 +1,4 @@
-"""Messages on their way in and out, and what a gateway remembers of those that it sent."""
+"""Stored types of the gateway: inbox and outbox entries, dead letters, and messages already sent."""
 
 import time
 from typing import Annotated, Literal

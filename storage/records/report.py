@@ -87,10 +87,4 @@ class Spend:
     seconds: float = 0
 
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(
-            self.usd + other.usd,
-            self.tokens + other.tokens,
-            self.unpriced_tokens + other.unpriced_tokens,
-            self.calls + other.calls,
-            self.seconds + other.seconds,
-        )
+        return Spend(**{name: amount + getattr(other, name) for name, amount in vars(self).items()})

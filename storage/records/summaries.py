@@ -20,17 +20,22 @@ class _SubtaskSummary(Record):
     state: SubtaskState
 
 
-class EdictCard(Stored):
-    """The few fields of an edict that the board shows, which are much quicker to read than the whole."""
+class EdictHeading(Stored):
+    """What a list in the chat shows of an edict."""
 
     id: int
     title: str
     state: State
+    holds: dict[HoldReason, float | None] = {}
+
+
+class EdictCard(EdictHeading):
+    """What the board's overview shows of an edict."""
+
     priority: str
     project: str | None
     created_at: float
     strikes: int
-    holds: dict[HoldReason, float | None]
     steps: dict[str, _StepSummary] = Field(alias="duties")
     questions: dict[str, _QuestionSummary]
     subtasks: dict[str, _SubtaskSummary]
@@ -38,12 +43,3 @@ class EdictCard(Stored):
     @property
     def agents(self) -> list[Actor]:
         return list(dict.fromkeys(step.agent for step in self.steps.values()))
-
-
-class EdictHeading(Stored):
-    """The few fields of an edict that a list needs, which are much quicker to read than the whole."""
-
-    id: int
-    title: str
-    state: State
-    holds: dict[HoldReason, float | None] = {}

@@ -65,7 +65,7 @@ class Bare:
         until(lambda: self.connections > before or (listening.done() and listening.result()))
         return listening
 
-    def heard(self, count=1):
+    def wait_for_message(self, count=1):
         until(lambda: len(self.received) >= count)
         return self.received[count - 1]
 

@@ -78,7 +78,7 @@ class Bot:
         return self
 
     def ready(self):
-        """Wait until the supervisor has started everything and is making its rounds."""
+        """Wait until the supervisor has started everything and is in its main loop."""
         self.until(lambda: self.log.count("Sansheng is running") > self._starts)
         return self
 

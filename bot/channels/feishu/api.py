@@ -1,4 +1,4 @@
-"""Calls to Feishu through the SDK's API client, which is synchronous and so runs in threads."""
+"""Feishu's HTTP API through lark-oapi, which blocks and so runs in threads: tokens, calls and errors."""
 
 import asyncio
 import io
@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
@@ -15,8 +15,7 @@ import lark_oapi as lark
 from lark_oapi.api.im import v1 as im
 from requests_toolbelt import MultipartEncoder
 
-from bot.channels.feishu.errors import WRONG_CREDENTIALS, NotFromFeishu, StaleToken, error_for
-from bot.channels.protocol import BadCredentials, ChannelError, Refused, Unavailable
+from bot.channels.protocol import BadCredentials, ChannelError, MarkupRefused, Refused, TooLarge, Unavailable
 from bot.channels.wire import Json, http_proxy
 from config.settings import FeishuSettings
 
@@ -28,6 +27,40 @@ LASTING_STATUSES = (404, 405, 413, 501)
 
 # The SDK prints to standard output, past the log that removes secrets.
 logging.getLogger("Lark").handlers.clear()
+
+# Feishu's error codes, grouped by what to do about them.
+STALE_TOKEN = {99991661, 99991663, 99991664, 99991665, 99991668}
+RATE_LIMITED = {99991400, 230020}
+QUOTA_USED = 99991403
+PASSING = {1, 2200, 55001, 230049, 1000040343}
+NO_SCOPE = {99991672, 230027}
+NO_BOT = {11205, 230006}
+BAD_CONTENT = {230001, 230099}
+TOO_LARGE = {234006, 234037}
+WITHDRAWN = {230011, 231003}
+# Its code is also that of a bad card, but this passes once the click has been answered.
+CARD_LOCKED = "card action is lock"
+
+WRONG_CREDENTIALS = (
+    "Check feishu.app_id and feishu.app_secret against the console's Credentials page. "
+    'A Lark app also needs feishu.base_url = "https://open.larksuite.com".'
+)
+
+
+class StaleToken(Unavailable):
+    """A new token may help."""
+
+
+class Withdrawn(Refused):
+    """The message that was to be answered or changed is gone."""
+
+
+class NoScope(Refused):
+    """The app lacks a permission."""
+
+
+class NotFromFeishu(Refused):
+    """Something in between, such as a proxy, has refused the request."""
 
 
 class FeishuApi:
@@ -162,3 +195,27 @@ def _answer(raw: Any) -> Json:
 def _not_from_feishu(raw: Any) -> ChannelError:
     remedy = NotFromFeishu if raw.status_code in LASTING_STATUSES else Unavailable
     return remedy(f"feishu.base_url answered HTTP {raw.status_code}, and not as Feishu does.")
+
+
+def error_for(status: int, code: int, text: str, headers: Mapping[str, str]) -> ChannelError:
+    said = f"Feishu answered {code}: {text.rstrip('.')}."
+    if status == 429 or code in RATE_LIMITED or CARD_LOCKED in text:
+        reset = {name.lower(): value for name, value in headers.items()}.get("x-ogw-ratelimit-reset", "")
+        return Unavailable(said, float(reset) if reset.isdecimal() else None)
+    if code == QUOTA_USED:
+        return Unavailable(f"{said} The tenant's monthly quota of API calls is used up.")
+    if code in NO_SCOPE:
+        return NoScope(f"{said} Add the scope under Permissions & Scopes, and publish a new version.")
+    if code in NO_BOT:
+        return BadCredentials(
+            f"{said} Add the Bot feature to the app of feishu.app_id, and publish a version."
+        )
+    remedies: list[tuple[set[int], type[ChannelError]]] = [
+        (STALE_TOKEN, StaleToken),
+        (PASSING, Unavailable),
+        (BAD_CONTENT, MarkupRefused),
+        (TOO_LARGE, TooLarge),
+        (WITHDRAWN, Withdrawn),
+    ]
+    otherwise = Unavailable if status >= 500 else Refused
+    return next((error for codes, error in remedies if code in codes), otherwise)(said)

@@ -1,4 +1,4 @@
-"""The Feishu channel."""
+"""The `Channel` for Feishu and Lark, with its typing indicator and its check of the app's permissions."""
 
 import asyncio
 import math
@@ -6,9 +6,8 @@ from contextlib import suppress
 from functools import partial
 
 from bot.channels.feishu import parsing, rendering
-from bot.channels.feishu.api import FeishuApi
+from bot.channels.feishu.api import FeishuApi, NoScope, Withdrawn
 from bot.channels.feishu.connection import Connection
-from bot.channels.feishu.errors import NoScope, Withdrawn
 from bot.channels.feishu.parsing import PRESS_EVENT
 from bot.channels.protocol import BadCredentials, ChannelError, Page, Port, Refused, TooLarge, Traits
 from bot.channels.wire import Json, Malformed
@@ -18,6 +17,17 @@ from storage.records.messages import Attachment
 
 IMAGE_BYTES = 10 * 2**20
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+# Each scope that the bot needs, with the wider or older ones that also do.
+SCOPES = {
+    "im:message:send_as_bot": {"im:message"},
+    "im:message.p2p_msg:readonly": {"im:message.p2p_msg"},
+    "im:message:readonly": {"im:message", "im:message.history:readonly"},
+    "im:resource": {"im:resource:upload"},
+}
+SUBSCRIBE = (
+    f"subscribe to {PRESS_EVENT} over the long connection (Events & Callbacks, second tab), "
+    "and publish a new version"
+)
 
 
 class FeishuChannel:
@@ -110,19 +120,6 @@ class FeishuChannel:
         body["receive_id"] = chat.id
         answer = await self._api.call("POST", "im/v1/messages", body, receive_id_type="chat_id")
         return str(answer["data"]["message_id"])
-
-
-# Each scope that the bot needs, with the wider or older ones that also do.
-SCOPES = {
-    "im:message:send_as_bot": {"im:message"},
-    "im:message.p2p_msg:readonly": {"im:message.p2p_msg"},
-    "im:message:readonly": {"im:message", "im:message.history:readonly"},
-    "im:resource": {"im:resource:upload"},
-}
-SUBSCRIBE = (
-    f"subscribe to {PRESS_EVENT} over the long connection (Events & Callbacks, second tab), "
-    "and publish a new version"
-)
 
 
 async def diagnose(api: FeishuApi) -> str:

@@ -1,4 +1,4 @@
-"""Feishu's long connection."""
+"""The WebSocket on which Feishu pushes events. The only module that uses lark-oapi's private names."""
 
 import asyncio
 import base64

@@ -1,4 +1,4 @@
-"""From Feishu's events to inbound messages."""
+"""Parses Feishu's event payloads into `Inbound` messages. No I/O."""
 
 import re
 from typing import Any
@@ -40,7 +40,7 @@ class _Message(BaseModel):
 
 
 def parse(payload: bytes, bot: str) -> Inbound | None:
-    """None for an event that is no person's word to the bot. Raises `Malformed`."""
+    """None for an event that is not a person's message or button press. Raises `Malformed`."""
     with strictly():
         envelope = loads(payload)
         kind = envelope["header"]["event_type"]

@@ -1,4 +1,4 @@
-"""From a page to a rich-text message or a card.
+"""Renders a `Page` as a Feishu rich-text message or card.
 
 Nothing is escaped, because nothing doubtful is put where Feishu reads markup: rich text carries styles beside
 the text, and a card's line is Markdown only when it is known to read back unchanged.
@@ -109,7 +109,7 @@ def _lines(part: list[Segment]) -> list[list[Segment]]:
     for segment in part:
         first, *others = segment.text.split("\n")
         lines[-1].append(replace(segment, text=first))
-        # Styles stop at the line's end, so that one run costs one element at most.
+        # Styles stop at the line's end, so that one segment costs one element at most.
         lines += [[Segment(other)] for other in others]
     return lines
 

@@ -1,4 +1,4 @@
-"""Calls to signal-cli-rest-api: signalbot's client for sending, and a plain WebSocket for receiving."""
+"""The client of signal-cli-rest-api, "the bridge". The only module that uses signalbot's private names."""
 
 import re
 from collections.abc import AsyncIterator, Iterator
@@ -22,6 +22,22 @@ from config.text import shorten
 
 TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10)
 PROBE_TIMEOUT = aiohttp.ClientTimeout(total=15)
+# To signal-cli "User N" is the account, and "The user N" a recipient.
+NO_ACCOUNT = re.compile(
+    r"account does not exist|(?<!the )user \S+ is not registered|authorization failed", re.I
+)
+LASTING = re.compile(
+    r"unregistered|not registered|untrusted|identity.failure|invalid (identifier|group|phone|number|user)"
+    r"|not a member|group not found|too large|exceeds",
+    re.I,
+)
+PASSING = re.compile(
+    r"rate.?limit|network|connect|time.?out|timed out|socket|host|pipe|\bEOF|IOException", re.I
+)
+
+
+class Unexplained(Unavailable):
+    """The bridge did not say enough to tell whether trying again can help."""
 
 
 class Bridge:
@@ -148,24 +164,6 @@ class Bridge:
 async def _raise_refusal(response: aiohttp.ClientResponse) -> None:
     if not response.ok:
         raise error_for(response.status, await response.text(errors="replace"))
-
-
-# To signal-cli "User N" is the account, and "The user N" a recipient.
-NO_ACCOUNT = re.compile(
-    r"account does not exist|(?<!the )user \S+ is not registered|authorization failed", re.I
-)
-LASTING = re.compile(
-    r"unregistered|not registered|untrusted|identity.failure|invalid (identifier|group|phone|number|user)"
-    r"|not a member|group not found|too large|exceeds",
-    re.I,
-)
-PASSING = re.compile(
-    r"rate.?limit|network|connect|time.?out|timed out|socket|host|pipe|\bEOF|IOException", re.I
-)
-
-
-class Unexplained(Unavailable):
-    """The bridge did not say enough to tell whether trying again can help."""
 
 
 def error_for(status: int, text: str) -> ChannelError:

@@ -1,4 +1,4 @@
-"""The Signal channel."""
+"""The `Channel` for Signal: receives on the bridge's WebSocket, and sends through its HTTP API."""
 
 import asyncio
 import time

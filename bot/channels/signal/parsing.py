@@ -1,4 +1,4 @@
-"""From the bridge's frames to inbound messages. Only the fields that are used are required."""
+"""Parses the Signal bridge's JSON frames into `Inbound` messages. Only fields in use are required."""
 
 import base64
 import mimetypes
@@ -119,7 +119,7 @@ def canonical(id: str) -> str:
 
 @strictly()
 def parse(raw: str | bytes, account: str, listed: Sequence[str] = ()) -> ParsedFrame | None:
-    """None for a frame that is no word to the bot. Raises `Malformed`.
+    """None for a frame that is not a message to the bot. Raises `Malformed`.
 
     `listed` are the people in the settings, as they are spelt there.
     """

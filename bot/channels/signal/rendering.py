@@ -1,4 +1,4 @@
-"""From a page or a file to what the bridge sends."""
+"""Renders styled text and files in the form that signal-cli-rest-api sends. No I/O."""
 
 import base64
 import mimetypes

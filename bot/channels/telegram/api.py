@@ -1,4 +1,4 @@
-"""Calls to the Bot API, with each failure sorted by its remedy."""
+"""Calls to the Telegram Bot API, with each failure translated to a `ChannelError`."""
 
 import warnings
 from collections.abc import Iterator

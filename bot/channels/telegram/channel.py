@@ -1,4 +1,4 @@
-"""Telegram's side of the protocol. An update is confirmed, by the next poll, only after it is stored."""
+"""The `Channel` for Telegram. An update is confirmed, by the next poll, only after it is stored."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""From Telegram's updates to inbound messages. No I/O."""
+"""Parses Telegram's updates into `Inbound` messages. No I/O."""
 
 import re
 from dataclasses import dataclass

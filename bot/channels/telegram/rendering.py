@@ -1,4 +1,4 @@
-"""From a page to the parameters of sendMessage. No I/O.
+"""Renders a `Page` as the parameters of Telegram's sendMessage. No I/O.
 
 Styles travel as entities, so nothing needs escaping. Telegram finds mentions and commands in any text by
 itself, except inside code: so those that the bot did not write are shown as code.

@@ -1,4 +1,4 @@
-"""The terminal's side of the protocol."""
+"""The `Channel` for a terminal: reads lines from stdin or a script, and prints the replies."""
 
 import asyncio
 import re
@@ -19,7 +19,7 @@ from storage.records.chat import Chat
 from storage.records.messages import Attachment, Inbound
 
 CHAT = Chat(channel="terminal", id="local")
-LOOK_S = 0.05
+POLL_S = 0.05
 ANSWER = re.compile(r"\s*(\d+\s*$|/decide\b)")
 ATTACH = re.compile(
     r"""\s*[/／]attach(?:\s+(?:"([^"]+)"|'([^']+)'|((?:\\ |\S)+))|\s*$)\s*(.*)""", re.IGNORECASE
@@ -94,17 +94,17 @@ class TerminalChannel:
         while line := await self._read():
             # Piped lines come all at once, so an answer waits for its question.
             while ANSWER.match(line) and (now := await port.activity(CHAT)).busy and not now.decisions:
-                await asyncio.sleep(LOOK_S)
-            await self._say(port, line)
+                await asyncio.sleep(POLL_S)
+            await self._submit(port, line)
         if not self._interactive:
-            await self._quiet(port)
+            await self._until_idle(port)
 
     async def _play(self, port: Port) -> None:
         for line in self._script:
             self._screen.echo(line)
-            await self._say(port, line)
+            await self._submit(port, line)
             answered: set[int] = set()
-            while decisions := sorted(set(await self._quiet(port)) - answered):
+            while decisions := sorted(set(await self._until_idle(port)) - answered):
                 if self._interactive:
                     if not (answer := await self._read()):
                         return
@@ -112,12 +112,12 @@ class TerminalChannel:
                     answered.add(decisions[0])
                     answer = f"/decide {decisions[0]} 1"
                     self._screen.echo(answer)
-                await self._say(port, answer)
+                await self._submit(port, answer)
 
-    async def _quiet(self, port: Port) -> Sequence[int]:
+    async def _until_idle(self, port: Port) -> Sequence[int]:
         """Wait until the court has nothing running for this chat. Returns the open decisions."""
         while (now := await port.activity(CHAT)).busy:
-            await asyncio.sleep(LOOK_S)
+            await asyncio.sleep(POLL_S)
         return now.decisions
 
     async def _read(self) -> str:
@@ -139,7 +139,7 @@ class TerminalChannel:
         self._screen.prompt(False)
         return line
 
-    async def _say(self, port: Port, line: str) -> None:
+    async def _submit(self, port: Port, line: str) -> None:
         self._words = port.words
         text, attachments = line.rstrip("\r\n"), []
         if attach := ATTACH.fullmatch(text):

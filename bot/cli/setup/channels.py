@@ -1,4 +1,4 @@
-"""The chat platforms: their credentials, and a first call to each."""
+"""The setup wizard's questions about chat platforms: asks for their credentials, and tries them."""
 
 import re
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Questions on a terminal, or answered line by line from a pipe. At the end of input they raise EOFError."""
+"""The setup wizard's prompts, on a terminal or from a pipe. At the end of input they raise EOFError."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""The model: whose it is, the key, and a first call."""
+"""The setup wizard's questions about the model: asks for a provider and a key, and tries a call."""
 
 import re
 

@@ -7,10 +7,10 @@ from bot.board import overview
 from config.timezone import local_time
 from pipeline.rules.events import Pause
 from pipeline.runtime.sweeper import expire_edicts
-from storage import blobs, dockets, ledger, preferences
+from storage import audit, blobs, dockets, ledger, preferences
 from storage.records.docket import AgentHealth
 from storage.records.owner import Preferences
-from storage.records.report import Spend
+from storage.records.report import AuditEntry, Handoff, Spend
 from tests.fakes.anthropic import call, in_order
 from tests.support import scripts
 from tests.support.board import CHAT, EMPEROR, Html
@@ -158,3 +158,14 @@ def test_bad_addresses_are_not_found_and_every_reply_has_the_policy(web):
         assert "default-src 'none'" in policy and "unsafe" not in policy
         assert reply.headers["X-Content-Type-Options"] == "nosniff"
     assert web.post("/edicts/1").status_code == 405
+
+
+def test_a_handoff_shows_without_its_exemption_and_an_older_one_as_it_was_logged(palace, web, store):
+    palace.open_edict("Write a greeting")
+    old = AuditEntry(
+        ts=0, task=1, agent="taizi", action="handoff", origin="taizi", to="hubu", reason="T1 (P0)"
+    )
+    new = old.model_copy(update={"to": "libu", "handoff": Handoff(subtask="T1", item="redo")})
+    store.transact(lambda tx: [audit.append(tx, each) for each in (old, new)])
+    timeline = Html(web.get("/edicts/1").text)["timeline"]
+    assert "taizi → hubu T1 (P0)" in timeline and "taizi → libu T1 to do again" in timeline

@@ -87,7 +87,7 @@ def user_messages(store):
     return [step.task.message for desk in store.all(dockets.DESKS) for step in desk.steps.values()]
 
 
-def heard(store, text):
+def wait_for_message(store, text):
     return until(lambda: next((message for message in user_messages(store) if text in message.text), None))
 
 
@@ -121,7 +121,7 @@ def test_the_three_strikes_scene_and_case_15_a_ruling_after_a_restart(
 
         work.phases["triage"] = triage
         owner.say(ORDER)
-        heard(store, ORDER)
+        wait_for_message(store, ORDER)
         work()
         owner.wait_for("Edict #1 received")
         for strike in "123":
@@ -194,7 +194,7 @@ def test_in_a_group_case_16_a_second_press_and_case_17_a_strangers_change_nothin
     assert edict.held is None and user_messages(store) == []
 
     owner.say("make it blue", reply_to=asked)
-    message = heard(store, "make it blue")
+    message = wait_for_message(store, "make it blue")
     assert (message.text, message.about, message.private, message.files) == ("make it blue", 1, False, [])
 
 
@@ -203,7 +203,7 @@ def test_a_reply_to_a_person_brings_their_words_as_a_file_and_never_as_an_order(
     earlier = owner.say(quoted)
     owner.wait_for(owner.id)
     owner.quote(earlier, "summarise this")
-    message = heard(store, "summarise this")
+    message = wait_for_message(store, "summarise this")
     assert message.text == "summarise this"
     assert [(file.name, blobs.get(store, file.blob)) for file in message.files] == [
         ("quoted-message.txt", quoted.encode())
@@ -218,7 +218,7 @@ def test_a_press_is_as_private_as_its_chat(gateway, platform, store, monkeypatch
     for group in (False, True):
         owner = platform.phone(group=group)
         owner.say(f"hello {group}", mention=group)
-        chat = heard(store, f"hello {group}").chat
+        chat = wait_for_message(store, f"hello {group}").chat
         store.transact(partial(outbox.post, chat=chat, body=Say(text=plain("Open?"), buttons=[button])))
         pressed.clear()
         owner.choose(owner.wait_for("Open?"), 1)
@@ -233,7 +233,7 @@ def test_case_22_commands_are_answered_however_they_are_typed(gateway, owner, st
     owner.ask("/cancel #2", "#2 is cancelled")
     owner.ask("/cancel ３", "#3 is cancelled")
     owner.say("/etc/hosts is wrong")
-    assert heard(store, "hosts").text == "/etc/hosts is wrong"
+    assert wait_for_message(store, "hosts").text == "/etc/hosts is wrong"
 
 
 def test_the_outbox_outlasts_faults_and_case_39_a_bad_update_blocks_nothing(gateway, platform, owner, store):
@@ -269,7 +269,7 @@ def test_case_23_no_character_is_lost_and_long_text_is_split_or_sent_as_a_file(g
     command = "rm -rf *.py ~/x && echo `id` **a** > $HOME/a_b_"
     long, longer = "😀" * 5000 + "end", "A line of text.\n" * 12_000
     owner.say("hello")
-    chat = heard(store, "hello").chat
+    chat = wait_for_message(store, "hello").chat
     for text in (markdown(prose), plain("Run?") + code(command), plain(long), plain(longer)):
         store.transact(lambda tx, text=text: outbox.post(tx, chat, Say(text=text)))
     owner.wait_for("The full text is in the file")
@@ -287,7 +287,7 @@ def test_files_and_photos_come_in_and_other_kinds_get_a_short_answer(gateway, ow
     owner.send_file("销售 2026.csv", b"\xff\0a,b")
     owner.send_photo(PNG)
     owner.say("chart these")
-    files = heard(store, "chart these").files
+    files = wait_for_message(store, "chart these").files
     assert files[0].name == "销售 2026.csv"
     assert [blobs.get(store, file.blob) for file in files] == [b"\xff\0a,b", PNG]
 
@@ -311,7 +311,7 @@ def test_a_stranger_reaches_nothing_until_invited_and_again_once_revoked(gateway
 
 def test_a_message_whose_handling_fails_is_answered_and_blocks_nothing(gateway, owner, store):
     owner.say("hello")
-    store.redis.set(dockets.DESKS.key(dockets.desk_key(heard(store, "hello").chat)), "damaged")
+    store.redis.set(dockets.DESKS.key(dockets.desk_key(wait_for_message(store, "hello").chat)), "damaged")
     owner.ask("hello again", "Something went wrong")
     owner.ask("/whoami", owner.id)
     assert "damaged" in outbox.dead_letters(store)[0].reason

@@ -138,7 +138,7 @@ def test_the_outcome_of_a_deleted_question_comes_as_a_new_message(gateway, teleg
     assert owner.wait_for().text == "Yes."
 
 
-def test_case_29_mail_follows_a_group_that_migrated_while_the_bot_was_down(gateway, telegram, post):
+def test_case_29_messages_follow_a_group_that_migrated_while_the_bot_was_down(gateway, telegram, post):
     old, new = telegram.user(group=-1), telegram.user(group=-1001)
     telegram.migrations[-1] = -1001
     post(old, say("one"))
@@ -147,7 +147,7 @@ def test_case_29_mail_follows_a_group_that_migrated_while_the_bot_was_down(gatew
     assert new.texts == ["one", "two"] and len(telegram.refusals) == 1
 
 
-def test_mail_for_a_deleted_topic_goes_to_its_group(gateway, telegram, post):
+def test_messages_for_a_deleted_topic_go_to_its_group(gateway, telegram, post):
     topic = telegram.user(group=-1, topic=5)
     telegram.topics.clear()
     post(topic, say("report"))
@@ -182,7 +182,7 @@ def test_a_file_that_telegram_no_longer_has_is_not_blamed_on_the_token(gateway, 
     assert "token" not in owner.wait_for("could not fetch").text
 
 
-def test_a_chat_whose_mail_has_landed_leaves_nothing_behind_for_ever(gateway, telegram, store):
+def test_a_chat_whose_messages_were_sent_leaves_nothing_behind_for_ever(gateway, telegram, store):
     def lasting():
         return {name for name in store.redis.scan_iter() if store.redis.ttl(name) == -1}
 

@@ -10,10 +10,10 @@ from tests.support.waiting import until
 
 
 @pytest.fixture
-def heard(store):
+def wait_for_message(store):
     """Waits until taizi's desk for the user's chat holds the text. No worker runs, so it stays there."""
 
-    def heard(user, text):
+    def wait_for_message(user, text):
         def user_messages():
             desk = dockets.desk(store, chat_of(user))
             found = [step.task.message for step in desk.steps.values()] + desk.queue
@@ -21,14 +21,14 @@ def heard(store):
 
         return until(user_messages)
 
-    return heard
+    return wait_for_message
 
 
-def test_case_12_a_message_stored_before_a_crash_is_handled_after_it(serve, store, owner, heard):
+def test_case_12_a_message_stored_before_a_crash_is_handled_after_it(serve, store, owner, wait_for_message):
     inbound = Inbound(id="1", chat=chat_of(owner), sender=str(owner.chat), text="still there?")
     store.transact(lambda tx: inbox.add(tx, inbound))
     with serve():
-        heard(owner, "still there?")
+        wait_for_message(owner, "still there?")
     assert inbox.waiting(store, "telegram") == []
 
 
@@ -39,42 +39,47 @@ def test_odd_updates_are_set_aside_and_block_nothing(gateway, telegram, store, o
     assert [entry.reason.split()[0] for entry in outbox.dead_letters(store)] == ["malformed", "unknown"]
 
 
-def test_case_25_an_album_is_one_request_with_its_files_byte_for_byte(serve, store, owner, heard):
+def test_case_25_an_album_is_one_request_with_its_files_byte_for_byte(serve, store, owner, wait_for_message):
     owner.send_file("../../data.csv", b"\xff\0one", caption="compare these", album="a")
     owner.send_file("data.csv", b"two", album="a")
     owner.send_photo(b"three", album="a")
     with serve():
-        (message,) = heard(owner, "compare these")
+        (message,) = wait_for_message(owner, "compare these")
     assert [file.name for file in message.files][:2] == ["data.csv", "data-2.csv"]
     assert [blobs.get(store, file.blob) for file in message.files] == [b"\xff\0one", b"two", b"three"]
 
 
 @pytest.mark.parametrize(("first", "joint"), [("x" * 4096, ""), ("line\n" * 780 + "last", "\n")])
-def test_case_25_a_split_paste_is_one_request(serve, owner, heard, first, joint):
+def test_case_25_a_split_paste_is_one_request(serve, owner, wait_for_message, first, joint):
     owner.say(first)
     owner.say("do not drop the old table")
     with serve():
-        (message,) = heard(owner, "old table")
+        (message,) = wait_for_message(owner, "old table")
     assert message.text == first + joint + "do not drop the old table"
 
 
-def test_case_25_a_short_message_waits_for_no_next_piece(gateway, owner, heard, monkeypatch):
+def test_case_25_a_short_message_waits_for_no_next_piece(gateway, owner, wait_for_message, monkeypatch):
     monkeypatch.setattr("bot.gateway.intake.NEXT_PIECE_S", 3600)
     owner.say("short")
-    assert heard(owner, "short")[0].text == "short"
+    assert wait_for_message(owner, "short")[0].text == "short"
 
 
-def test_a_slow_download_holds_up_only_its_own_chats_messages(gateway, telegram, store, owner, heard):
+def test_a_slow_download_holds_up_only_its_own_chats_messages(
+    gateway, telegram, store, owner, wait_for_message
+):
     telegram.stall("download")
     owner.send_file("slow.csv", b"data", caption="first")
     owner.say("second")
     owner.ask("/whoami", "4242")
     elsewhere = telegram.user(group=-1)
     elsewhere.say("@sansheng_bot third")
-    heard(elsewhere, "third")
+    wait_for_message(elsewhere, "third")
     assert dockets.desk(store, chat_of(owner)).steps == {}
     telegram.heal()
-    assert " ".join(message.text for message in heard(owner, "second")).split() == ["first", "second"]
+    assert " ".join(message.text for message in wait_for_message(owner, "second")).split() == [
+        "first",
+        "second",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -88,11 +93,11 @@ def test_a_slow_download_holds_up_only_its_own_chats_messages(gateway, telegram,
     ids=["over our limit", "over Telegram's", "expired", "empty"],
 )
 def test_case_30_a_file_that_cannot_be_had_is_named_and_its_caption_kept(
-    gateway, owner, heard, data, more, said
+    gateway, owner, wait_for_message, data, more, said
 ):
     owner.send_file("report.pdf", data, caption="summarise this", **more)
     assert "report.pdf" in owner.wait_for(said).text
-    assert heard(owner, "summarise this")[0].files == []
+    assert wait_for_message(owner, "summarise this")[0].files == []
 
 
 def test_each_limit_is_refused_in_words(serve, telegram, store, owner):
@@ -114,24 +119,26 @@ def test_an_edit_gets_a_short_answer_and_runs_nothing(gateway, store, owner):
     assert dockets.open_edicts(store) == [] and len(owner.texts) == 2
 
 
-def test_in_a_group_only_what_is_meant_for_the_bot_is_heard(gateway, telegram, post, heard):
+def test_in_a_group_only_what_is_meant_for_the_bot_is_heard(gateway, telegram, post, wait_for_message):
     member = telegram.user(group=-1, topic=5)
     post(member, Say(text=plain("About edict 3")), edict=3)
     report = member.wait_for("About edict 3")
     member.send_file("private.txt", b"x", caption="between us")
     telegram.user(666, group=-1, topic=5).say("lunch?")
     member.say("make it blue", reply_to=report)
-    (message,) = heard(member, "make it blue")
+    (message,) = wait_for_message(member, "make it blue")
     assert (message.text, message.about) == ("make it blue", 3)
     member.ask("/whoami@sansheng_bot", "4242")
     assert len(telegram.messages) == 2 and telegram.called("getFile") == []
 
 
-def test_case_29_a_group_keeps_its_business_when_it_becomes_a_supergroup(gateway, telegram, post, heard):
+def test_case_29_a_group_keeps_its_business_when_it_becomes_a_supergroup(
+    gateway, telegram, post, wait_for_message
+):
     old, new = telegram.user(group=-1), telegram.user(group=-1001)
     telegram.migrate(-1, -1001)
     new.say("@sansheng_bot how is it going?")
-    heard(old, "how is it going?")
+    wait_for_message(old, "how is it going?")
     post(old, Say(text=plain("The report")))
     new.wait_for("The report")
     assert telegram.refusals == []
@@ -181,12 +188,14 @@ def test_stopping_an_order_by_a_reply_to_it_waits_for_no_file_and_no_model(
     owner.wait_for(answer)
 
 
-def test_a_reply_to_someones_file_brings_it_along_only_if_the_bot_is_asked(gateway, telegram, store, heard):
+def test_a_reply_to_someones_file_brings_it_along_only_if_the_bot_is_asked(
+    gateway, telegram, store, wait_for_message
+):
     member, stranger = telegram.user(group=-1), telegram.user(666, group=-1)
     posted = stranger.send_file("minutes.txt", b"minutes", caption="/cancel@other_bot")
     member.say("thanks", reply_to=posted)
     member.say("@sansheng_bot summarise this", reply_to=posted)
-    (message,) = heard(member, "summarise this")
+    (message,) = wait_for_message(member, "summarise this")
     files = {file.name: blobs.get(store, file.blob) for file in message.files}
     assert files == {"quoted-message.txt": b"/cancel@other_bot", "minutes.txt": b"minutes"}
     assert len(telegram.called("getFile")) == 1

@@ -1,11 +1,10 @@
-"""The rounds, on a real store, with a clock that the test moves and workers that are only names."""
+"""The supervisor's loop, on a real store, with stand-ins for the worker processes."""
 
 import time
 from types import SimpleNamespace
 
 import pytest
 
-from bot.supervisor import maintenance as rounds_module
 from bot.supervisor.maintenance import GRACE_S, Maintenance
 from bot.supervisor.pool import Pool
 from config.settings import ModelSettings, SandboxSettings
@@ -35,74 +34,79 @@ class Process:
 
 
 @pytest.fixture
-def court(store, settings, monkeypatch):
-    """`court.pass_time(seconds)` moves the clocks on, and makes one round."""
-    workers, skipped = {}, 0
-    wall, monotonic = time.time, time.monotonic
-    monkeypatch.setattr(rounds_module, "TICK_S", 0)
-    monkeypatch.setattr(time, "time", lambda: wall() + skipped)
-    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + skipped)
-    host = WorkerHost(store, settings)
+def supervisor(store, settings):
+    workers, host = {}, WorkerHost(store, settings)
     maintenance = Maintenance(host, Pool(host, lambda name, target: workers.setdefault(name, Process())))
 
-    def pass_time(seconds):
-        nonlocal skipped
-        skipped += seconds
+    def run_for(seconds):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            maintenance.run_once()
         maintenance.run_once()
 
-    pass_time(0)
-    yield SimpleNamespace(pass_time=pass_time, workers=workers)
+    maintenance.run_once()
+    yield SimpleNamespace(run_once=maintenance.run_once, run_for=run_for, workers=workers)
     maintenance.interrupt()
 
 
 @pytest.fixture
-def running(store, settings, court, monkeypatch):
+def running(store, settings, supervisor):
     """A step that the pool's one worker has claimed."""
-    # So that a slow machine's pauses are not taken for a sleep.
-    monkeypatch.setattr(queues, "LEASE_S", 600)
-    court.pass_time(GRACE_S)
     store.transact(lambda tx: Engine(tx, settings).receive(MESSAGE))
-    [step], [worker] = store.all(STEPS), court.workers
+    [step], [worker] = store.all(STEPS), supervisor.workers
     assert steps.claim(store, step.id, step.epoch, worker)
-    return step, court.workers[worker]
+    return step, supervisor.workers[worker]
+
+
+@pytest.fixture
+def skip_a_day(monkeypatch):
+    """Only for what takes weeks. Everything else here runs in real time."""
+
+    def skip():
+        wall, monotonic = time.time, time.monotonic
+        monkeypatch.setattr(time, "time", lambda: wall() + 86400)
+        monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 86400)
+
+    return skip
 
 
 def expire_lease(store, step):
     store.redis.zadd(queues.PREFIX + "leases", {step.id: 0})
 
 
-def test_a_slow_step_is_left_alone_for_as_long_as_its_worker_lives(store, court, running):
+def test_a_slow_step_is_left_alone_for_as_long_as_its_worker_lives(store, supervisor, running):
     step, worker = running
     with LeaseKeeper(store, step.model_copy(update={"limit_s": 7200}), on_hang=worker.kill) as keeper:
         for _ in range(5):
             expire_lease(store, step)
             until(lambda: not queues.survey(store).leases[0].expired)
-            court.pass_time(200)
+            supervisor.run_for(GRACE_S / 2)
     assert not keeper.stop.is_set()
     assert (store.all(STEPS), worker.exitcode) == ([step], None)
 
 
-def test_a_frozen_worker_is_killed_and_its_step_runs_again(store, court, running):
+def test_a_frozen_worker_is_killed_and_its_step_runs_again(store, supervisor, running):
     step, worker = running
     expire_lease(store, step)
-    court.pass_time(1)
+    until(lambda: supervisor.run_once() or worker.exitcode)
     assert worker.exitcode == -9
     assert store.get(STEPS, step.id).epoch > step.epoch
     assert sum(queues.survey(store).backlog.values()) == 1
 
 
-def test_after_the_machine_has_slept_a_worker_gets_time_to_renew_its_lease(store, court, running):
+def test_after_the_machine_has_slept_a_worker_gets_time_to_renew_its_lease(store, supervisor, running):
     step, worker = running
     expire_lease(store, step)
-    court.pass_time(8 * 3600)
+    time.sleep(queues.LEASE_S / 2)
+    supervisor.run_once()
     assert worker.exitcode is None
     assert steps.renew(store, step)
-    court.pass_time(GRACE_S)
+    supervisor.run_for(GRACE_S)
     assert (store.all(STEPS), worker.exitcode) == ([step], None)
 
 
 def test_weeks_of_idleness_call_no_model_and_send_nothing_and_only_conversations_expire(
-    store, settings, court
+    store, settings, supervisor, skip_a_day
 ):
     with FakeAnthropic(ScriptedCourt(), key=None) as model:
         changes = {
@@ -121,8 +125,9 @@ def test_weeks_of_idleness_call_no_model_and_send_nothing_and_only_conversations
         before, talk = kept(), conversations.Log("e1", "e1-zhongshu-0")
         assert store.get(dockets.EDICTS, 1).report.status == "delivered"
         for day in range(1, 40):
-            court.pass_time(86400)
+            skip_a_day()
+            supervisor.run_once()
             assert store.all(STEPS) == []
             assert bool(talk.read(store)) == (day < settings.limits.retention_days)
         assert kept() == before
-    assert len(court.workers) == 1
+    assert len(supervisor.workers) == 1

@@ -48,7 +48,7 @@ def bot(start):
 def test_an_event_is_acknowledged_only_once_it_is_stored(fake, bot):
     bot.store_is_up.clear()
     fake.say("hello")
-    bot.heard()
+    bot.wait_for_message()
     assert fake.unacknowledged
     bot.store_is_up.set()
     until(lambda: not fake.unacknowledged)
@@ -56,12 +56,12 @@ def test_an_event_is_acknowledged_only_once_it_is_stored(fake, bot):
 
 def test_an_event_in_fragments_is_put_together(fake, bot):
     fake.say("长" * 20_000)
-    assert bot.heard().text == "长" * 20_000
+    assert bot.wait_for_message().text == "长" * 20_000
 
 
 def test_case_33_a_command_after_a_mention_is_a_command(fake, bot):
     fake.say("/status", group=GROUP, mention=True)
-    assert bot.heard().addressed and parse(bot.heard().text).name == "status"
+    assert bot.wait_for_message().addressed and parse(bot.wait_for_message().text).name == "status"
 
 
 def test_the_bots_mention_goes_and_other_mentions_get_their_names(fake, bot):
@@ -69,8 +69,8 @@ def test_the_bots_mention_goes_and_other_mentions_get_their_names(fake, bot):
     ours = {"key": "@_user_1", "id": {"open_id": BOT}, "name": "Sansheng"}
     fake.send("text", {"text": "@_user_1 ask @_user_10 and @_user_2"}, group=GROUP, mentions=[ours, *others])
     fake.send("text", {"text": "@_user_2 @_all lunch?"}, group=GROUP, mentions=others)
-    assert (bot.heard(1).text, bot.heard(1).addressed) == ("ask @N10 and @N2", True)
-    assert not bot.heard(2).addressed
+    assert (bot.wait_for_message(1).text, bot.wait_for_message(1).addressed) == ("ask @N10 and @N2", True)
+    assert not bot.wait_for_message(2).addressed
 
 
 @pytest.mark.parametrize("wrapped", [False, True], ids=["bare", "in a locale"])
@@ -82,14 +82,14 @@ def test_case_34_a_post_keeps_its_screenshot_and_its_code_block(fake, bot, wrapp
     ]
     post = {"title": "Bug", "content": lines}
     fake.send("post", {"zh_cn": post} if wrapped else post)
-    inbound = bot.heard()
+    inbound = bot.wait_for_message()
     assert inbound.text == "Bug\nfix [this](https://example.com/x)\n\n```python\nif a:\n    b()\n```"
     assert [bot.run(bot.channel.download(each, 1000)) for each in inbound.attachments] == [PNG]
 
 
 def test_half_an_emoji_does_not_cost_the_message(fake, bot):
     fake.say("cut \ud83d")
-    assert bot.heard().text == "cut ?"
+    assert bot.wait_for_message().text == "cut ?"
 
 
 def test_other_bots_and_other_events_are_acknowledged_and_ignored(fake, bot):
@@ -101,7 +101,7 @@ def test_other_bots_and_other_events_are_acknowledged_and_ignored(fake, bot):
 
 def test_a_json_file_is_not_mistaken_for_an_answer_of_the_api(fake, bot):
     fake.send_file("data.json", b'{"code": 500}')
-    [attachment] = bot.heard().attachments
+    [attachment] = bot.wait_for_message().attachments
     assert bot.run(bot.channel.download(attachment, 100)) == b'{"code": 500}'
     with pytest.raises(TooLarge):
         bot.run(bot.channel.download(attachment, 5))
@@ -110,8 +110,8 @@ def test_a_json_file_is_not_mistaken_for_an_answer_of_the_api(fake, bot):
 def test_an_order_in_a_thread_is_answered_there(fake, bot):
     root = fake.say("start", group=GROUP, mention=True, thread=True)
     fake.say("more", group=GROUP, mention=True, thread=root)
-    chat = bot.heard(1).chat
-    assert bot.heard(2).chat == chat
+    chat = bot.wait_for_message(1).chat
+    assert bot.wait_for_message(2).chat == chat
     bot.say(chat, plain("Go on?"), buttons=APPROVE)
     bot.run(bot.channel.send_file(chat, "a.txt", b"text", "file"))
     assert [sent.thread for sent in fake.sent] == [root, root]
@@ -119,7 +119,7 @@ def test_an_order_in_a_thread_is_answered_there(fake, bot):
 
 def test_a_reply_chain_is_no_thread(fake, bot):
     fake.say("and this", reply_to="om_earlier")
-    assert (bot.heard().chat.thread, bot.heard().reply_to) == (None, "om_earlier")
+    assert (bot.wait_for_message().chat.thread, bot.wait_for_message().reply_to) == (None, "om_earlier")
 
 
 def test_the_answer_goes_to_the_chat_when_its_thread_was_withdrawn(fake, bot):
@@ -228,9 +228,9 @@ def test_a_quoted_message_has_its_mentions_named_and_a_quoted_file_is_refused(fa
     friend = [{"key": "@_user_1", "id": {"open_id": "ou_friend"}, "name": "Li"}]
     fake.say("this", reply_to=fake.send("text", {"text": "ask @_user_1"}, mentions=friend))
     fake.say("this", reply_to=fake.send_file("a.txt", b"a"))
-    assert bot.run(bot.channel.download(*bot.heard(2).quoted, 100)) == b"ask @Li"
+    assert bot.run(bot.channel.download(*bot.wait_for_message(2).quoted, 100)) == b"ask @Li"
     with pytest.raises(Refused, match="only text"):
-        bot.run(bot.channel.download(*bot.heard(4).quoted, 100))
+        bot.run(bot.channel.download(*bot.wait_for_message(4).quoted, 100))
 
 
 def test_a_rate_limit_says_how_long_to_wait(fake, bot):
@@ -242,7 +242,7 @@ def test_a_rate_limit_says_how_long_to_wait(fake, bot):
 
 def test_the_typing_sign_is_one_reaction_that_the_answer_removes(fake, bot):
     id = fake.say("hello")
-    chat = bot.heard().chat
+    chat = bot.wait_for_message().chat
     for _ in range(3):
         bot.run(bot.channel.typing(chat, id))
     assert list(until(lambda: fake.reactions).values()) == [(id, "Typing")]
@@ -259,7 +259,7 @@ def test_case_10_reconnecting_makes_no_metered_call(fake, start):
     assert isinstance(listening.exception(60), Unavailable)
     fake.say("sent while away")
     bot.listen()
-    assert bot.heard().text == "sent while away"
+    assert bot.wait_for_message().text == "sent while away"
     assert fake.calls == calls
 
 

@@ -42,7 +42,7 @@ def bot(fake, start):
     return bot
 
 
-def everything_heard(fake, bot):
+def everything_received(fake, bot):
     fake.say("the end")
     until(lambda: bot.received and bot.received[-1].text == "the end")
     return bot.received[:-1]
@@ -53,7 +53,9 @@ def test_case_35_the_uuid_is_the_identity_and_a_number_is_an_alias_however_it_is
     bot.listen()
     fake.say("hello")
     fake.say("hello", STRANGER)
-    assert [(inbound.sender, inbound.aliases) for inbound in (bot.heard(1), bot.heard(2))] == [
+    assert [
+        (inbound.sender, inbound.aliases) for inbound in (bot.wait_for_message(1), bot.wait_for_message(2))
+    ] == [
         (OWNER.uuid, [OWNER.number, "+1 (555) 000-0101", "15550000101"]),
         (STRANGER.uuid, [STRANGER.uuid.upper()]),
     ]
@@ -61,7 +63,7 @@ def test_case_35_the_uuid_is_the_identity_and_a_number_is_an_alias_however_it_is
 
 def test_case_36_a_group_id_with_capitals_and_signs_is_answered_as_it_is(fake, bot):
     fake.say("hello", group=GROUP, mention=True)
-    bot.say(bot.heard().chat, plain("Hello"))
+    bot.say(bot.wait_for_message().chat, plain("Hello"))
     assert [sent.to for sent in fake.sent] == [GROUP]
 
 
@@ -70,27 +72,29 @@ def test_case_37_mentions_are_found_by_their_utf16_offsets(fake, bot):
     us = {"number": ACCOUNT.number, "uuid": ACCOUNT.uuid, "start": 5, "length": 1}
     fake.say("😀 \ufffc \ufffc go", group=GROUP, mentions=[friend, us])
     fake.say("😀 \ufffc lunch?", group=GROUP, mentions=[friend])
-    assert (bot.heard(1).text, bot.heard(1).addressed) == ("😀 @Friend go", True)
-    assert not bot.heard(2).addressed
+    assert (bot.wait_for_message(1).text, bot.wait_for_message(1).addressed) == ("😀 @Friend go", True)
+    assert not bot.wait_for_message(2).addressed
 
 
 def test_case_38_of_what_the_account_writes_only_a_note_to_self_is_for_the_bot(fake, bot):
     fake.echo = True
     fake.say_from_phone("/status")
-    bot.say(bot.heard().chat, plain("/cancel 1"))
+    bot.say(bot.wait_for_message().chat, plain("/cancel 1"))
     bot.say(CHAT, plain("to another emperor"))
     fake.say_from_phone("see you at six", to=STRANGER)
     fake.say_from_phone("/status", to=OWNER)
     fake.say_from_phone("/status", group=GROUP)
     fake.say("our own message, come back", ACCOUNT)
-    assert [(each.sender, each.text) for each in everything_heard(fake, bot)] == [(ACCOUNT.uuid, "/status")]
+    assert [(each.sender, each.text) for each in everything_received(fake, bot)] == [
+        (ACCOUNT.uuid, "/status")
+    ]
     assert fake.sent[0].to == ACCOUNT.uuid
 
 
 def test_an_unpaired_sender_may_be_answered_only_in_note_to_self(fake, bot):
     fake.say_from_phone("/pair TYPO")
     fake.say("/pair TYPO", STRANGER)
-    assert [each.discreet for each in everything_heard(fake, bot)] == [False, True]
+    assert [each.discreet for each in everything_received(fake, bot)] == [False, True]
 
 
 def test_only_a_numeral_is_a_press(fake, bot):
@@ -98,29 +102,29 @@ def test_only_a_numeral_is_a_press(fake, bot):
     fake.react(fake.sent[0], "👍")
     fake.react(fake.sent[0], "1️⃣", remove=True)
     fake.react(fake.sent[0], "2️⃣")
-    assert [(each.kind, each.text, each.reply_to) for each in everything_heard(fake, bot)] == [
+    assert [(each.kind, each.text, each.reply_to) for each in everything_received(fake, bot)] == [
         ("press", "2", id)
     ]
 
 
 def test_an_edit_is_no_new_message(fake, bot):
     fake.edit(fake.say("/edict one"), "/edict two")
-    assert [each.kind for each in everything_heard(fake, bot)] == ["message", "edit"]
+    assert [each.kind for each in everything_received(fake, bot)] == ["message", "edit"]
 
 
-def test_housekeeping_is_neither_heard_nor_set_aside(fake, bot):
+def test_housekeeping_is_neither_received_nor_a_dead_letter(fake, bot):
     fake.receipt()
     fake.say(None, expiresInSeconds=3600)
     fake.say(None, group=GROUP)
     fake.say(None, remoteDelete={"timestamp": 1})
-    assert (everything_heard(fake, bot), bot.dead_letters) == ([], [])
+    assert (everything_received(fake, bot), bot.dead_letters) == ([], [])
 
 
 def test_a_voice_note_is_unsupported_and_an_audio_file_is_a_file(fake, bot):
     fake.say(None, files=[(None, "audio/aac", b"voice")])
     fake.say(None, files=[("talk.mp3", "audio/mpeg", b"talk"), (None, "image/jpeg", b"photo")])
-    assert bot.heard(1).kind == "unsupported"
-    talk, photo = bot.heard(2).attachments
+    assert bot.wait_for_message(1).kind == "unsupported"
+    talk, photo = bot.wait_for_message(2).attachments
     assert (talk.name, photo.name, fake.downloads) == ("talk.mp3", "attachment-2.jpg", [])
     assert bot.run(bot.channel.download(photo, 5)) == b"photo"
     with pytest.raises(TooLarge):
@@ -140,7 +144,7 @@ def test_typing_is_shown(fake, bot):
 def test_case_39_a_malformed_frame_is_set_aside_and_the_socket_stays(fake, bot):
     for frame in ("{", "[]", '{"error": "boom"}', '{"envelope": {"timestamp": 1, "dataMessage": "private"}}'):
         fake.push(frame)
-    assert (everything_heard(fake, bot), len(bot.dead_letters), fake.connections) == ([], 4, 1)
+    assert (everything_received(fake, bot), len(bot.dead_letters), fake.connections) == ([], 4, 1)
     assert bot.dead_letters[-1][1] == "malformed update (envelope.dataMessage)"
 
 
@@ -218,7 +222,7 @@ def test_a_bridge_that_lists_no_accounts_is_still_used(fake, start, answer):
     bot = start()
     bot.listen()
     fake.say("hello")
-    assert bot.heard().text == "hello"
+    assert bot.wait_for_message().text == "hello"
 
 
 def test_the_check_accepts_a_number_as_people_write_it(start):

@@ -7,7 +7,7 @@ ME = Identity(1, "Court_bot")
 GROUP = {"id": -5, "type": "supergroup"}
 
 
-def heard(**fields):
+def wait_for_message(**fields):
     return parse({"message": {"message_id": 9, "chat": GROUP, "from": {"id": 7}} | fields}, ME)
 
 
@@ -24,32 +24,32 @@ def heard(**fields):
     ],
 )
 def test_a_mention_addresses_the_bot_and_is_taken_off(typed, text, addressed):
-    inbound = heard(text=typed)
+    inbound = wait_for_message(text=typed)
     assert (inbound.text, inbound.addressed) == (text, addressed)
 
 
 def test_another_bots_command_and_service_messages_are_ignored():
-    assert heard(text="/status@other_bot") is None
-    assert heard(pinned_message={}) is None
+    assert wait_for_message(text="/status@other_bot") is None
+    assert wait_for_message(pinned_message={}) is None
 
 
 def test_case_27_a_reply_chain_is_no_topic():
-    assert heard(text="x", message_thread_id=4).chat.thread is None
-    assert heard(text="x", message_thread_id=4, is_topic_message=True).chat.thread == "4"
+    assert wait_for_message(text="x", message_thread_id=4).chat.thread is None
+    assert wait_for_message(text="x", message_thread_id=4, is_topic_message=True).chat.thread == "4"
 
 
 def test_a_message_in_a_topic_that_the_bot_made_is_no_reply_to_it():
     creation = {"message_id": 4, "from": {"id": ME.id}, "forum_topic_created": {}}
-    assert not heard(text="x", reply_to_message=creation).addressed
+    assert not wait_for_message(text="x", reply_to_message=creation).addressed
 
 
 def test_a_hidden_address_is_written_out():
     link = {"type": "text_link", "offset": 3, "length": 4, "url": "https://a.example"}
-    assert heard(text="😀 this page", entities=[link]).text == "😀 this (https://a.example) page"
+    assert wait_for_message(text="😀 this page", entities=[link]).text == "😀 this (https://a.example) page"
 
 
 def test_half_a_surrogate_pair_can_be_stored():
-    assert '"a?b"' in heard(text="a\ud83db").model_dump_json()
+    assert '"a?b"' in wait_for_message(text="a\ud83db").model_dump_json()
 
 
 @pytest.mark.parametrize(
@@ -63,5 +63,5 @@ def test_what_cannot_be_understood_is_malformed(update):
 
 def test_anonymous_senders_do_not_share_one_identity():
     stand_in = {"from": {"id": 1087968824, "first_name": "Group"}, "text": "/pair CODE"}
-    ours, theirs = (heard(sender_chat={"id": id, "title": "Team"}, **stand_in) for id in (-5, -6))
+    ours, theirs = (wait_for_message(sender_chat={"id": id, "title": "Team"}, **stand_in) for id in (-5, -6))
     assert (ours.sender, ours.name, theirs.sender) == ("-5", "Team", "-6")

@@ -1,4 +1,4 @@
-"""What happens by the clock: the morning court (rule H5) and recurring edicts."""
+"""/schedule, which manages recurring edicts, and /court, the daily digest or "morning court" (rule H5)."""
 
 from datetime import timedelta
 
@@ -18,7 +18,7 @@ from bot.commands.recurrence import take_recurrence
 from bot.commands.registry import command
 from bot.commands.targets import last_number
 from config.text import one_line
-from config.timezone import local_time, zone
+from config.timezone import zone
 from config.words import Text
 from storage import dockets, ledger, schedules
 from storage.records.chat import Button
@@ -32,8 +32,7 @@ MAX_SCHEDULES = 50
 @command()
 def court(call: Call) -> None:
     words = call.words
-    today = local_time(call.settings, call.now).date()
-    yesterday = today - timedelta(days=1)
+    today, yesterday = call.today, call.today - timedelta(days=1)
     spends = ledger.totals(call.tx, [ledger.day(yesterday), ledger.day(today), ledger.month(today)])
     before, so_far, month = (spent(call, each) for each in spends)
     count = call.tx.redis.zcount(dockets.CLOSED, call.now - DAY_S, "+inf")
@@ -114,4 +113,4 @@ def _line(call: Call, each: Schedule) -> Text:
 
 
 def _remove_button(call: Call, each: Schedule) -> Button:
-    return Button(label=call.words.line("schedule.remove", id=each.id), command=f"/schedule remove {each.id}")
+    return call.button("schedule.remove", f"/schedule remove {each.id}", id=each.id)
