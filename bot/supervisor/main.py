@@ -94,6 +94,8 @@ class Supervisor:
         settings = self.spawner.settings
         with ExitStack() as stack:
             stack.callback(lambda: children.stop(self._processes()))
+            if children.FORKS:
+                _load_shared_libraries()
             self._channels = [
                 ChildService(self.spawner, name, partial(serve, settings, name)) for name in channels
             ]
@@ -176,3 +178,13 @@ class Supervisor:
         if trouble != self._trouble:
             log.error(trouble)
         self._trouble = trouble
+
+
+def _load_shared_libraries() -> None:
+    """Channels and workers both use these, so loading them before any fork keeps one copy in memory."""
+    import rq  # noqa: F401
+
+    import config.timezone  # noqa: F401
+    from pipeline.model.transport import warm_http
+
+    warm_http()

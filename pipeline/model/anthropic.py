@@ -18,7 +18,7 @@ import anthropic
 import httpx2
 
 from config.text import clean
-from pipeline.model import client, errors
+from pipeline.model import transport
 from pipeline.model.endpoint import ANTHROPIC_URL, Endpoint, is_claude
 from pipeline.model.protocol import (
     CHARS_PER_TOKEN,
@@ -90,7 +90,7 @@ class AnthropicModel(Model):
         except anthropic.APIStatusError as error:
             return _error(endpoint, error.status_code, error.body, error.response.headers)
         except (anthropic.APIConnectionError, httpx2.HTTPError, OSError, ValueError) as error:
-            return errors.unreachable(endpoint, error)
+            return transport.unreachable(endpoint, error)
         finally:
             bill(streamed.usage)
         return streamed.finish(endpoint)
@@ -111,9 +111,9 @@ def _sdk(
         base_url=url,
         default_headers=headers if key_header == "x-api-key" else None,
         max_retries=0,
-        timeout=client.TIMEOUT,
+        timeout=transport.TIMEOUT,
         open_telemetry=False,
-        http_client=client.http_client(url),
+        http_client=transport.http_client(url),
     )
 
 
@@ -197,7 +197,9 @@ def _error(endpoint: Endpoint, status: int, body: object, headers: Mapping[str, 
     kind, details = str(error.get("type") or ""), error.get("details")
     code = details.get("error_code") if isinstance(details, dict) else error.get("code")
     status = STATUSES.get(kind, 500) if status == 200 else status
-    return errors.from_status(endpoint, status, str(code or ""), str(error.get("message") or kind), headers)
+    return transport.from_status(
+        endpoint, status, str(code or ""), str(error.get("message") or kind), headers
+    )
 
 
 @dataclass
@@ -249,7 +251,7 @@ class _StreamedReply:
             case None:
                 return ModelError("transient", line("model_call.incomplete", setting=endpoint.url_setting))
             case "refusal":
-                category = errors.quote(endpoint, self.refusal or "refusal")
+                category = transport.quote(endpoint, self.refusal or "refusal")
                 return ModelError("invalid", line("model_call.refused", category=category))
             case "model_context_window_exceeded":
                 return ModelError("broken", line("model_call.window"))

@@ -1,14 +1,10 @@
 """Makes one call to an agent's model, in whichever wire format its endpoint speaks."""
 
-import ssl
 import time
 from dataclasses import replace
 from functools import cache
 from pkgutil import resolve_name
 from threading import Event
-from urllib.parse import urlsplit
-
-import httpx2
 
 from config.roles import AGENTS, AgentId
 from config.settings import Settings
@@ -21,7 +17,6 @@ from pipeline.model.protocol import Message, Model, ModelError, Reply, Request, 
 FORMATS = {
     "anthropic": "pipeline.model.anthropic:AnthropicModel",
 }
-TIMEOUT = httpx2.Timeout(300, connect=10)
 PING_S = 30
 CLAUDE_MAX_TOKENS = 32_000
 OTHER_MAX_TOKENS = 8_192
@@ -65,18 +60,6 @@ def ping_call(settings: Settings, agent: AgentId, edict: int | None = None) -> t
     messages = [Message("user", [Text("Reply with the word OK.")])]
     deadline = time.monotonic() + min(PING_S, settings.timeout_of(agent))
     return Request(agent, "probe", messages, edict=edict, max_tokens=64), deadline
-
-
-def http_client(url: str) -> httpx2.AsyncClient:
-    """For a format to hand to its SDK. It follows no redirect, which could carry the key to another host."""
-    local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-    return httpx2.AsyncClient(trust_env=not local, verify=_certificates())
-
-
-@cache
-def _certificates() -> ssl.SSLContext:
-    """Reading them is slow, so workers inherit them."""
-    return httpx2.create_ssl_context()
 
 
 @cache

@@ -10,7 +10,7 @@ from tests.bench.rig import BareRig, Rig
 
 SETTLE_S = 1
 MESSAGES = 10
-TARGET = 160e6
+TARGET = 195e6
 
 
 def memory(size):

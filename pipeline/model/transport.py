@@ -1,15 +1,22 @@
-"""Turns a provider's failure into a `ModelError`: its kind, and what the owner can do about it."""
+"""What every wire format shares: the HTTP client, and turning an HTTP failure into a `ModelError`."""
 
 import re
+import ssl
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import cache
+from urllib.parse import urlsplit
+
+import anyio
+import httpx2
 
 from config.text import clean, cut
-from pipeline.model.endpoint import Endpoint
+from pipeline.model.endpoint import ANTHROPIC_URL, Endpoint
 from pipeline.model.protocol import ModelError
 
+TIMEOUT = httpx2.Timeout(300, connect=10)
 # Empty credit and a limit that the owner set arrive as a plain 400 or 429, told apart only by their words.
 NO_CREDIT = re.compile(r"credit balance|insufficient[ _](balance|quota|credit|funds)|billing_|余额不足", re.I)
 SPEND_LIMIT = re.compile(r"spend[ _]limit|usage limits?\b", re.I)
@@ -17,6 +24,24 @@ NO_MODEL = re.compile(
     r"\bmodel\b.{0,80}(not found|not exist)|(unknown|invalid|unsupported) model|data retention|模型不存在",
     re.I,
 )
+
+
+def http_client(url: str) -> httpx2.AsyncClient:
+    """For a format to hand to its SDK. It follows no redirect, which could carry the key to another host."""
+    local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+    return httpx2.AsyncClient(trust_env=not local, verify=_certificates())
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Reading them is slow, so workers inherit them."""
+    return httpx2.create_ssl_context()
+
+
+def warm_http() -> None:
+    """Load the libraries under the HTTP client, which it would otherwise import at its first request."""
+    http_client(ANTHROPIC_URL)
+    anyio.run(anyio.sleep, 0)
 
 
 def from_status(
