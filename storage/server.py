@@ -123,6 +123,7 @@ class Server:
             "appenddirname": self._data.name,
             "save": "",
             "locale-collate": "C",
+            "latency-tracking": "no",  # Nothing reads its histograms, which take a megabyte.
         }
         with self._log.open("wb") as log, _sigint_blocked():
             # The server keeps the lock: a second one on the same folder would take over its socket and files.

@@ -5,8 +5,8 @@ from functools import partial
 
 from redis import RedisError
 
-from bot.gateway.serve import serve
 from bot.supervisor import main as supervisor
+from bot.supervisor.children import serve_channel
 from config.loading import SettingsError, load_settings, settings_file
 from config.roles import AGENTS
 from config.settings import BoardSettings, Settings
@@ -23,11 +23,11 @@ def run() -> int:
 
 def chat() -> int:
     settings = load_settings()
-    return serve(settings, "terminal") if is_running(settings) else _run_with_terminal(_configured())
+    return serve_channel(settings, "terminal") if is_running(settings) else _run_with_terminal(_configured())
 
 
 def _run_with_terminal(settings: Settings) -> int:
-    return supervisor.run(settings, [], foreground=partial(serve, settings, "terminal"))
+    return supervisor.run(settings, [], foreground=partial(serve_channel, settings, "terminal"))
 
 
 def worker(names: list[str]) -> int:

@@ -18,6 +18,7 @@ from multiprocessing.process import BaseProcess
 from config import logs
 from config.loading import MISCONFIGURED, secrets
 from config.settings import Settings
+from storage.records.chat import ChannelName
 
 ChildMain = Callable[[], int]
 """What a child does, returning its exit code."""
@@ -144,6 +145,13 @@ class ChildService:
             self._delay_s = min(2 * self._delay_s, LONGEST_DELAY_S)
         elif now >= self._restart_at:
             self.process, self._started_at, self._restart_at = self._start(), now, None
+
+
+def serve_channel(settings: Settings, name: ChannelName) -> int:
+    # Imported in the child, as is the board, so that the supervisor and the workers do not carry it.
+    from bot.gateway.serve import serve
+
+    return serve(settings, name)
 
 
 def serve_board(settings: Settings) -> int:

@@ -13,15 +13,18 @@ from typing import TYPE_CHECKING
 from redis import RedisError
 
 from bot import pairing
-from bot.gateway.serve import serve
+from bot.commands.registry import commands
 from bot.supervisor import children
-from bot.supervisor.children import ChildService, Spawner
+from bot.supervisor.children import ChildService, Spawner, serve_board, serve_channel
 from config.loading import MISCONFIGURED
 from config.logs import redact
 from config.roles import AgentId
 from config.settings import Settings
+from config.timezone import zone
+from config.words import words_for
 from storage.connection import connect, opened, risks
 from storage.locks import home_lock
+from storage.records.base import build_validators
 from storage.records.chat import ChannelName
 from storage.server import Server
 from storage.store import StoreError
@@ -95,15 +98,13 @@ class Supervisor:
         with ExitStack() as stack:
             stack.callback(lambda: children.stop(self._processes()))
             if children.FORKS:
-                _load_shared_libraries()
+                _warm_shared(settings)
             self._channels = [
-                ChildService(self.spawner, name, partial(serve, settings, name)) for name in channels
+                ChildService(self.spawner, name, partial(serve_channel, settings, name)) for name in channels
             ]
             self._services = list(self._channels)
             if gateway and settings.board:
-                self._services.append(
-                    ChildService(self.spawner, "board", partial(children.serve_board, settings))
-                )
+                self._services.append(ChildService(self.spawner, "board", partial(serve_board, settings)))
             if foreground:
                 self._foreground = self.spawner.start("terminal", foreground, keyboard=True)
 
@@ -180,11 +181,17 @@ class Supervisor:
         self._trouble = trouble
 
 
-def _load_shared_libraries() -> None:
-    """Channels and workers both use these, so loading them before any fork keeps one copy in memory."""
+def _warm_shared(settings: Settings) -> None:
+    """Load before any fork what channels and workers both use, so that memory holds one copy.
+
+    Load nothing else here. Python writes to the objects that it uses, so about half of these pages end up
+    copied, and what only one process needs is cheaper loaded there.
+    """
+    import anyio
     import rq  # noqa: F401
 
-    import config.timezone  # noqa: F401
-    from pipeline.model.transport import warm_http
-
-    warm_http()
+    anyio.run(anyio.sleep, 0)  # It imports its back end at first use.
+    commands()
+    words_for(settings.language)
+    zone(settings)
+    build_validators()

@@ -9,11 +9,10 @@ from email.utils import parsedate_to_datetime
 from functools import cache
 from urllib.parse import urlsplit
 
-import anyio
 import httpx2
 
 from config.text import clean, cut
-from pipeline.model.endpoint import ANTHROPIC_URL, Endpoint
+from pipeline.model.endpoint import Endpoint
 from pipeline.model.protocol import ModelError
 
 TIMEOUT = httpx2.Timeout(300, connect=10)
@@ -36,12 +35,6 @@ def http_client(url: str) -> httpx2.AsyncClient:
 def _certificates() -> ssl.SSLContext:
     """Reading them is slow, so workers inherit them."""
     return httpx2.create_ssl_context()
-
-
-def warm_http() -> None:
-    """Load the libraries under the HTTP client, which it would otherwise import at its first request."""
-    http_client(ANTHROPIC_URL)
-    anyio.run(anyio.sleep, 0)
 
 
 def from_status(

@@ -15,14 +15,13 @@ from rq.serializers import JSONSerializer
 
 from config import prompting
 from config.settings import Settings
-from config.words import words_for
 from pipeline.agents import phases
 from pipeline.model import client
 from pipeline.runtime.runner import StepRunner, perform
 from pipeline.steps import dispatch
 from storage.connection import SOCKET_TIMEOUT_S, connect
 from storage.queues import QueueName
-from storage.records.base import Record
+from storage.records.base import build_validators
 
 IDLE_S = 20
 HEARTBEAT_S = 30
@@ -94,11 +93,8 @@ def warm(settings: Settings) -> None:
     phases.warm()
     dispatch.warm(settings)
     prompting.warm(settings.home)
-    words_for(settings.language)
-    records: list[type[Record]] = [Record]
-    for record in records:
-        record.model_rebuild()
-        records += record.__subclasses__()
+    build_validators()
+    time.strptime("0", "%S")  # RQ parses each job's dates with it, and it loads its module late.
 
 
 def serve(settings: Settings, name: str, queue_names: Sequence[QueueName], resident: bool) -> int:

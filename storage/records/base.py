@@ -16,3 +16,11 @@ class Stored(Record):
     """A record with a key of its own."""
 
     version: int = 1
+
+
+def build_validators() -> None:
+    """Build now those of every record imported so far, so that forked processes share them."""
+    records: list[type[Record]] = [Record]
+    for record in records:
+        record.model_rebuild()
+        records += record.__subclasses__()
