@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import SecretStr, ValidationError
 
 from bot.channels.protocol import BadCredentials
+from config.text import clean
 
 Json = dict[str, Any]
 
@@ -30,7 +31,7 @@ def strictly() -> Iterator[None]:
 
 def loads(raw: str | bytes) -> Any:
     """Parse JSON, replacing the half emoji that an app leaves when it cuts a text, which cannot be stored."""
-    return json.loads(json.dumps(json.loads(raw), ensure_ascii=False).encode(errors="replace"))
+    return json.loads(clean(json.dumps(json.loads(raw), ensure_ascii=False)))
 
 
 def http_proxy(proxy: SecretStr | None, setting: str) -> str | None:

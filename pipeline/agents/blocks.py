@@ -9,7 +9,16 @@ from dataclasses import dataclass
 
 from config.text import clean, cut
 from pipeline.agents.tools.protocol import Content
-from pipeline.model.protocol import CHARS_PER_TOKEN, InlineImage, Opaque, Part, Reply, Stop, Text, ToolCall
+from pipeline.model.protocol import (
+    CHARS_PER_TOKEN,
+    InlineImage,
+    Opaque,
+    Part,
+    Reply,
+    Stop,
+    TextPart,
+    ToolCall,
+)
 from pipeline.research.documents import Image
 from storage.records.conversation import CALL, Block, Replied
 
@@ -85,7 +94,7 @@ def to_entry(reply: Reply) -> Replied:
 
 
 def _reply_block(part: Part) -> Block:
-    if isinstance(part, Text):
+    if isinstance(part, TextPart):
         return {"type": "text", "text": part.text, **part.extra}
     if isinstance(part, ToolCall):
         return {"type": CALL, "id": part.id, "name": part.name, "input": part.arguments, **part.extra}
@@ -96,7 +105,7 @@ def _reply_block(part: Part) -> Block:
 def to_part(block: Block, garbled: Collection[str] = ()) -> Part:
     match block:
         case {"type": "text", "text": text, **extra}:
-            return Text(text, extra)
+            return TextPart(text, extra)
         case {"type": "image", "source": {"media_type": media_type, "data": data}}:
             return InlineImage(media_type, data)
         case {"type": kind, "id": id, "name": name, "input": arguments, **extra} if kind == CALL:

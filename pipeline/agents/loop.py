@@ -19,7 +19,7 @@ from pipeline.agents.transcript import Transcript
 from pipeline.engine.attempt import Attempt
 from pipeline.model import prices
 from pipeline.model.endpoint import endpoint_of, takes_images
-from pipeline.model.protocol import Message, ModelError, Reply, Request, Text, ToolCall, ToolSpec
+from pipeline.model.protocol import Message, ModelError, ModelRequest, Reply, TextPart, ToolCall, ToolSpec
 from pipeline.rules import events
 from pipeline.rules.events import Answered, Failed, Noted, Outcome
 from storage.conversations import text_of
@@ -174,11 +174,11 @@ class _Loop:
             return None
         return self.restart(meter.failure(result)) if result.kind == "broken" else meter.failure(result)
 
-    def request(self, phase: PhaseName, *more: Text) -> Request:
+    def request(self, phase: PhaseName, *more: TextPart) -> ModelRequest:
         messages = self.transcript.messages
         if more:
             messages = [*messages[:-1], Message("user", [*messages[-1].parts, *more])]
-        return Request(
+        return ModelRequest(
             self.agent,
             phase,
             messages,
@@ -207,7 +207,7 @@ class _Loop:
 
     def summarise(self) -> Outcome | None:
         """Rule H2: replace a conversation that is nearly full with the model's own summary of it."""
-        result = meter.ask(self.attempt, self.request("summarise", Text(SUMMARISE)), self.clock.deadline)
+        result = meter.ask(self.attempt, self.request("summarise", TextPart(SUMMARISE)), self.clock.deadline)
         if isinstance(result, events.OverBudget):
             return result
         if isinstance(result, ModelError) and result.kind != "broken":

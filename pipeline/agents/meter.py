@@ -9,7 +9,7 @@ from config.timezone import local_time
 from pipeline.agents import budget
 from pipeline.engine.attempt import Attempt
 from pipeline.model import client, prices
-from pipeline.model.protocol import ModelError, Reply, Request
+from pipeline.model.protocol import ModelError, ModelRequest, Reply
 from pipeline.rules.events import Answered, Failed, Outcome, OverBudget
 from storage import ledger
 from storage.records.edict import Edict
@@ -37,7 +37,7 @@ def check_stop(attempt: Attempt) -> None:
 
 def ask(
     attempt: Attempt,
-    request: Request,
+    request: ModelRequest,
     deadline: float,
     keep: Callable[[Tx, Reply | ModelError], None] = lambda tx, result: None,
 ) -> Reply | ModelError | OverBudget:

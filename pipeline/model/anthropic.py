@@ -26,19 +26,19 @@ from pipeline.model.protocol import (
     Message,
     Model,
     ModelError,
+    ModelRequest,
     Opaque,
     Part,
     Reply,
-    Request,
     Stop,
-    Text,
+    TextPart,
     ToolCall,
     ToolOutput,
     Usage,
 )
 from pipeline.research.search import SearchResult, read_results
 
-Json = dict[str, Any]
+Payload = dict[str, Any]
 
 CACHED = {"type": "ephemeral"}
 WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 1}
@@ -74,7 +74,7 @@ class AnthropicModel(Model):
         _sdk(ANTHROPIC_URL, None, "authorization", None).messages  # noqa: B018
 
     async def send(
-        self, endpoint: Endpoint, request: Request, bill: Callable[[Usage], None]
+        self, endpoint: Endpoint, request: ModelRequest, bill: Callable[[Usage], None]
     ) -> Reply | ModelError:
         sdk = _sdk(endpoint.url, endpoint.key, endpoint.key_header, asyncio.get_running_loop())
         body, streamed = _body(endpoint, request), _StreamedReply(request.tokens)
@@ -117,8 +117,8 @@ def _sdk(
     )
 
 
-def _body(endpoint: Endpoint, request: Request) -> Json:
-    body: Json = {
+def _body(endpoint: Endpoint, request: ModelRequest) -> Payload:
+    body: Payload = {
         "model": endpoint.model,
         "max_tokens": request.max_tokens,
         "messages": _messages(request.messages),
@@ -138,8 +138,8 @@ def _body(endpoint: Endpoint, request: Request) -> Json:
     return body
 
 
-def _messages(messages: Sequence[Message]) -> list[Json]:
-    sent: list[Json] = []
+def _messages(messages: Sequence[Message]) -> list[Payload]:
+    sent: list[Payload] = []
     for message in messages:
         blocks = [_block(part) for part in message.parts]
         # The API refuses a message that ends in thinking. Leaving one out may join two of the user's.
@@ -152,9 +152,9 @@ def _messages(messages: Sequence[Message]) -> list[Json]:
     return sent
 
 
-def _block(part: Part) -> Json:
+def _block(part: Part) -> Payload:
     match part:
-        case Text():
+        case TextPart():
             return {"type": "text", "text": part.text, **part.extra}
         case InlineImage(media_type, data):
             return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
@@ -173,16 +173,16 @@ def _block(part: Part) -> Json:
             return part.data
 
 
-def _part(block: Json, garbled: list[str]) -> Part:
+def _part(block: Payload, garbled: list[str]) -> Part:
     match block:
         case {"type": "text", "text": text, **extra}:
-            return Text(text, extra)
+            return TextPart(text, extra)
         case {"type": "tool_use", "id": id, "name": name, "input": arguments, **extra}:
             return ToolCall(id, name, arguments, id in garbled, extra)
     return Opaque(block)
 
 
-def _search(blocks: list[Json]) -> list[SearchResult] | str | None:
+def _search(blocks: list[Payload]) -> list[SearchResult] | str | None:
     match [block.get("content") for block in blocks if block["type"] == "web_search_tool_result"]:
         case [list(results), *_]:
             return read_results(results, "page_age")
@@ -210,7 +210,7 @@ class _StreamedReply:
     """An estimate of the request's tokens, for a provider that reports none."""
     stop: str | None = None
     refusal: str = ""
-    _blocks: dict[int, Json] = field(default_factory=dict)
+    _blocks: dict[int, Payload] = field(default_factory=dict)
     _fragments: dict[tuple[int, str], list[str]] = field(default_factory=lambda: defaultdict(list))
     _counts: dict[str, Any] = field(default_factory=dict)
 
@@ -258,7 +258,7 @@ class _StreamedReply:
         return self._reply(STOPS.get(self.stop, "finished"))
 
     def _reply(self, stop: Stop) -> Reply:
-        content: list[Json] = []
+        content: list[Payload] = []
         garbled: list[str] = []
         for index, start in self._blocks.items():
             added = {name: "".join(parts) for (at, name), parts in self._fragments.items() if at == index}

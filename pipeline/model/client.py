@@ -11,7 +11,7 @@ from config.settings import Settings
 from pipeline import abort
 from pipeline.model import prices
 from pipeline.model.endpoint import ANTHROPIC_URL, endpoint_of, is_claude
-from pipeline.model.protocol import Message, Model, ModelError, Reply, Request, Text, Usage
+from pipeline.model.protocol import Message, Model, ModelError, ModelRequest, Reply, TextPart, Usage
 
 # By name, so that a format's SDK is imported only if an agent uses it.
 FORMATS = {
@@ -30,7 +30,7 @@ def warm(settings: Settings) -> None:
 
 
 def send(
-    settings: Settings, request: Request, deadline: float, stop: Event
+    settings: Settings, request: ModelRequest, deadline: float, stop: Event
 ) -> tuple[Reply | ModelError, Usage]:
     """Make one try, until `deadline` (by `time.monotonic`) or `stop`; either gives a timeout.
 
@@ -55,11 +55,11 @@ def ping(settings: Settings, agent: AgentId) -> ModelError | None:
     return result if isinstance(result, ModelError) else None
 
 
-def ping_call(settings: Settings, agent: AgentId, edict: int | None = None) -> tuple[Request, float]:
+def ping_call(settings: Settings, agent: AgentId, edict: int | None = None) -> tuple[ModelRequest, float]:
     """The smallest request that shows whether an agent's model answers, and its deadline."""
-    messages = [Message("user", [Text("Reply with the word OK.")])]
+    messages = [Message("user", [TextPart("Reply with the word OK.")])]
     deadline = time.monotonic() + min(PING_S, settings.timeout_of(agent))
-    return Request(agent, "probe", messages, edict=edict, max_tokens=64), deadline
+    return ModelRequest(agent, "probe", messages, edict=edict, max_tokens=64), deadline
 
 
 @cache

@@ -13,7 +13,7 @@ CHARS_PER_TOKEN = 3
 
 
 @dataclass(frozen=True)
-class Text:
+class TextPart:
     text: str
     extra: Mapping[str, Any] = field(default_factory=dict)
     """The provider's own fields, which are stored and go back to it unchanged."""
@@ -51,7 +51,7 @@ class Opaque:
     """JSON, with a `type` that is none of those in `storage.records.conversation.Block`."""
 
 
-Part = Text | InlineImage | ToolCall | ToolOutput | Opaque
+Part = TextPart | InlineImage | ToolCall | ToolOutput | Opaque
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class ToolSpec:
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     agent: AgentId
     phase: str
     messages: Sequence[Message]
@@ -122,7 +122,7 @@ class Reply:
 
     @property
     def text(self) -> str:
-        return "\n".join(part.text for part in self.parts if isinstance(part, Text))
+        return "\n".join(part.text for part in self.parts if isinstance(part, TextPart))
 
 
 @dataclass(frozen=True)
@@ -144,6 +144,6 @@ class Model(Protocol):
         """Load what a first call needs, before workers are forked. Start no thread, open no connection."""
 
     async def send(
-        self, endpoint: Endpoint, request: Request, bill: Callable[[Usage], None]
+        self, endpoint: Endpoint, request: ModelRequest, bill: Callable[[Usage], None]
     ) -> Reply | ModelError:
         """Make one try. However it ends, even by cancellation, pass `bill` the usage so far."""

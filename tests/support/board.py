@@ -28,7 +28,7 @@ CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"  # noqa: E501
 
 
-class Palace(ExitStack):
+class BoardSite(ExitStack):
     def __init__(self, store, settings):
         super().__init__()
         self.store = store

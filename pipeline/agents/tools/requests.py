@@ -21,7 +21,7 @@ class ReportProblem(Record):
     text: str
 
 
-class Message(Record):
+class MessageArguments(Record):
     # Any name is taken, so that the rules can refuse and audit a wrong recipient as R10.
     ministry: str = Field(description="gongbu, hubu, libu, bingbu, xingbu or libu_hr")
     text: str
@@ -58,7 +58,7 @@ def report_problem(context: AgentContext, call: ReportProblem) -> ToolResult | e
 
 
 @tool("execute", "Send a note over an open direct channel. Any reply comes with a later tool result.")
-def send_note(context: AgentContext, call: Message) -> ToolResult:
+def send_note(context: AgentContext, call: MessageArguments) -> ToolResult:
     return context.reporting(events.NoteSent(call.ministry, call.text), "Sent, with a copy to shangshu.")
 
 
@@ -67,7 +67,7 @@ def send_note(context: AgentContext, call: Message) -> ToolResult:
     "Have shangshu give another ministry a job that needs its skill, and wait for its result. "
     "It is slow, so do yourself what you can.",
 )
-def request_help(context: AgentContext, call: Message) -> events.Request:
+def request_help(context: AgentContext, call: MessageArguments) -> events.Request:
     return events.HelpWanted(call.ministry, call.text)
 
 

@@ -9,7 +9,7 @@ from pipeline import abort
 from pipeline.agents import meter
 from pipeline.agents.tools.protocol import Content, PhaseName, ToolError, ToolResult
 from pipeline.engine.attempt import Attempt
-from pipeline.model.protocol import Message, ModelError, Request, Text
+from pipeline.model.protocol import Message, ModelError, ModelRequest, TextPart
 from pipeline.research import ResearchError, documents, trail
 from pipeline.research.download import Download, download, is_text
 from pipeline.research.search import SearchResult, ask_service
@@ -61,10 +61,10 @@ def _by_model(
 ) -> list[SearchResult] | OverBudget:
     """A call of its own, so that the provider's bulky results stay out of the agent's conversation."""
     ask = f"Search the web once for the following, then reply with only the word Done.\n\n{query}"
-    request = Request(
+    request = ModelRequest(
         meter.agent_of(attempt),
         phase,
-        [Message("user", [Text(ask)])],
+        [Message("user", [TextPart(ask)])],
         web_search=True,
         edict=meter.edict_of(attempt),
         subtask=getattr(attempt.step.task, "subtask", None),

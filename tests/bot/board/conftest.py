@@ -1,17 +1,17 @@
 import pytest
 
-from tests.support.board import Palace
+from tests.support.board import BoardSite
 
 
 @pytest.fixture
-def palace(store, settings):
-    with Palace(store, settings) as palace:
-        yield palace
+def site(store, settings):
+    with BoardSite(store, settings) as site:
+        yield site
 
 
 @pytest.fixture
-def web(palace):
+def web(site):
     """An HTTP client that has logged in."""
-    client = palace.client()
-    assert client.post(palace.link()).status_code == 303
+    client = site.client()
+    assert client.post(site.link()).status_code == 303
     return client

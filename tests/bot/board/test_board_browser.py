@@ -39,21 +39,21 @@ def assert_inert_and_fitting(page):
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], page.url
 
 
-def test_the_emperor_logs_in_watches_an_edict_advance_and_finds_hostile_text_inert(palace, store, tmp_path):
-    palace.model.script = hostile_court()
-    page = palace.enter_context(chromium()).new_page(viewport=PHONE)
+def test_the_emperor_logs_in_watches_an_edict_advance_and_finds_hostile_text_inert(site, store, tmp_path):
+    site.model.script = hostile_court()
+    page = site.enter_context(chromium()).new_page(viewport=PHONE)
     asked, complaints = [], []
     page.on("request", lambda request: asked.append(request.url))
     page.on("pageerror", complaints.append)
     page.on("console", lambda said: "Content Security Policy" in said.text and complaints.append(said.text))
 
-    page.goto(palace.link())
+    page.goto(site.link())
     page.get_by_role("button", name="Log in").click()
     expect(page.locator("#stages")).to_contain_text("The court is idle")
 
-    palace.open_edict(HOSTILE, files=[blobs.put_file(store, "<img src=y>.txt", b"notes")])
+    site.open_edict(HOSTILE, files=[blobs.put_file(store, "<img src=y>.txt", b"notes")])
     expect(page.locator("#stage-plan")).to_contain_text("#1")
-    palace.drain()
+    site.drain()
     expect(page.locator("main > :first-child")).to_contain_text("/decide 1 1")
     assert page.title().startswith("(1)")
     assert_inert_and_fitting(page)
@@ -61,8 +61,8 @@ def test_the_emperor_logs_in_watches_an_edict_advance_and_finds_hostile_text_ine
     page.locator("#stage-ruling a").click()
     expect(page.locator("#graph")).to_contain_text("waiting")
     page.locator("#log summary").click()
-    palace.decide(1, 1)
-    palace.drain()
+    site.decide(1, 1)
+    site.drain()
     expect(page.locator("#heading")).to_contain_text("Delivered")
     expect(page.locator("#graph")).to_contain_text("done")
     expect(page.locator("#log pre")).to_be_visible()
@@ -85,10 +85,10 @@ def test_the_emperor_logs_in_watches_an_edict_advance_and_finds_hostile_text_ine
     page.get_by_role("link", name="中文").click()
     expect(page.locator("nav")).to_contain_text("奏折")
     assert_inert_and_fitting(page)
-    assert all(url.startswith(palace.url) for url in asked)
+    assert all(url.startswith(site.url) for url in asked)
 
     saved = tmp_path / "edict-1.html"
-    saved.write_bytes(standalone_page(store, palace.settings, store.get(dockets.EDICTS, 1)))
+    saved.write_bytes(standalone_page(store, site.settings, store.get(dockets.EDICTS, 1)))
     asked.clear()
     page.goto(saved.as_uri())
     assert_inert_and_fitting(page)

@@ -15,10 +15,10 @@ PRIVATE = ["/", "/edicts/1", "/edicts/1.html", "/edicts/1/files/0", "/edicts/1/a
 PRIVATE += ["/memorials", "/memorials/1", "/memorials/1.md", "/edicts/2", "/elsewhere"]
 
 
-def test_nothing_is_shown_without_a_login(palace, web):
-    palace.archive(["a secret order"])
-    stranger, (cookie,) = palace.client(), web.cookies
-    unused_link = palace.link().rpartition("/")[2]
+def test_nothing_is_shown_without_a_login(site, web):
+    site.archive(["a secret order"])
+    stranger, (cookie,) = site.client(), web.cookies
+    unused_link = site.link().rpartition("/")[2]
     for session in ("", "guess", unused_link):
         for path in PRIVATE:
             reply = stranger.get(path, headers={"Cookie": f"{cookie}={session}"})
@@ -26,8 +26,8 @@ def test_nothing_is_shown_without_a_login(palace, web):
             assert "/board" in reply.text and "Matter" not in reply.text and "secret" not in reply.text
 
 
-def test_a_preview_does_not_use_the_link_up_and_a_login_does(palace):
-    link, preview, owner, latecomer = palace.link(), palace.client(), palace.client(), palace.client()
+def test_a_preview_does_not_use_the_link_up_and_a_login_does(site):
+    link, preview, owner, latecomer = site.link(), site.client(), site.client(), site.client()
     assert preview.head(link).status_code == preview.get(link).status_code == 200
     assert not preview.cookies
 
@@ -41,37 +41,37 @@ def test_a_preview_does_not_use_the_link_up_and_a_login_does(palace):
     assert owner.get(link, follow_redirects=True).url.path == "/"
 
 
-def test_links_and_sessions_expire_and_are_stored_only_as_hashes(palace, web, store):
-    secrets = [palace.link().rpartition("/")[2], *web.cookies.values()]
+def test_links_and_sessions_expire_and_are_stored_only_as_hashes(site, web, store):
+    secrets = [site.link().rpartition("/")[2], *web.cookies.values()]
     (link,), (session,) = (store.redis.keys(table.key("*")) for table in (login.LINKS, login.SESSIONS))
     assert 0 < store.redis.ttl(link) <= login.LINK_S < store.redis.ttl(session) <= login.SESSION_S
     stored = b"".join([link, session, *store.redis.mget(link, session)]).decode()
     assert not any(secret in stored for secret in secrets)
 
 
-def test_logging_out_ends_the_session_itself(palace, web):
-    copied = palace.client()
+def test_logging_out_ends_the_session_itself(site, web):
+    copied = site.client()
     copied.cookies.update(web.cookies)
     assert copied.get("/").status_code == 200
     assert web.post("/logout", follow_redirects=True).status_code == 401
     assert copied.get("/").status_code == 401
 
 
-def test_a_revoked_emperor_loses_the_board(palace, store):
-    regent, client = Person(channel="telegram", id="7"), palace.client()
+def test_a_revoked_emperor_loses_the_board(site, store):
+    regent, client = Person(channel="telegram", id="7"), site.client()
     store.transact(lambda tx: people.admit(tx, regent, 0))
-    spare = palace.link(regent)
-    assert client.post(palace.link(regent), follow_redirects=True).status_code == 200
+    spare = site.link(regent)
+    assert client.post(site.link(regent), follow_redirects=True).status_code == 200
     store.transact(lambda tx: people.revoke(tx, regent.key))
     assert client.get("/").status_code == 401
     assert client.post(spare).status_code == 403
 
 
-def test_behind_an_https_proxy_the_cookie_is_secure_and_links_keep_its_path(palace, store, settings):
+def test_behind_an_https_proxy_the_cookie_is_secure_and_links_keep_its_path(site, store, settings):
     settings = settings.model_copy(update={"board": BoardSettings(url="https://example.org/court/")})
     base, _, path = store.transact(lambda tx: login.login_link(tx, settings)).partition("/login/")
     assert base == "https://example.org/court"
-    reply = palace.client(palace.enter_context(serving(store, settings))).post(f"/login/{path}")
+    reply = site.client(site.enter_context(serving(store, settings))).post(f"/login/{path}")
     assert "Secure" in reply.headers["Set-Cookie"] and reply.headers["Location"] == "../"
 
 
@@ -90,15 +90,15 @@ def test_a_taken_port_is_reported_with_its_cure(settings, capsys):
     assert f"port {board.port}" in said.err and "[board]" in said.err and not said.out
 
 
-def test_an_absent_store_is_said_to_be_so(palace, settings, tmp_path):
+def test_an_absent_store_is_said_to_be_so(site, settings, tmp_path):
     settings = settings.model_copy(update={"redis": RedisSettings(url=f"unix://{tmp_path}/none")})
-    reply = palace.client(palace.enter_context(serving(connect(settings, 0), settings))).get("/")
+    reply = site.client(site.enter_context(serving(connect(settings, 0), settings))).get("/")
     assert reply.status_code == 503 and "The store is not answering" in reply.text
 
 
-def test_asked_while_the_board_is_up_the_command_prints_a_link_to_it(palace, settings, capsys):
+def test_asked_while_the_board_is_up_the_command_prints_a_link_to_it(site, settings, capsys):
     with open_lock(login.lock_path(settings)) as note:
         assert try_lock(note)
-        note.write(palace.url.encode())
+        note.write(site.url.encode())
         assert serve(settings, announce=True) == 0
-    assert palace.client().post(capsys.readouterr().out.split()[-1], follow_redirects=True).status_code == 200
+    assert site.client().post(capsys.readouterr().out.split()[-1], follow_redirects=True).status_code == 200

@@ -19,17 +19,17 @@ from tests.support.scripts import ScriptedCourt
 KEY = "ghp_" + "a1B2" * 9
 
 
-def test_an_edict_shows_its_whole_course(palace, web, store):
+def test_an_edict_shows_its_whole_course(site, web, store):
     first = scripts.subtask("T1", "报告.html")
     second = scripts.subtask("T2", "b.txt", assigned_to="libu", depends_on=["T1"])
     work = [call("run", command=f"echo {KEY}"), scripts.write({"报告.html": "<h1>Hi</h1>\n"}), scripts.DONE]
-    palace.model.script = ScriptedCourt(
+    site.model.script = ScriptedCourt(
         plan=in_order(scripts.plan(first), scripts.plan(first, second)),
         review=in_order(scripts.veto("Nobody documents it."), scripts.APPROVE),
         subtasks={"T1": scripts.turns(*work)},
     )
-    palace.open_edict("Write  a *greeting*", files=[blobs.put_file(store, "in/notes.txt", b"mine")])
-    palace.drain()
+    site.open_edict("Write  a *greeting*", files=[blobs.put_file(store, "in/notes.txt", b"mine")])
+    site.drain()
 
     reply = web.get("/edicts/1")
     page = Html(reply.text)
@@ -67,11 +67,11 @@ def test_an_edict_shows_its_whole_course(palace, web, store):
     assert "is gone" in web.get("/edicts/1/files/0").text
 
 
-def test_what_waits_comes_first_and_a_long_stage_is_cut(palace, web):
+def test_what_waits_comes_first_and_a_long_stage_is_cut(site, web):
     assert "The court is idle" in web.get("/").text
     for number in range(overview.SHOWN + 2):
-        palace.open_edict(f"Order number {number}")
-    palace.engine(lambda engine: engine.order(2, Pause(), EMPEROR, CHAT))
+        site.open_edict(f"Order number {number}")
+    site.engine(lambda engine: engine.order(2, Pause(), EMPEROR, CHAT))
 
     page = Html(web.get("/").text)
     assert [each["id"] for tag, each in page.tags if tag == "section"][:2] == ["waiting", "stages"]
@@ -81,17 +81,17 @@ def test_what_waits_comes_first_and_a_long_stage_is_cut(palace, web):
     assert "/decide 1 1" in Html(web.get("/edicts/2").text)["waiting"]
 
 
-def test_an_unchanged_page_is_not_sent_again(palace, web):
+def test_an_unchanged_page_is_not_sent_again(site, web):
     known = {"If-None-Match": web.get("/").headers["ETag"]}
     assert web.get("/", headers=known).status_code == 304
-    palace.open_edict("Write a greeting")
+    site.open_edict("Write a greeting")
     assert web.get("/", headers=known).status_code == 200
 
 
 @pytest.mark.parametrize("path", ["/", "/officials", "/memorials"])
-def test_a_page_reads_no_more_as_finished_edicts_pile_up(palace, web, store, path):
+def test_a_page_reads_no_more_as_finished_edicts_pile_up(site, web, store, path):
     def lookups(finished):
-        palace.archive(["An order"] * finished)
+        site.archive(["An order"] * finished)
         before = store.redis.info("stats")["keyspace_hits"]
         assert web.get(path).status_code == 200
         return store.redis.info("stats")["keyspace_hits"] - before
@@ -99,8 +99,8 @@ def test_a_page_reads_no_more_as_finished_edicts_pile_up(palace, web, store, pat
     assert lookups(30) == lookups(120)
 
 
-def test_memorials_are_searched_paged_read_and_downloaded(palace, web):
-    palace.archive(["统计销售额 __init__.py", "Plot SALES & costs", *["Plot & fill"] * 26])
+def test_memorials_are_searched_paged_read_and_downloaded(site, web):
+    site.archive(["统计销售额 __init__.py", "Plot SALES & costs", *["Plot & fill"] * 26])
 
     def found(**query):
         return Html(web.get("/memorials", params=query).text)["found"]
@@ -160,8 +160,8 @@ def test_bad_addresses_are_not_found_and_every_reply_has_the_policy(web):
     assert web.post("/edicts/1").status_code == 405
 
 
-def test_a_handoff_shows_without_its_exemption_and_an_older_one_as_it_was_logged(palace, web, store):
-    palace.open_edict("Write a greeting")
+def test_a_handoff_shows_without_its_exemption_and_an_older_one_as_it_was_logged(site, web, store):
+    site.open_edict("Write a greeting")
     old = AuditEntry(
         ts=0, task=1, agent="taizi", action="handoff", origin="taizi", to="hubu", reason="T1 (P0)"
     )

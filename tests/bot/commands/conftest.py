@@ -14,7 +14,7 @@ from tests.support.scripts import ScriptedCourt
 GUEST = 77
 
 
-class Palace:
+class TelegramBot:
     def __init__(self, stack, store, settings):
         self._stack, self.store = stack, store
         self.telegram = stack.enter_context(FakeTelegram())
@@ -36,18 +36,18 @@ class Palace:
 
 
 @pytest.fixture
-def palace(store, settings):
+def bot(store, settings):
     with ExitStack() as stack:
-        palace = Palace(stack, store, settings)
-        yield palace
-    assert not palace.telegram.refusals
+        bot = TelegramBot(stack, store, settings)
+        yield bot
+    assert not bot.telegram.refusals
 
 
 @pytest.fixture
-def owner(palace):
-    return palace.open()
+def owner(bot):
+    return bot.open()
 
 
 @pytest.fixture
-def guest(palace, owner):
-    return palace.telegram.user(GUEST, "Guest")
+def guest(bot, owner):
+    return bot.telegram.user(GUEST, "Guest")

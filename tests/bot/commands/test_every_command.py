@@ -13,13 +13,13 @@ ODD_ARGUMENTS = ["", "1", "0", "9" * 30, "<b>*{x}* `中文`"]
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
-def test_each_command_answers_whatever_follows_it_and_calls_no_model(palace, store, language):
-    owner = palace.open(language=language)
+def test_each_command_answers_whatever_follows_it_and_calls_no_model(bot, store, language):
+    owner = bot.open(language=language)
     for argument in ODD_ARGUMENTS if language == "en" else ODD_ARGUMENTS[:2]:
         for name in commands():
             after = owner.say(f"/{name} {argument}")["message_id"]
             owner.wait_for(lambda message, after=after: message.id > after)
-    assert outbox.dead_letters(store) == [] and palace.model.requests == []
+    assert outbox.dead_letters(store) == [] and bot.model.requests == []
 
 
 def test_each_command_has_a_scene_of_its_own_and_a_place_in_the_manual():

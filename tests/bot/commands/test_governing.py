@@ -6,44 +6,44 @@ from storage.records.forms import RosterChange
 from tests.support.waiting import until
 
 
-def in_force(palace):
-    return preferences.in_force(palace.store, palace.settings)
+def in_force(bot):
+    return preferences.in_force(bot.store, bot.settings)
 
 
-def test_a_new_model_is_used_at_the_next_step_and_can_be_taken_back(palace, store, owner):
+def test_a_new_model_is_used_at_the_next_step_and_can_be_taken_back(bot, store, owner):
     owner.ask("/edict Write a greeting", "#1")
     owner.ask("/model 中书 Claude-Opus-5-6", "uses claude-opus-5-6")
-    palace.work(until=lambda: palace.model.requests)
-    assert palace.model.requests[0].body["model"] == "claude-opus-5-6"
+    bot.work(until=lambda: bot.model.requests)
+    assert bot.model.requests[0].body["model"] == "claude-opus-5-6"
     owner.press(owner.ask("/model zhongshu", "claude-opus-5-6"), "default")
     owner.wait_for("uses claude-sonnet-5-6")
     assert any("/model 中书" in entry.reason for entry in audit.entries(store))
 
 
-def test_a_doubtful_model_name_changes_nothing_until_it_is_confirmed(palace, owner):
+def test_a_doubtful_model_name_changes_nothing_until_it_is_confirmed(bot, owner):
     assert len(owner.ask("/model", "claude-haiku-5-5").buttons) == 10
     assert "claude-opus-5-6" in dict(owner.ask("/model menxia", "default").buttons)
     for slip in ("claude-opsu-5-6", "claude-opus-5-66"):
         owner.ask(f"/model menxia {slip}", "Did you mean claude-opus-5-6")
     owner.ask("/model menxia 模型", "one word")
     doubt = owner.ask("/model menxia my-local:7b", "no model called")
-    assert in_force(palace).model_of("menxia") == "claude-sonnet-5-6"
+    assert in_force(bot).model_of("menxia") == "claude-sonnet-5-6"
     owner.press(doubt, "anyway")
     owner.wait_for("uses my-local:7b")
-    assert palace.model.requests == []
+    assert bot.model.requests == []
 
 
-def test_raising_a_budget_lets_held_work_go_on(palace, store, owner):
+def test_raising_a_budget_lets_held_work_go_on(bot, store, owner):
     owner.ask("/budget edict 0.0001", "$0.0001")
     owner.ask("/edict Write a greeting", "#1")
-    palace.work()
+    bot.work()
     assert store.get(dockets.EDICTS, 1).held == "budget"
     owner.ask("/budget Edict ＄３", "$3.00")
-    palace.work(until=lambda: store.get(dockets.EDICTS, 1).plan)
+    bot.work(until=lambda: store.get(dockets.EDICTS, 1).plan)
     assert store.get(dockets.EDICTS, 1).state not in (State.ZHONGSHU, State.MENXIA)
 
 
-def test_budget_names_a_bad_limit_or_amount_and_offers_choices(palace, owner):
+def test_budget_names_a_bad_limit_or_amount_and_offers_choices(bot, owner):
     owner.ask("/budget dialy 5", "Try: daily")
     for amount in ("-5", "0", "lots", "nan"):
         owner.ask(f"/budget daily {amount}", "not an amount")
@@ -52,15 +52,15 @@ def test_budget_names_a_bad_limit_or_amount_and_offers_choices(palace, owner):
     owner.wait_for("is now $40.00")
     owner.ask("/budget daily_tokens 1,000,000", "1,000,000")
     owner.ask("/budget daily default", "$20.00")
-    assert preferences.load(palace.store).budget == {"daily_tokens": 1_000_000}
+    assert preferences.load(bot.store).budget == {"daily_tokens": 1_000_000}
 
 
-def test_a_limit_is_named_as_the_list_shows_it(palace):
-    owner = palace.open(language="zh")
+def test_a_limit_is_named_as_the_list_shows_it(bot):
+    owner = bot.open(language="zh")
     owner.ask("/budget 每道旨意 3", "每道旨意的上限已设为 $3.00")
     owner.ask("/budget 每日30", "每日的上限已设为 $30.00")
     owner.ask("/budget 每次查询", "每次查询的上限现为 $0.25")
-    assert preferences.load(palace.store).budget == {"edict_usd": 3, "daily_usd": 30}
+    assert preferences.load(bot.store).budget == {"edict_usd": 3, "daily_usd": 30}
 
 
 def test_the_example_for_an_agents_model_names_that_agent(owner):
@@ -74,7 +74,7 @@ def test_language_changes_the_very_reply(owner):
     owner.ask("/language English", "I will speak English")
 
 
-def test_a_project_is_added_chosen_and_removed(palace, store, owner):
+def test_a_project_is_added_chosen_and_removed(bot, store, owner):
     owner.press(owner.ask("/project add file:///srv/git/shop.git", "Added shop"), 1)
     owner.wait_for("now go to shop")
     owner.ask("/project", "shop (this chat's default)")
@@ -85,7 +85,7 @@ def test_a_project_is_added_chosen_and_removed(palace, store, owner):
     owner.ask("/project shpo", "Did you mean shop")
     owner.say("/cancel 1")
     owner.ask("/project remove shop", "Removed shop")
-    assert in_force(palace).projects == {}
+    assert in_force(bot).projects == {}
 
 
 def test_a_standing_network_grant_is_shown_and_ends_on_request_or_with_its_project(store, owner):
@@ -99,14 +99,14 @@ def test_a_standing_network_grant_is_shown_and_ends_on_request_or_with_its_proje
     assert dockets.court(store).online_projects == ["wiki"]
 
 
-def test_a_project_that_is_no_plain_url_or_is_configured_is_left_alone(palace):
-    owner = palace.open(projects={"shop": {"repo": "~/shop"}})
+def test_a_project_that_is_no_plain_url_or_is_configured_is_left_alone(bot):
+    owner = bot.open(projects={"shop": {"repo": "~/shop"}})
     for address in ("/home/me/shop", "ext::sh", "https://me:hunter2@127.0.0.1/a.git"):
         assert "hunter2" not in owner.ask(f"/project add {address}", "Not added").text
     owner.ask("/project add file:///srv/Shop.git", "already a project")
     owner.ask("/project add file:///srv/a.git a/b", "cannot name a project")
     owner.ask("/project remove shop", "config.toml")
-    assert list(in_force(palace).projects) == ["shop"]
+    assert list(in_force(bot).projects) == ["shop"]
 
 
 def test_memory_is_listed_pinned_and_deleted(store, owner):
@@ -131,14 +131,14 @@ def test_a_change_to_the_roster_is_listed_and_undone_once(store, owner):
     assert roster.in_force(store, "hubu").granted == set()
 
 
-def invited(palace, owner, command):
-    newcomer = palace.telegram.user(555, "Ann")
+def invited(bot, owner, command):
+    newcomer = bot.telegram.user(555, "Ann")
     newcomer.ask(re.search(r"/pair \w+", owner.ask(command, "/pair").text)[0])
     return newcomer
 
 
-def test_a_guest_is_invited_and_revoked(palace, owner):
-    ann = invited(palace, owner, "/invite")
+def test_a_guest_is_invited_and_revoked(bot, owner):
+    ann = invited(bot, owner, "/invite")
     assert "555" in ann.ask("/whoami", "Role: guest").text
     owner.ask("/revoke 4242", "yourself")
     owner.ask("/revoke 77", "[telegram]")
@@ -147,9 +147,9 @@ def test_a_guest_is_invited_and_revoked(palace, owner):
     assert "Role" not in ann.ask("/whoami").text
 
 
-def test_a_revoked_emperor_leaves_no_schedule_and_gets_no_more_reports(palace, store, owner):
-    palace.telegram.user(group=-100).ask("/invite emperor", "private chat")
-    ann = invited(palace, owner, "/invite emperor")
+def test_a_revoked_emperor_leaves_no_schedule_and_gets_no_more_reports(bot, store, owner):
+    bot.telegram.user(group=-100).ask("/invite emperor", "private chat")
+    ann = invited(bot, owner, "/invite emperor")
     ann.ask("/schedule daily 9:00 Report the news", "Scheduled")
     ann.ask("/edict Write a greeting", "#1")
     owner.ask("/revoke @ann", "no longer has access")

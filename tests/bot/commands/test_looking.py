@@ -7,15 +7,15 @@ from tests.fakes.anthropic import in_order
 from tests.support.scripts import APPROVE, veto
 
 
-def test_a_delivered_edict_can_be_looked_at_from_every_side(palace, store, owner, guest):
-    palace.script.phases["review"] = in_order(veto("It ignores empty input."), APPROVE)
+def test_a_delivered_edict_can_be_looked_at_from_every_side(bot, store, owner, guest):
+    bot.script.phases["review"] = in_order(veto("It ignores empty input."), APPROVE)
     owner.ask("/edict 修复登录页 and greet the Café", "#1")
     owner.ask("/plan 1", "no plan yet")
-    palace.work(until=lambda: store.get(dockets.EDICTS, 1).strikes)
+    bot.work(until=lambda: store.get(dockets.EDICTS, 1).strikes)
     assert "It ignores empty input." in owner.ask("/plan 1", "not approved").text
-    palace.work()
+    bot.work()
     owner.wait_for("hello.txt")
-    calls = len(palace.model.requests)
+    calls = len(bot.model.requests)
 
     status = owner.ask("/status 1", "Hand-offs").text
     assert "taizi → zhongshu → menxia → zhongshu → menxia → shangshu → gongbu" in status.lower()
@@ -37,7 +37,7 @@ def test_a_delivered_edict_can_be_looked_at_from_every_side(palace, store, owner
     guest.ask("/memorials 1", "No memorial")
     owner.say("/files 1")
     assert owner.wait_for(lambda message: message.file_name == "hello.txt").data == b"# Hello from T1\n"
-    assert len(palace.model.requests) == calls
+    assert len(bot.model.requests) == calls
 
 
 def test_status_shows_what_waits_what_was_set_aside_and_a_past_fault(store, owner):
@@ -80,9 +80,9 @@ def test_court_asks_open_questions_again(owner):
     assert owner.wait_for_decision().buttons == first.buttons
 
 
-def test_the_boards_link_is_given_only_in_private(palace):
-    owner = palace.open(board={"url": "http://127.0.0.1:7891"})
-    assert "http://" not in palace.telegram.user(group=-100).ask("/board", "private chat").text
+def test_the_boards_link_is_given_only_in_private(bot):
+    owner = bot.open(board={"url": "http://127.0.0.1:7891"})
+    assert "http://" not in bot.telegram.user(group=-100).ask("/board", "private chat").text
     owner.ask("/board", "http://127.0.0.1:7891/")
 
 
@@ -92,17 +92,17 @@ def test_page_sends_the_edict_as_one_file(owner):
     assert b"Write a greeting" in owner.wait_for("edict-1.html").data
 
 
-def test_a_waiting_question_is_listed_by_its_heading(palace, store, owner):
-    palace.script.phases["review"] = veto("It ignores empty input.")
+def test_a_waiting_question_is_listed_by_its_heading(bot, store, owner):
+    bot.script.phases["review"] = veto("It ignores empty input.")
     owner.ask("/edict Write a greeting", "#1")
-    palace.work()
+    bot.work()
     assert "needs your ruling: Write a greeting\n" in owner.ask("/status", "Waiting for you: 1").text
 
 
-def test_the_audit_log_names_agents_states_and_actions_in_the_bots_language(palace):
-    owner = palace.open(language="zh")
+def test_the_audit_log_names_agents_states_and_actions_in_the_bots_language(bot):
+    owner = bot.open(language="zh")
     owner.ask("/edict 写一句问候语", "#1")
-    palace.work(until=lambda: palace.model.requests)
+    bot.work(until=lambda: bot.model.requests)
     text = owner.ask("/audit 1", "审计日志").text
     for part in ("太子 登记旨意", "已登记 → 准备中", "太子 → 中书省"):
         assert part in text

@@ -47,13 +47,13 @@ def test_a_guest_sees_and_steers_only_their_own_edicts(store, owner, guest):
     assert edict(store).open
 
 
-def test_edict_and_direct_keep_the_order_as_typed(palace, store, owner):
+def test_edict_and_direct_keep_the_order_as_typed(bot, store, owner):
     order = "预算 1.5 万元，  用 Python ３.12\n  见 https://example.com/a?x=1"
     owner.ask(f"／Edict {order}", "#1")
     owner.ask(f"/direct 户部{order}", "#2")
     assert edict(store).request == edict(store, 2).request == order
     assert edict(store, 2).versions[0].plan.subtasks[0].assigned_to == "hubu"
-    assert palace.model.requests == []
+    assert bot.model.requests == []
 
 
 def test_a_typed_ruling_is_answered_and_a_pressed_one_only_shown(store, owner):
@@ -128,20 +128,20 @@ def test_amend_takes_the_edict_from_a_number_or_a_reply(store, owner):
     until(lambda: edict(store).instructions == ["also  TSV", "2 copies, please"])
 
 
-def test_promote_makes_small_talk_an_edict(palace, store, owner):
-    palace.script.phases["triage"] = say("Good morning.")
+def test_promote_makes_small_talk_an_edict(bot, store, owner):
+    bot.script.phases["triage"] = say("Good morning.")
     owner.say("a haiku would be nice")
-    palace.telegram.wait_until_confirmed()
+    bot.telegram.wait_until_confirmed()
     owner.ask("/whoami", "4242")
-    palace.work()
+    bot.work()
     owner.press(owner.wait_for("Good morning."), 1)
     assert edict(store).request == "a haiku would be nice"
 
 
 @pytest.mark.parametrize("typed", ["/kill 中书省 1", "/kill 1 Zhongshu"])
-def test_kill_hands_the_step_to_a_successor(palace, store, owner, typed):
+def test_kill_hands_the_step_to_a_successor(bot, store, owner, typed):
     owner.ask("/edict Write a greeting", "#1")
-    palace.work(until=lambda: edict(store).state is State.ZHONGSHU)
+    bot.work(until=lambda: edict(store).state is State.ZHONGSHU)
     before = edict(store).steps.keys()
     assert buttons(owner.ask("/kill zhongshu", "Which edict")) == ["/kill zhongshu 1"]
     assert "/kill zhongshu 1" in buttons(owner.ask("/kill 1", "Which agent"))
@@ -150,30 +150,30 @@ def test_kill_hands_the_step_to_a_successor(palace, store, owner, typed):
     assert [step.agent for step in edict(store).steps.values()] == ["zhongshu"]
 
 
-def test_an_approved_plan_can_wait_for_the_emperors_tap(palace, store):
-    owner = palace.open(court={"confirm_plan": True})
+def test_an_approved_plan_can_wait_for_the_emperors_tap(bot, store):
+    owner = bot.open(court={"confirm_plan": True})
     owner.ask("/edict Write a greeting", "#1")
-    palace.work()
+    bot.work()
     question = owner.wait_for_decision()
-    assert "Write hello.txt" in question.text and not palace.model.seen(phase="work")
+    assert "Write hello.txt" in question.text and not bot.model.seen(phase="work")
     owner.press(question, 1)
     until(lambda: not dockets.open_decisions(store))
-    palace.work(until=lambda: palace.model.seen(phase="work"))
-    assert palace.model.seen(phase="work")
+    bot.work(until=lambda: bot.model.seen(phase="work"))
+    assert bot.model.seen(phase="work")
 
 
-def test_retry_runs_a_delayed_step_now(palace, store):
-    owner = palace.open(limits={"retry_delays_s": [600]})
-    palace.script.phases["plan"] = error(529)
+def test_retry_runs_a_delayed_step_now(bot, store):
+    owner = bot.open(limits={"retry_delays_s": [600]})
+    bot.script.phases["plan"] = error(529)
     owner.ask("/edict Write a greeting", "#1")
-    palace.work()
+    bot.work()
     assert all(step.not_before for step in edict(store).steps.values())
     owner.say("/retry 1")
     until(lambda: not any(step.not_before for step in edict(store).steps.values()))
 
 
-def test_a_template_becomes_an_edict_with_its_parameters(palace, store):
-    owner = palace.open(projects={"shop": {"repo": "/nowhere"}})
+def test_a_template_becomes_an_edict_with_its_parameters(bot, store):
+    owner = bot.open(projects={"shop": {"repo": "/nowhere"}})
     listing = owner.ask("/templates", "Weekly report")
     owner.press(listing, "Email")
     owner.wait_for("to=a colleague")
@@ -186,8 +186,8 @@ def test_a_template_becomes_an_edict_with_its_parameters(palace, store):
     assert edict(store).project == "shop"
 
 
-def test_a_broken_template_is_named_and_hides_no_other(palace, store, owner):
-    folder = palace.settings.home / "templates"
+def test_a_broken_template_is_named_and_hides_no_other(bot, store, owner):
+    folder = bot.settings.home / "templates"
     folder.mkdir()
     (folder / "bad.toml").write_text("order = no quotes")
     (folder / "tidy.toml").write_text('order = "Tidy the repository"')
@@ -198,7 +198,7 @@ def test_a_broken_template_is_named_and_hides_no_other(palace, store, owner):
     assert edict(store).request == "Tidy the repository"
 
 
-def test_a_chinese_template_goes_by_its_title(palace, store):
-    palace.open(language="zh").say("/templates 周报 搜索上线，周期＝第 12 周")
+def test_a_chinese_template_goes_by_its_title(bot, store):
+    bot.open(language="zh").say("/templates 周报 搜索上线，周期＝第 12 周")
     assert edict(store).request.startswith("写一份第 12 周的周报")
     assert edict(store).request.endswith("要点：搜索上线")

@@ -60,7 +60,11 @@ def running(store, settings, supervisor):
 
 @pytest.fixture
 def skip_a_day(monkeypatch):
-    """Only for what takes weeks. Everything else here runs in real time."""
+    """Moves both clocks. Everything else here runs in real time.
+
+    The weeks-long test needs this: it shows that *nothing* wakes up, including a timer that someone adds
+    later. Ageing the stored records, or passing in a time, would reach only the timers that we know of.
+    """
 
     def skip():
         wall, monotonic = time.time, time.monotonic

@@ -10,13 +10,13 @@ from config.settings import Settings
 from pipeline.model import client
 from pipeline.model.client import ping
 from pipeline.model.endpoint import endpoint_of
-from pipeline.model.protocol import Message, Reply, Request, Text, ToolOutput
+from pipeline.model.protocol import Message, ModelRequest, Reply, TextPart, ToolOutput
 from tests.fakes import anthropic as fake
 from tests.fakes.anthropic import FakeAnthropic, calls, error, in_order, say
 from tests.support.model_steps import changed
 from tests.support.waiting import until
 
-HELLO = [Message("user", [Text("Hello")])]
+HELLO = [Message("user", [TextPart("Hello")])]
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def settings(tmp_path, model):
 
 
 def send(settings, seconds=60, stop=None, messages=HELLO, **fields):
-    request = Request("gongbu", "work", messages, **fields)
+    request = ModelRequest("gongbu", "work", messages, **fields)
     return client.send(settings, request, time.monotonic() + seconds, stop or Event())
 
 
@@ -172,14 +172,14 @@ def test_the_fake_refuses_what_the_real_api_refuses(settings, model):
     model.script = in_order(calls(("a", {})))
     reply, _ = send(settings)
     said = Message("assistant", reply.parts)
-    result = Message("user", [ToolOutput(reply.parts[1].id, [Text("Done")])])
+    result = Message("user", [ToolOutput(reply.parts[1].id, [TextPart("Done")])])
     assert isinstance(send(settings, messages=[*HELLO, said, result])[0], Reply)
     for messages, fault in [
         ([*HELLO, said], "prefill"),
         ([*HELLO, said, *HELLO], "without `tool_result`"),
         ([result], "unexpected `tool_use_id`"),
-        ([Message("user", [Text("Edited")]), said, result], "signature"),
-        ([Message("user", [Text(" ")])], "non-empty"),
+        ([Message("user", [TextPart("Edited")]), said, result], "signature"),
+        ([Message("user", [TextPart(" ")])], "non-empty"),
     ]:
         assert send(settings, messages=messages)[0].kind == "broken"
         assert fault in model.refused.pop()

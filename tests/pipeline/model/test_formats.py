@@ -6,7 +6,7 @@ from pipeline.agents.loop import converse
 from pipeline.agents.tools.protocol import AnswerTool, Phase
 from pipeline.model import client
 from pipeline.model.endpoint import endpoint_of
-from pipeline.model.protocol import Message, Opaque, Reply, Text, ToolCall, Usage
+from pipeline.model.protocol import Message, Opaque, Reply, TextPart, ToolCall, Usage
 from pipeline.rules.events import Answered
 from storage.conversations import Log
 from storage.records.forms import WorkForm
@@ -16,7 +16,7 @@ PHASE = Phase("plan", "System", [AnswerTool("submit_work", "Hand in.", WorkForm)
 DONE = fake.call("submit_work", summary="Done")
 SIGNED = [
     Opaque({"type": "reasoning", "encrypted_content": "abc"}),
-    Text("Looking.", {"phase": "commentary"}),
+    TextPart("Looking.", {"phase": "commentary"}),
     ToolCall("c1", "submit_work", {}, extra={"signature": "xyz"}),
 ]
 

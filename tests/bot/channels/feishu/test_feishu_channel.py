@@ -89,7 +89,7 @@ def test_case_34_a_post_keeps_its_screenshot_and_its_code_block(fake, bot, wrapp
 
 def test_half_an_emoji_does_not_cost_the_message(fake, bot):
     fake.say("cut \ud83d")
-    assert bot.wait_for_message().text == "cut ?"
+    assert bot.wait_for_message().text == "cut \ufffd"
 
 
 def test_other_bots_and_other_events_are_acknowledged_and_ignored(fake, bot):
