@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from bot.commands import Invocation, execute
-from config.settings import Settings
-from config.timezone import zone
+from bot.commands.dispatch import Invocation, execute
+from config.settings import Settings, zone
 from pipeline.engine.engine import Engine
 from storage import dockets, schedules
 from storage.records.chat import UserMessage

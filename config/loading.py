@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 from zoneinfo import ZoneInfo, available_timezones
 
 from platformdirs import user_data_path
@@ -14,7 +14,7 @@ from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from config.roles import AGENTS
-from config.settings import Settings
+from config.settings import Price, Section, Settings
 
 PREFIX = "SANSHENG_"
 FALLBACKS = {"api_key": "ANTHROPIC_API_KEY", "base_url": "ANTHROPIC_BASE_URL"}
@@ -222,3 +222,20 @@ def _check_zone(name: str) -> None:
         zones = [zone for zone in available_timezones() if not zone.startswith(("Etc/", "GMT"))]
         example = (get_close_matches(name.title(), zones, 1, cutoff=0.7) or ["Asia/Shanghai"])[0]
         raise SettingsError(f"timezone: There is no zone {name}. Use a name such as {example}.") from None
+
+
+class Provider(Section):
+    """Preset settings for a provider of the Anthropic Messages API, which `sansheng setup` offers."""
+
+    label: str
+    base_url: str
+    key_header: Literal["authorization", "x-api-key"] = "authorization"
+    model: str | None = None
+    """None where the default models apply."""
+    triage_model: str | None = None
+    prices: dict[str, Price] = {}
+
+
+def providers() -> dict[str, Provider]:
+    tables = tomllib.loads(Path(__file__).with_name("providers.toml").read_text(encoding="utf-8"))
+    return {name: Provider.model_validate(table) for name, table in tables.items()}

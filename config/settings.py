@@ -1,9 +1,12 @@
 """Every setting and its default. `config.loading` reads them from the home folder and the environment."""
 
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
+from tzlocal import get_localzone
 
 from config.roles import AgentId
 
@@ -197,3 +200,12 @@ class Settings(Section):
             "signal": self.signal.number,
         }
         return [name for name, credentials in on.items() if credentials]
+
+
+def zone(settings: Settings) -> tzinfo:
+    """The owner's time zone, in which days and months begin: the `timezone` setting, or else the host's."""
+    return ZoneInfo(settings.timezone) if settings.timezone else get_localzone()
+
+
+def local_time(settings: Settings, at: float) -> datetime:
+    return datetime.fromtimestamp(at, zone(settings))

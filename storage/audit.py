@@ -1,7 +1,5 @@
 """The audit log. Entries are written with the change that they describe, and never removed."""
 
-from typing import cast
-
 from storage.records.report import AuditEntry
 from storage.store import Reader, Tx, key
 
@@ -16,5 +14,4 @@ def append(tx: Tx, entry: AuditEntry) -> None:
 def entries(reader: Reader, edict: int | None = None, last: int | None = None) -> list[AuditEntry]:
     """Oldest first."""
     name = key("audit") if edict is None else key("audit", edict)
-    lines = cast(list[bytes], reader.redis.lrange(name, -last if last else 0, -1))
-    return [AuditEntry.model_validate_json(line) for line in lines]
+    return [AuditEntry.model_validate_json(line) for line in reader.lines(name, -last if last else 0)]

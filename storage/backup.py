@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from redis.client import Pipeline
 
-from storage import migrations, queues
+from storage import connection, queues
 from storage.records.backup import BackupEntry, BackupHeader
 from storage.records.base import PREFIX
 from storage.store import Store, StoreError, Tx, key
@@ -78,7 +78,7 @@ def restore(store: Store, path: Path, *, replace: bool = False) -> int:
             records.append(entry)
     present = {name.decode() for name in store.redis.scan_iter(f"{PREFIX}*", count=5000)}
     if not replace and any(
-        not name.startswith((migrations.FORMAT, queues.PREFIX, BLOBS)) for name in present
+        not name.startswith((connection.FORMAT, queues.PREFIX, BLOBS)) for name in present
     ):
         raise StoreError("The store already holds data. Add --replace to overwrite it with the backup.")
     for entry in _read(path):
@@ -87,7 +87,7 @@ def restore(store: Store, path: Path, *, replace: bool = False) -> int:
     for pattern in queues.RQ_PATTERNS:
         present.update(name.decode() for name in store.redis.scan_iter(pattern, count=5000))
     store.transact(partial(_load, entries=records, instead_of=(present - blobs) | {e.key for e in records}))
-    migrations.migrate(store)
+    connection.migrate(store)
     return len(blobs) + len(records)
 
 
@@ -95,7 +95,7 @@ def _write(store: Store, draft: Path, read_later: str) -> int | None:
     keys = cast(
         list[Any], store.redis.eval(SNAPSHOT, 0, PREFIX, queues.PREFIX, read_later, json.dumps(READS))
     )
-    format = int(store.read(migrations.FORMAT) or migrations.current())
+    format = int(store.read(connection.FORMAT) or connection.current_format())
     with draft.open("wb") as raw:
         with gzip.open(raw, "wt", encoding="utf-8", compresslevel=3) as file:
             print(
@@ -118,7 +118,7 @@ def _read(path: Path) -> Iterator[BackupEntry]:
     try:
         with gzip.open(path) as file:
             header = BackupHeader.model_validate_json(file.readline(1000))
-            migrations.refuse_newer(header.format)
+            connection.refuse_newer(header.format)
             count = 0
             for line in file:
                 count += 1

@@ -1,6 +1,6 @@
-"""Connects to Redis: the embedded server, or the one that `[redis] url` names."""
+"""Opens the store: connects to the embedded Redis or to `[redis] url`, and migrates the stored format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import redis
@@ -8,15 +8,20 @@ from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
 from config.settings import Settings
-from storage.migrations import migrate
 from storage.server import Server
-from storage.store import Store, StoreError
+from storage.store import Store, StoreError, Tx, key
 
 RETRY_S = 0.1
 SOCKET_TIMEOUT_S = 30
 OLDEST_SERVER = (6, 2)
 
 OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.OutOfMemoryError)
+
+Migration = Callable[[Tx], None]
+
+FORMAT = key("format")
+MIGRATIONS: Sequence[Migration] = ()
+"""The first takes format 1 to 2, and so on. Append only."""
 
 
 def connect(settings: Settings, patience_s: float = 30) -> Store:
@@ -86,3 +91,37 @@ def _check_server(store: Store) -> None:
         ) from error
     if tuple(map(int, version.split(".")[:2])) < OLDEST_SERVER:
         raise StoreError(f"The server at [redis] url is Redis {version}. Sansheng needs 6.2 or later.")
+
+
+def current_format(migrations: Sequence[Migration] = MIGRATIONS) -> int:
+    return len(migrations) + 1
+
+
+def refuse_newer(found: int, migrations: Sequence[Migration] = MIGRATIONS) -> None:
+    if found > current_format(migrations):
+        raise StoreError(
+            f"This data was written by a newer Sansheng (format {found}; this one reads up to "
+            f"{current_format(migrations)}). Nothing was changed. Upgrade Sansheng."
+        )
+
+
+def migrate(store: Store, migrations: Sequence[Migration] = MIGRATIONS) -> None:
+    """Bring the store to today's format. Each migration commits together with its version number."""
+
+    def advance(tx: Tx) -> bool:
+        raw = tx.read(FORMAT)
+        if raw is None:
+            tx.set(FORMAT, b"%d" % current_format(migrations))
+            return False
+        if not raw.isdigit():
+            raise StoreError(f"The record {FORMAT} is damaged. Restore a backup.")
+        found = int(raw)
+        refuse_newer(found, migrations)
+        if found == current_format(migrations):
+            return False
+        migrations[found - 1](tx)
+        tx.set(FORMAT, b"%d" % (found + 1))
+        return True
+
+    while store.transact(advance):
+        pass

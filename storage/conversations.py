@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -23,9 +23,8 @@ class Log:
         return key("conversation", self.docket, self.conversation)
 
     def read(self, reader: Reader, skip: int = 0) -> list[LogEntry]:
-        lines = cast(list[bytes], reader.redis.lrange(self.key, skip, -1))
         try:
-            return [entry_reader().validate_json(line) for line in lines]
+            return [entry_reader().validate_json(line) for line in reader.lines(self.key, skip)]
         except ValidationError as error:
             raise StoreError(f"The record {self.key} is damaged. Restore a backup.") from error
 

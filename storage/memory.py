@@ -7,7 +7,6 @@ CAPACITY = 200
 SHARED = "shared"
 """The book that every agent reads. An agent's own book is named by its id, an edict's by `memo_of`."""
 
-
 BOOKS = Table("memory", MemoryBook)
 
 
@@ -38,10 +37,6 @@ def add(tx: Tx, book: str, text: str) -> int | None:
     tx.put(BOOKS, book, MemoryBook(entries=[*held, MemoryEntry(id=id, text=text)]))
     tx.set(_book_of(id), book.encode())
     return id
-
-
-def add_memo(tx: Tx, edict_id: int, text: str) -> None:
-    add(tx, memo_of(edict_id), text)
 
 
 def pin(tx: Tx, id: int, pinned: bool = True) -> bool:

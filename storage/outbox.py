@@ -10,7 +10,6 @@ from storage.store import Reader, Table, Tx, key
 
 DEAD_LETTERS_KEPT = 200
 
-
 AUDIENCES = Table("audience", Audience)
 HEALTH = Table("health", ChannelHealth)
 DEAD_LETTERS = key("aside")
@@ -50,8 +49,7 @@ def audience(reader: Reader, decision: int) -> list[Chat]:
 
 def waiting(reader: Reader, chat: Chat) -> list[Outbound]:
     """Oldest first. Progress is not among them: see `stale_progress`."""
-    lines = cast(list[bytes], reader.redis.lrange(_queue_key(chat), 0, -1))
-    return [Outbound.model_validate_json(line) for line in lines]
+    return [Outbound.model_validate_json(line) for line in reader.lines(_queue_key(chat))]
 
 
 def first(reader: Reader, chat: Chat) -> Outbound | None:
@@ -95,11 +93,6 @@ def forget_if_empty(tx: Tx, chat: Chat) -> None:
         tx.write(lambda pipe: pipe.srem(key("outbox-chats", chat.channel), chat.model_dump_json()))
 
 
-def backlog(reader: Reader, channel: ChannelName) -> int:
-    """How many messages wait on the channel."""
-    return sum(reader.redis.llen(_queue_key(chat)) for chat in chats(reader, channel))
-
-
 def add_dead_letter(tx: Tx, entry: DeadLetter) -> None:
     line = entry.model_dump_json()
     tx.write(lambda pipe: pipe.rpush(DEAD_LETTERS, line))
@@ -108,10 +101,7 @@ def add_dead_letter(tx: Tx, entry: DeadLetter) -> None:
 
 def dead_letters(reader: Reader) -> list[DeadLetter]:
     """The latest dead letters of any channel, oldest first."""
-    return [
-        DeadLetter.model_validate_json(line)
-        for line in cast(list[bytes], reader.redis.lrange(DEAD_LETTERS, 0, -1))
-    ]
+    return [DeadLetter.model_validate_json(line) for line in reader.lines(DEAD_LETTERS)]
 
 
 def note_health(tx: Tx, channel: ChannelName, fault: str | None) -> None:

@@ -10,7 +10,6 @@ from storage.store import Reader, Table, Tx
 
 Role = Literal["emperor", "guest"]
 
-
 MEMBERS = Table("member", Member)
 
 

@@ -10,6 +10,10 @@ from pathlib import Path
 from typing import Any, cast
 
 from redis import Redis
+from rq import Queue
+from rq.job import Job, JobStatus
+from rq.serializers import JSONSerializer
+from rq.worker_registration import clean_worker_registry
 
 from config.roles import Actor
 from config.settings import Limits
@@ -137,9 +141,6 @@ def placed(reader: Reader) -> set[str]:
 
 def delete_leftovers(store: Store) -> None:
     """Delete the RQ jobs that belong to no step, and the names of workers that were killed."""
-    from rq import Queue
-    from rq.worker_registration import clean_worker_registry
-
     for name in store.redis.scan_iter(f"rq:workers:{NAMESPACE}*", count=5000):
         clean_worker_registry(Queue(name.decode().removeprefix("rq:workers:"), connection=store.redis))
     # In this order: a job and its place are written together, so a new job is never taken for dead.
@@ -150,10 +151,6 @@ def delete_leftovers(store: Store) -> None:
 
 
 def _save_job(pipe: Redis, step: QueuedStep) -> str:
-    # A channel's process reaches this only with its first message, and should not wait for RQ to start.
-    from rq.job import Job, JobStatus
-    from rq.serializers import JSONSerializer
-
     name = f"{JOB_PREFIX}{sha256(step.id.encode()).hexdigest()[:16]}-{step.epoch}"
     job = Job.create(
         "step",

@@ -6,7 +6,6 @@ from storage.store import Reader, Table, Tx, key
 
 REMEMBERED_S = 180 * 86400
 
-
 ASKED = Table("asked", DecisionMessages)
 
 

@@ -65,6 +65,9 @@ class Reader:
     def members(self, name: str) -> list[str]:
         return sorted(member.decode() for member in cast(set[bytes], self.redis.smembers(name)))
 
+    def lines(self, name: str, start: int = 0) -> list[bytes]:
+        return cast(list[bytes], self.redis.lrange(name, start, -1))
+
     def all(self, table: Table[R]) -> list[R]:
         return self.many(table, self.members(table.index))
 

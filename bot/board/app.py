@@ -1,6 +1,7 @@
-"""The web board's aiohttp application: its routes, session check, security headers and page handlers."""
+"""The web board's aiohttp application: routes, session check, page handlers and the memorials' search."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from hashlib import sha256
@@ -12,11 +13,13 @@ from urllib.parse import quote
 from aiohttp import web
 from redis import RedisError
 
-from bot.board import archive, edict_page, login, overview, spending
+from bot.board import edict_page, login, overview, spending
 from bot.board.rendering import FOLDER, POLICY, render
 from config.settings import Language, Settings
-from storage import blobs, dockets, preferences
-from storage.store import R, Store, StoreError, Table
+from config.text import shorten
+from storage import blobs, dockets, memorials, preferences
+from storage.records.report import Memorial
+from storage.store import R, Reader, Store, StoreError, Table
 
 NUMBER = "[0-9]{1,9}"
 LANGUAGE_COOKIE = "sansheng-language"
@@ -28,6 +31,10 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Robots-Tag": "noindex",
 }
+HITS_PER_PAGE = 25
+BEFORE_CHARS = 40
+AFTER_CHARS = 140
+HEADING = re.compile(r"\n\n## ([^\n]+)\n\n")
 
 
 class NotFound(Exception):
@@ -208,12 +215,12 @@ def _memorials(visit: PageRequest) -> web.Response:
     query, page = visit.request.query.get("q", ""), visit.request.query.get("page", "1")
     if not (page.isdecimal() and len(page) <= 6 and int(page) > 0):
         raise NotFound
-    return visit.page("memorials", results=archive.read(visit.store, query, int(page)))
+    return visit.page("memorials", results=search_results(visit.store, query, int(page)))
 
 
 def _memorial(visit: PageRequest) -> web.Response:
     memorial = visit.record(dockets.MEMORIALS)
-    return visit.page("memorial", memorial=memorial, parts=archive.parts(memorial))
+    return visit.page("memorial", memorial=memorial, parts=sections(memorial))
 
 
 def _memorial_file(visit: PageRequest) -> web.Response:
@@ -231,3 +238,39 @@ def _download(name: str, data: bytes) -> web.Response:
     return web.Response(
         body=data, content_type="application/octet-stream", headers={"Content-Disposition": disposition}
     )
+
+
+@dataclass(frozen=True)
+class SearchHit:
+    memorial: Memorial
+    excerpt: tuple[str, str, str]
+    """What comes before the first word that matched, that word, and what follows."""
+
+
+@dataclass(frozen=True)
+class SearchResults:
+    query: str
+    page: int
+    hits: list[SearchHit]
+    more: bool
+
+
+def search_results(reader: Reader, query: str, page: int) -> SearchResults:
+    found = memorials.search(reader, query, count=HITS_PER_PAGE + 1, skip=(page - 1) * HITS_PER_PAGE)
+    spellings = [re.escape(spelling) for term in memorials.terms_of(query) for spelling in term]
+    pattern = re.compile("|".join(spellings), re.IGNORECASE)
+    shown = [SearchHit(each, _excerpt(each, pattern)) for each in found[:HITS_PER_PAGE]]
+    return SearchResults(query, page, shown, len(found) > HITS_PER_PAGE)
+
+
+def sections(memorial: Memorial) -> list[tuple[str, str]]:
+    """Its sections, by heading. They hold people's words and commands, so they are not read as Markdown."""
+    opening, *rest = HEADING.split(memorial.text.rstrip())
+    return [("", opening.rpartition("\n\n")[2]), *zip(rest[::2], rest[1::2], strict=True)]
+
+
+def _excerpt(memorial: Memorial, pattern: re.Pattern[str]) -> tuple[str, str, str]:
+    text = " ".join(" ".join(body for _, body in sections(memorial)[1:]).split())
+    start, end = match.span() if (match := pattern.search(text)) else (0, 0)
+    before = "…" * (start > BEFORE_CHARS) + text[max(0, start - BEFORE_CHARS) : start]
+    return before, text[start:end], shorten(text[end:], AFTER_CHARS)

@@ -1,9 +1,11 @@
-"""Gathers the data for one edict's web page, and renders it as a single file for /page."""
+"""Gathers the data for one edict's web page, with its diffs parsed, and renders it as one file for /page."""
 
 import json
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from typing import Literal
 
-from bot.board import diff, graph
+from bot.board import graph
 from bot.board.overview import STAGES
 from bot.board.rendering import render
 from config.settings import Settings
@@ -20,6 +22,12 @@ VALUE_CHARS = 4000
 GIST_CHARS = 120
 # Audit actions that are in the full log, but would crowd the timeline.
 NOT_IN_TIMELINE = {"state", "park", "return", "todo", "check_passed", "remind"}
+HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)")
+NAMES = re.compile(r'diff --git "?a/(.*?)"? "?b/(.*?)"?')
+PLUMBING = ("index ", "--- ", "+++ ", "new file mode 100644")
+
+Kind = Literal["added", "removed", "same", "note"]
+KINDS: dict[str, Kind] = {"+": "added", "-": "removed", " ": "same"}
 
 
 @dataclass(frozen=True)
@@ -34,13 +42,30 @@ class CallRow:
 
 
 @dataclass(frozen=True)
+class DiffLine:
+    kind: Kind
+    text: str
+    number: int | None = None
+    """In the new file."""
+
+
+@dataclass
+class FileDiff:
+    name: str
+    lines: list[DiffLine] = field(default_factory=list)
+
+    def count(self, kind: Kind) -> int:
+        return sum(line.kind == kind for line in self.lines)
+
+
+@dataclass(frozen=True)
 class EdictPage:
     edict: Edict
     stage: str | None
     waiting: list[Decision]
     subtasks: list[Subtask]
     graph: graph.Graph | None
-    diffs: list[tuple[str, list[diff.FileDiff]]]
+    diffs: list[tuple[str, list[FileDiff]]]
     """The merged work, under an empty name; until there is any, each subtask's, under its id."""
     files: list[File]
     timeline: list[AuditEntry]
@@ -65,7 +90,7 @@ def read(reader: Reader, edict: Edict) -> EdictPage:
         waiting=reader.many(dockets.DECISIONS, asked),
         subtasks=subtasks,
         graph=graph.lay_out(needs) if needs else None,
-        diffs=[(name, files) for name, text in _diffs(edict) if (files := diff.parse(text))],
+        diffs=[(name, files) for name, text in _diffs(edict) if (files := parse_diff(text))],
         files=deliverables(edict),
         timeline=[entry for entry in log if entry.action not in NOT_IN_TIMELINE],
         log=log,
@@ -124,3 +149,27 @@ def _shown(text: str) -> str:
 def standalone_page(reader: Reader, settings: Settings, edict: Edict, language: str = "") -> bytes:
     """Self-contained HTML, with no script. Pass the settings with the chat's preferences in force."""
     return render("edict", settings, language or settings.language, page=read(reader, edict))
+
+
+def parse_diff(diff: str) -> list[FileDiff]:
+    """The stored diff may have pieces cut out. Lines after a cut have no number until the next hunk."""
+    files: list[FileDiff] = []
+    number: int | None = None
+    in_header = False
+    for text in filter(None, diff.split("\n")):
+        if names := NAMES.fullmatch(text):
+            files.append(FileDiff(" → ".join(dict.fromkeys(names.groups()))))
+            in_header = True
+        elif not files or (in_header and text.startswith(PLUMBING)):
+            continue
+        elif kind := KINDS.get(text[0]):
+            files[-1].lines.append(DiffLine(kind, text, None if kind == "removed" else number))
+            if number is not None and kind != "removed":
+                number += 1
+        else:
+            files[-1].lines.append(DiffLine("note", text))
+            if hunk := HUNK.match(text):
+                number, in_header = int(hunk[1]), False
+            elif not text.startswith("\\"):
+                number = None
+    return files

@@ -7,9 +7,8 @@ from bot.board.spending import BudgetUse, budgets
 from config.settings import Settings
 from storage import dockets
 from storage.records.chat import Decision
-from storage.records.edict import State
+from storage.records.edict import EdictCard, State
 from storage.records.report import Memorial
-from storage.records.summaries import EdictCard
 from storage.store import Reader, Table
 
 SHOWN = 20
@@ -22,7 +21,6 @@ STAGES: dict[str, tuple[State, ...]] = {
     "audit": (State.REVIEW, State.PENDING_CONFIRM),
     "ruling": (State.BLOCKED,),
 }
-
 
 CARDS = Table(dockets.EDICTS.name, EdictCard)
 

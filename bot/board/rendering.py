@@ -9,8 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from config.settings import Settings
-from config.timezone import local_time
+from config.settings import Settings, local_time
 from config.words import Words, dollars, words_for
 from pipeline.scanners.keys import mask
 

@@ -6,8 +6,7 @@ from datetime import date, timedelta
 from math import floor, log10
 
 from bot.officials import Official, ranking
-from config.settings import Settings
-from config.timezone import local_time
+from config.settings import Settings, local_time
 from config.words import dollars
 from storage import dockets, ledger
 from storage.records.report import Spend

@@ -1,7 +1,7 @@
 """What a chat platform must do. The gateway does the rest: access, order, retries, splitting, progress.
 
-A channel is a package `bot.channels.NAME` with `create(settings) -> Channel`, which does no I/O. Its methods
-run on one event loop, at the same time for different chats, and must not block it. They fail with one of the
+`bot.channels.NAME.channel` has `create(settings) -> Channel`, which does no I/O. A channel's methods run on
+one event loop, at the same time for different chats, and must not block it. They fail with one of the
 errors below, chosen by remedy; the gateway removes secrets from their text.
 """
 

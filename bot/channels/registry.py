@@ -10,7 +10,7 @@ from storage.records.chat import ChannelName
 
 def create(settings: Settings, name: ChannelName) -> Channel:
     """Call it outside a running event loop: an SDK may capture the loop when it is imported."""
-    channel: Channel = import_module(f"bot.channels.{name}").create(settings)
+    channel: Channel = import_module(f"bot.channels.{name}.channel").create(settings)
     return channel
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bot.channels.terminal.screen import VISIBLE
 from config.loading import load_settings
-from config.timezone import zone
+from config.settings import zone
 from config.words import dollars, flatten
 from storage import audit, dockets, ledger
 from storage.backup import backup, restore

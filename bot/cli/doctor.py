@@ -9,11 +9,20 @@ from typing import Literal
 
 from redis import RedisError
 
+from bot.channels import registry
+from bot.channels.protocol import ChannelError
 from config import logs
 from config.loading import SettingsError, load_settings, secrets, settings_file
+from config.prompting import override_faults
 from config.roles import AGENTS, AgentId
 from config.settings import Settings
+from config.templates.library import load_library
 from config.words import Words, flatten, words_for
+from pipeline.model.client import ping
+from pipeline.model.prices import is_priced
+from pipeline.projects import check
+from pipeline.sandbox.protocol import SandboxError
+from pipeline.sandbox.registry import choose
 from storage import people, preferences
 from storage.connection import opened, risks
 from storage.store import StoreError
@@ -41,8 +50,8 @@ def doctor() -> int:
     def findings() -> Iterator[tuple[str, Diagnosis]]:
         yield from (("settings", each) for each in settings_findings(settings, words))
         yield from stored
-        for part, check in CHECKS.items():
-            yield from ((part, each) for each in check(settings, words))
+        for part, examine in CHECKS.items():
+            yield from ((part, each) for each in examine(settings, words))
 
     for part, finding in findings():
         faults += finding.level == "fault"
@@ -98,9 +107,6 @@ def settings_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 
 def model_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
-    from pipeline.model.client import ping
-    from pipeline.model.prices import is_priced
-
     faults = set()
     for agent in distinct_agents(settings):
         model = settings.model_of(agent)
@@ -114,9 +120,6 @@ def model_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 
 def channel_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
-    from bot.channels import registry
-    from bot.channels.protocol import ChannelError
-
     if not settings.channels():
         yield Diagnosis("note", words.line("doctor.no_channel"))
     for name in settings.channels():
@@ -127,9 +130,6 @@ def channel_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 
 def sandbox_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
-    from pipeline.sandbox.protocol import SandboxError
-    from pipeline.sandbox.registry import choose
-
     try:
         sandbox = choose(settings.sandbox.mode)
     except SandboxError as error:
@@ -149,8 +149,6 @@ def git_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 
 def project_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
-    from pipeline.projects import check
-
     if not settings.projects:
         yield Diagnosis("ok", words.line("doctor.none"))
     for name in settings.projects:
@@ -159,8 +157,6 @@ def project_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 
 def prompt_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
-    from config.prompting import override_faults
-
     faults = override_faults(settings.home)
     yield from [Diagnosis("fault", fault) for fault in faults] or [
         Diagnosis("ok", words.line("doctor.sound"))
@@ -168,8 +164,6 @@ def prompt_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 
 def template_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
-    from config.templates.library import load_library
-
     library = load_library(settings.home, settings.language)
     yield Diagnosis("ok", words.line("doctor.usable", count=len(library.templates)))
     yield from (Diagnosis("fault", flatten(fault)) for fault in library.faults.values())

@@ -6,7 +6,7 @@ from functools import partial
 from redis import RedisError
 
 from bot.supervisor import main as supervisor
-from bot.supervisor.children import serve_channel
+from bot.supervisor.children import serve_board, serve_channel
 from config.loading import SettingsError, load_settings, settings_file
 from config.roles import AGENTS
 from config.settings import BoardSettings, Settings
@@ -39,12 +39,10 @@ def worker(names: list[str]) -> int:
 
 
 def board() -> int:
-    from bot.board.server import serve
-
     settings = load_settings()
     settings = settings.model_copy(update={"board": settings.board or BoardSettings()})
     with opened(settings):
-        return serve(settings, announce=True)
+        return serve_board(settings, announce=True)
 
 
 def health() -> int:

@@ -9,7 +9,7 @@ from bot.commands.overview import LISTED, moment, paragraphs, section
 from bot.commands.registry import command
 from bot.commands.targets import agent_label, agent_named, last_number
 from bot.officials import Official, ranking
-from config.providers import providers
+from config.loading import providers
 from config.roles import AGENTS, AgentId
 from config.text import one_line
 from config.words import Text, join, plain

@@ -7,9 +7,8 @@ from datetime import date
 from functools import cached_property
 
 from bot.commands.arguments import Arguments
-from config.settings import Settings
+from config.settings import Settings, local_time
 from config.text import shorten
-from config.timezone import local_time
 from config.words import Text, Words, join, words_for
 from pipeline.engine.engine import Engine, held_for
 from storage import audit, outbox, preferences

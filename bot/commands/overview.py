@@ -1,17 +1,15 @@
 """Formats the lists of edicts and open decisions that several chat commands show."""
 
 from bot.commands.call import Call
+from config.settings import local_time
 from config.text import one_line
-from config.timezone import local_time
 from config.words import Text, flatten, join
 from storage import dockets
 from storage.records.chat import Decision
-from storage.records.edict import Edict
-from storage.records.summaries import EdictHeading
+from storage.records.edict import Edict, EdictHeading
 from storage.store import Table, key
 
 LISTED = 10
-
 
 HEADINGS = Table(dockets.EDICTS.name, EdictHeading)
 
@@ -43,7 +41,10 @@ def open_section(call: Call) -> Text:
     count = dockets.open_count(call.tx, None if call.by_emperor else call.message.sender.key)
     if not count:
         return call.words("commands.no_open_edicts")
-    lines = [edict_line(call, each) for each in open_headings(call, LISTED)]
+    lines = [
+        call.words("overview.edict", id=each.id, title=one_line(each.title), state=state_of(call, each))
+        for each in open_headings(call, LISTED)
+    ]
     return section(call, call.words("overview.open", count=count), lines, count)
 
 
@@ -54,10 +55,6 @@ def waiting_section(call: Call, waiting: list[Decision], total: int = 0) -> Text
         for each in waiting[:LISTED]
     ]
     return section(call, call.words("overview.waiting", count=total), lines, total)
-
-
-def edict_line(call: Call, edict: EdictHeading) -> Text:
-    return call.words("overview.edict", id=edict.id, title=one_line(edict.title), state=state_of(call, edict))
 
 
 def state_of(call: Call, edict: Edict | EdictHeading) -> Text:

@@ -10,6 +10,8 @@ from bot.commands.registry import command
 from bot.commands.targets import project_named
 from config.settings import Project, ProjectName
 from config.text import one_line
+from pipeline.projects import url_problem
+from pipeline.projects.sources import without_credentials
 from pipeline.rules.court import end_network_grant
 from storage import dockets
 from storage.records.chat import Button
@@ -38,8 +40,6 @@ def project(call: Call) -> None:
 
 
 def _list(call: Call) -> None:
-    from pipeline.projects.sources import without_credentials
-
     words, projects = call.words, call.settings.projects
     default = call.preferences.default_projects.get(call.message.chat.key)
     lines = [
@@ -74,8 +74,6 @@ def _use(call: Call, name: str | None) -> None:
 
 
 def _add(call: Call) -> None:
-    from pipeline.projects import url_problem
-
     first, second = call.arguments.word(), call.arguments.word()
     if not first or call.arguments:
         raise Refusal(call.usage)

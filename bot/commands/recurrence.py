@@ -7,8 +7,8 @@ from cronsim import CronSimError
 
 from bot.commands.arguments import fold
 from bot.commands.call import Call, Refusal
+from config.settings import zone
 from config.text import one_line
-from config.timezone import zone
 from storage.schedules import next_run
 
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")

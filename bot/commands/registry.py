@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple
 
 from bot.commands.call import Call
 from config.words import Words
@@ -42,12 +41,6 @@ class Command:
         return self.guests or role == "emperor"
 
 
-class MenuItem(NamedTuple):
-    name: str
-    """Without the slash."""
-    description: str
-
-
 _declared: list[Command] = []
 
 
@@ -72,5 +65,6 @@ def listed_for(role: Role) -> list[Command]:
     return [each for each in commands().values() if each.listed and each.allows(role)]
 
 
-def menu(words: Words, role: Role) -> list[MenuItem]:
-    return [MenuItem(each.name, words.line(f"command.{each.name}.about")) for each in listed_for(role)]
+def menu(words: Words, role: Role) -> list[tuple[str, str]]:
+    """Each command's name, without the slash, and its description."""
+    return [(each.name, words.line(f"command.{each.name}.about")) for each in listed_for(role)]

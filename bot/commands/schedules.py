@@ -17,8 +17,8 @@ from bot.commands.overview import (
 from bot.commands.recurrence import take_recurrence
 from bot.commands.registry import command
 from bot.commands.targets import last_number
+from config.settings import zone
 from config.text import one_line
-from config.timezone import zone
 from config.words import Text
 from storage import dockets, ledger, schedules
 from storage.records.chat import Button

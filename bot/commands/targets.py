@@ -10,9 +10,8 @@ from config.text import one_line
 from config.words import Text, plain, words_for
 from storage.dockets import EDICTS
 from storage.records.chat import Button
-from storage.records.edict import Edict
+from storage.records.edict import Edict, EdictHeading
 from storage.records.report import Memorial
-from storage.records.summaries import EdictHeading
 
 CHOICES = 8
 

@@ -10,10 +10,10 @@ from tempfile import mkdtemp
 from typing import get_args
 
 from bot.channels.terminal.channel import TerminalChannel
-from bot.demo.model import ScriptedModel
-from bot.demo.script import script
+from bot.demo.script import ScriptedModel, script
 from bot.gateway.serve import serve
 from bot.supervisor import main as supervisor
+from bot.supervisor.children import serve_board
 from config.loading import SettingsError
 from config.settings import BoardSettings, Language, Settings
 from config.words import words_for
@@ -64,8 +64,6 @@ def _play(settings: Settings, model: ScriptedModel) -> int:
 
 
 def _show_board(settings: Settings) -> int:
-    from bot.board.server import serve as serve_board
-
     with opened(settings) as store:
         if not dockets.closed_ids(store, 1):  # Ctrl-C cut the demo short.
             return 0

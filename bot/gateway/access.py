@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from bot.commands import Invocation, parse
+from bot.commands.dispatch import Invocation, parse
 from config.settings import Limits, Settings
 from config.words import Text, Words
 from pipeline.engine.engine import awaited_choice
@@ -42,7 +42,8 @@ def read(reader: Reader, settings: Settings, inbound: Inbound) -> InboundMeaning
     else:
         button = _numbered_button(replied, inbound.text)
         invocation = button if button and button.name == "decide" else invocation
-        for_us = inbound.addressed or bool(replied or invocation) or _is_awaited(reader, chat, person)
+        meant = inbound.addressed or replied or invocation
+        for_us = bool(meant or (person and awaited_choice(reader, chat, person)))
     return InboundMeaning(chat, person, invocation, replied, for_us)
 
 
@@ -84,10 +85,6 @@ def _numbered_button(replied: SentMessage | None, text: str) -> Invocation | Non
     if replied is None or number is None or not 0 < number <= len(replied.buttons):
         return None
     return parse(replied.buttons[number - 1].command)
-
-
-def _is_awaited(reader: Reader, chat: Chat, person: Person | None) -> bool:
-    return person is not None and bool(awaited_choice(reader, chat, person))
 
 
 def _minute(reader: Reader, person: Person, at: float) -> RateWindow:

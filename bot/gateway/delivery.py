@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from bot.channels.protocol import BadCredentials, Moved, Page, Refused, Unavailable
 from bot.gateway import layout
-from bot.gateway.context import GatewayContext, PerChatTasks, pauses, plain_if_refused
+from bot.gateway.context import GatewayContext, pauses, plain_if_refused
 from bot.gateway.layout import Document
 from config.text import safe_name
 from config.words import Text, Words
@@ -24,22 +24,15 @@ LONGEST_PAUSE_S = 10
 T = TypeVar("T")
 
 
-class Delivery:
-    def __init__(self, context: GatewayContext) -> None:
-        self._context = context
-        self.tasks = PerChatTasks(context, self._drain)
+async def drain(context: GatewayContext, chat: Chat) -> None:
+    def look(store: Store) -> "OutboundSender | None":
+        outbound = outbox.first(store, chat)
+        if outbound is None:
+            return None
+        return OutboundSender(context, outbound, sent.address(store, chat), context.words(store))
 
-    async def _drain(self, chat: Chat) -> None:
-        def look(store: Store) -> "OutboundSender | None":
-            outbound = outbox.first(store, chat)
-            if outbound is None:
-                return None
-            return OutboundSender(
-                self._context, outbound, sent.address(store, chat), self._context.words(store)
-            )
-
-        while sender := await self._context.read(look):
-            await sender.deliver()
+    while sender := await context.read(look):
+        await sender.deliver()
 
 
 class OutboundSender:

@@ -9,9 +9,10 @@ from functools import partial
 
 from bot import pairing
 from bot.channels.protocol import Activity, BadCredentials, ChannelError, Unavailable
-from bot.commands import MenuItem, menu, parse
+from bot.commands.dispatch import parse
+from bot.commands.registry import menu
 from bot.gateway.context import GatewayContext, PerChatTasks, pauses
-from bot.gateway.delivery import Delivery
+from bot.gateway.delivery import drain
 from bot.gateway.intake import Intake
 from bot.gateway.progress import ProgressUpdater
 from bot.gateway.routing import emperors_chat
@@ -37,7 +38,7 @@ class Gateway:
     def __init__(self, context: GatewayContext) -> None:
         self._context = context
         self._intake = Intake(context, self._routed)
-        self._delivery = Delivery(context).tasks
+        self._delivery = PerChatTasks(context, partial(drain, context))
         self._progress = ProgressUpdater(context, self._delivery).tasks
         self._typing = PerChatTasks(context, self._type)
         self._causes: dict[Chat, str] = {}
@@ -74,7 +75,7 @@ class Gateway:
             await self._language_changed.wait()
         return self.words
 
-    def menu(self) -> list[MenuItem]:
+    def menu(self) -> list[tuple[str, str]]:
         return menu(self.words, "emperor")
 
     async def accept(self, inbound: Inbound) -> bool:

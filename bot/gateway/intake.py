@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from bot.commands import parse
+from bot.commands.dispatch import parse
 from bot.gateway import access, attachments
 from bot.gateway.attachments import Fetched
 from bot.gateway.context import GatewayContext, PerChatTasks

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bot import pairing
 from bot.channels.protocol import Traits
-from bot.commands import Invocation, execute
+from bot.commands.dispatch import Invocation, execute
 from bot.gateway import access
 from bot.gateway.access import InboundMeaning
 from bot.gateway.attachments import Fetched

@@ -10,6 +10,7 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import TYPE_CHECKING
 
+import anyio
 from redis import RedisError
 
 from bot import pairing
@@ -19,8 +20,7 @@ from bot.supervisor.children import ChildService, Spawner, serve_board, serve_ch
 from config.loading import MISCONFIGURED
 from config.logs import redact
 from config.roles import AgentId
-from config.settings import Settings
-from config.timezone import zone
+from config.settings import Settings, zone
 from config.words import words_for
 from storage.connection import connect, opened, risks
 from storage.locks import home_lock
@@ -187,9 +187,6 @@ def _warm_shared(settings: Settings) -> None:
     Load nothing else here. Python writes to the objects that it uses, so about half of these pages end up
     copied, and what only one process needs is cheaper loaded there.
     """
-    import anyio
-    import rq  # noqa: F401
-
     anyio.run(anyio.sleep, 0)  # It imports its back end at first use.
     commands()
     words_for(settings.language)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from config.settings import local_time
 from config.text import cut
-from config.timezone import local_time
 from pipeline import projects
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools import remember

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from config.roles import AgentId
-from config.timezone import local_time
+from config.settings import local_time
 from pipeline.agents.tools.protocol import PhaseName
 from pipeline.engine.attempt import Attempt
 from pipeline.model.prices import is_priced

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from uuid import uuid4
 
 from config.roles import AgentId
-from config.timezone import local_time
+from config.settings import local_time
 from pipeline.agents import budget
 from pipeline.engine.attempt import Attempt
 from pipeline.model import client, prices

@@ -2,8 +2,8 @@
 
 import time
 
+from config.settings import local_time
 from config.text import cut
-from config.timezone import local_time
 from pipeline.agents import briefing
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools import reading, registry

@@ -1,5 +1,6 @@
 """Changes dockets, inside the caller's transaction: loads one, applies a rule, and writes the effects."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Self, TypeVar, cast
@@ -7,7 +8,7 @@ from typing import Self, TypeVar, cast
 from config.roles import Ministry
 from config.settings import Settings
 from config.words import Text, words_for
-from pipeline.engine import commit, new_edict
+from pipeline.engine import commit
 from pipeline.rules import choices, intake, orders, recovery, triage
 from pipeline.rules import events as ev
 from pipeline.rules import routing as step_rules
@@ -221,7 +222,7 @@ class Engine:
                 roster.apply(self.tx, change, turn.edict_id, self.now)
             case Memo(text):
                 if isinstance(turn, EdictTurn) and turn.edict.sender.role == "emperor":
-                    memory.add_memo(self.tx, turn.edict.id, text)
+                    memory.add(self.tx, memory.memo_of(turn.edict.id), text)
             case _:
                 return False
         return True
@@ -275,12 +276,12 @@ class Engine:
 
     def _create_edict(self, request: EdictRequest) -> None:
         message = request.message
-        if (most := new_edict.limit_reached(self.tx, self.settings, message.sender)) is not None:
+        if (most := limit_reached(self.tx, self.settings, message.sender)) is not None:
             self._log(None, message.sender, "edict_refused", f"{most} edicts are open")
             refusal = self.words("refusal.too_many", most=most)
             self._at_desk(message.chat, lambda turn: triage.offer(turn, request, refusal))
             return
-        edict = new_edict.new_edict(self.tx, self.settings, request, self.now)
+        edict = new_edict(self.tx, self.settings, request, self.now)
         self._apply(
             edict, lambda turn: intake.open_edict(cast(EdictTurn, turn), request.form, request.ministry)
         )
@@ -345,3 +346,46 @@ class Engine:
             ts=self.now, task=edict, agent=by.role, action=action, reason=f"{by.key}: {reason}"
         )
         audit.append(self.tx, entry)
+
+
+def limit_reached(reader: Reader, settings: Settings, sender: Person) -> int | None:
+    """The limit on open edicts, if it keeps this person from opening another."""
+    guest = sender.role == "guest"
+    most = settings.limits.guest_open_edicts if guest else settings.limits.open_edicts
+    return most if dockets.open_count(reader, sender.key if guest else None) >= most else None
+
+
+def new_edict(tx: Tx, settings: Settings, request: EdictRequest, now: float) -> Edict:
+    """Numbered and counted as open. The caller's first turn saves it."""
+    message, form = request.message, request.form
+    earlier = tx.get(dockets.EDICTS, form.follows) if form and form.follows else None
+    if earlier and not (earlier.head and message.sender.may_govern(earlier.sender)):
+        earlier = None
+    named = request.project or (form.project if form else None)
+    project = earlier.project if earlier else named or _project_for(tx, settings, message)
+    id = tx.next_id("edict")
+    edict = Edict(
+        key=dockets.edict_key(id),
+        id=id,
+        chat=message.chat,
+        sender=message.sender,
+        created_at=now,
+        title=title_from(form.title, 120) if form else title_from(message.text),
+        summary=form.summary if form else "",
+        priority=form.priority if form else "P2",
+        request=message.text,
+        attachments=message.files,
+        project=None if message.sender.role == "guest" else project,
+        follows=earlier.id if earlier else None,
+    )
+    dockets.mark_open(tx, edict)
+    return edict
+
+
+def _project_for(reader: Reader, settings: Settings, message: UserMessage) -> str | None:
+    """The project that the order opens with ("in shop, …"), or else the chat's default."""
+    for name in settings.projects:
+        if re.match(rf"\s*(in\s+|在\s*){re.escape(name)}(?![A-Za-z0-9_-])", message.text, re.IGNORECASE):
+            return name
+    default = preferences.load(reader).default_projects.get(message.chat.key)
+    return default if default in settings.projects else None

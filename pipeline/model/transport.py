@@ -1,7 +1,6 @@
 """What every wire format shares: the HTTP client, and turning an HTTP failure into a `ModelError`."""
 
 import re
-import ssl
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -23,18 +22,14 @@ NO_MODEL = re.compile(
     r"\bmodel\b.{0,80}(not found|not exist)|(unknown|invalid|unsupported) model|data retention|模型不存在",
     re.I,
 )
+# Reading them is slow, so workers inherit them.
+_certificates = cache(httpx2.create_ssl_context)
 
 
 def http_client(url: str) -> httpx2.AsyncClient:
     """For a format to hand to its SDK. It follows no redirect, which could carry the key to another host."""
     local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
     return httpx2.AsyncClient(trust_env=not local, verify=_certificates())
-
-
-@cache
-def _certificates() -> ssl.SSLContext:
-    """Reading them is slow, so workers inherit them."""
-    return httpx2.create_ssl_context()
 
 
 def from_status(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.projects.mirror import Mirror
+from pipeline.projects.shell import HostShell
 from pipeline.projects.sources import without_credentials
 
 GH_LIMIT_S = 60
@@ -143,8 +144,8 @@ class Merger:
         if not self._contains(tip, self.base):
             raise host.error("repo.other_base", branch=self.branch, target=self.target, base=self.base[:7])
         result = self.commit if self._contains(self.commit, tip) else self._merge_aside(tip)
-        # A fast-forward checks every file before it writes any. Once it has begun, nothing may interrupt it.
-        moved = host.unstoppable().try_git(
+        # A fast-forward checks every file before it writes any. Once it has begun, it must not hear `stop`.
+        moved = HostShell(host.settings).try_git(
             self.checkout, "merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", result
         )
         if moved.code != 0:

@@ -81,9 +81,6 @@ class HostShell:
     def words(self) -> Words:
         return words_for(self.settings.language)
 
-    def unstoppable(self) -> "HostShell":
-        return HostShell(self.settings)
-
     def run(
         self,
         argv: Sequence[str | Path],

@@ -5,20 +5,24 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Event, Thread
+from typing import Self
+
+from redis import RedisError
 
 from config import logs
 from config.settings import Settings
-from config.words import Words, words_for
+from config.words import Words
 from pipeline.abort import Aborted
 from pipeline.agents import phases
 from pipeline.engine.attempt import Attempt
 from pipeline.engine.engine import Engine
 from pipeline.rules.events import Failed, Outcome
-from pipeline.runtime.abandonment import abandon, describe
 from pipeline.runtime.hosts import has_project
-from pipeline.runtime.lease_keeper import LeaseKeeper
+from pipeline.runtime.sweeper import abandon, describe
 from pipeline.steps import dispatch
 from storage import preferences, steps
 from storage.connection import is_outage
@@ -29,8 +33,50 @@ from storage.store import Store, StoreError, Tx
 
 MOST_DEATHS = 20
 FULL_BELOW_BYTES = 5_000_000
+LOOK_EVERY_S = 0.1
+GRACE_S = 5
 
 log = logging.getLogger(__name__)
+
+
+class LeaseKeeper:
+    """The thread that holds an attempt's lease, and stops the attempt when it is lost or out of time."""
+
+    def __init__(self, store: Store, step: QueuedStep, on_hang: Callable[[], None]) -> None:
+        """`on_hang` is called, in the keeper's thread, if the attempt ignores `stop` for `GRACE_S`."""
+        self.stop = Event()
+        self.timed_out = False
+        self._store = store
+        self._step = step
+        self._on_hang = on_hang
+        self._ended = Event()
+
+    def __enter__(self) -> Self:
+        Thread(target=copy_context().run, args=(self._keep,), name="lease", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+
+    def _keep(self) -> None:
+        deadline = time.monotonic() + self._step.limit_s
+        while not self._ended.wait(LOOK_EVERY_S):
+            owned = self._renew()
+            overdue = time.monotonic() > deadline
+            if self.stop.is_set():
+                if overdue and not self._ended.is_set():
+                    return self._on_hang()
+            elif overdue or not owned:
+                self.timed_out = owned
+                self.stop.set()
+                deadline = time.monotonic() + GRACE_S
+        return None
+
+    def _renew(self) -> bool:
+        # While the store is away nobody else can take the step, and a late write would be fenced.
+        with suppress(RedisError):
+            return steps.renew(self._store, self._step)
+        return True
 
 
 @dataclass(frozen=True)
@@ -117,12 +163,12 @@ class StepRunner:
             else:
                 self._finish(step, Failed("broken", describe(error)))
 
+    def _words(self) -> Words:
+        return preferences.words(self.store, self.settings)
+
     def _timeout(self, step: QueuedStep) -> Failed:
         words = self._words()
         return Failed("timeout", words.line("worker.timeout", limit=words.duration(step.limit_s)))
-
-    def _words(self) -> Words:
-        return words_for(preferences.in_force(self.store, self.settings).language)
 
 
 def _is_full(folder: Path) -> bool:
@@ -138,8 +184,6 @@ def _for_log(outcome: Outcome | None) -> str:
 
 
 def perform(attempt: Attempt) -> Outcome:
-    if attempt.queued.project and attempt.queued.project not in attempt.settings.projects:
-        return Failed("broken", attempt.words.line("project_gone", name=attempt.queued.project))
     if isinstance(attempt.step.task, CodeTask):
         return dispatch.perform(attempt)
     if attempt.court.is_tripped(attempt.step.agent) and not isinstance(attempt.step.task, Ping):

@@ -1,25 +1,30 @@
-"""Periodic upkeep: requeues steps that lost their worker or queue, fires timers, and expires old data."""
+"""Upkeep: requeues lost steps, sets aside those that cannot be ended, fires timers, expires old data."""
 
 import logging
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import cast
 
+from config.logs import redact
 from config.settings import Settings
+from config.text import clean
 from pipeline.engine.engine import Engine, held_for
 from pipeline.research import trail
-from pipeline.runtime.abandonment import abandon
-from storage import blobs, conversations, dockets, queues, steps
+from storage import audit, blobs, conversations, dockets, outbox, preferences, queues, steps
 from storage.connection import is_outage
 from storage.queues import Lease
-from storage.records.docket import HoldReason
+from storage.records.chat import Chat, Say
+from storage.records.docket import HoldReason, QueuedStep
+from storage.records.report import AuditEntry
 from storage.store import Store, StoreError, Tx, key
 
 RETRY_DAMAGED_S = 60
 EXPIRED = key("retention", "expired")
 """How many of the closed edicts, oldest first, have been expired."""
 EXPIRY_BATCH = 100
+DETAIL_CHARS = 500
 
 log = logging.getLogger(__name__)
 
@@ -105,3 +110,48 @@ def expire_edicts(store: Store, closed_before: float) -> None:
             tx.set(EXPIRED, b"%d" % (done + len(due)))
 
     store.transact(change)
+
+
+def describe(error: Exception) -> str:
+    """An unexpected error, fit for a record and for the chat."""
+    text = str(error) if isinstance(error, StoreError) else f"{type(error).__name__}: {error}"
+    return clean(redact(text)[:DETAIL_CHARS])
+
+
+def abandon(
+    store: Store, settings: Settings, id: str, error: Exception, step: QueuedStep | None = None
+) -> None:
+    """Set aside, until the next start, a step whose failure cannot even be recorded, and tell the chat.
+
+    `step` is the attempt that gives up, or None when the step's own record cannot be read.
+    """
+    edict = steps.edict_of(step) if step else None
+    cause = describe(error)
+
+    def change(tx: Tx) -> None:
+        if step:
+            steps.fence(tx, step)
+        steps.abandon(tx, id)
+        agent = step.actor if step else "workshop"
+        audit.append(
+            tx, AuditEntry(ts=time.time(), task=edict, agent=agent, action="abandoned", reason=cause)
+        )
+        with suppress(StoreError):
+            words = preferences.words(tx, settings)
+            text = (
+                words("worker.abandoned_edict", id=edict, cause=cause)
+                if edict
+                else words("worker.abandoned", cause=cause)
+            )
+            outbox.post(tx, _chat(tx, step), Say(text=text), edict)
+
+    with suppress(steps.Fenced):
+        store.transact(change)
+        log.error("Step %s is set aside until the next start: %s", id, cause)
+
+
+def _chat(tx: Tx, step: QueuedStep | None) -> Chat:
+    with suppress(StoreError):
+        if step and (docket := dockets.load(tx, step.docket)):
+            return docket.chat
+    return dockets.court(tx).chat

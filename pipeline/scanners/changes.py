@@ -12,7 +12,6 @@ TEST_PATH = re.compile(
     r"|(_test|_spec|\.test|\.spec|[a-z]Tests?)\.\w+$"
 )
 
-
 Line = tuple[int, str]
 """Its number, from 1, and its text."""
 

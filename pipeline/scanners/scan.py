@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from config.words import Words
 from pipeline.scanners.changes import Change, Hit, ScanResult, Unchecked
-from pipeline.scanners.credentials import credentials
 from pipeline.scanners.dependencies import vulnerable
-from pipeline.scanners.keys import known_keys, mask
+from pipeline.scanners.keys import credentials, known_keys, mask
 from pipeline.scanners.patterns import pattern_findings
 from pipeline.scanners.python import ruff_findings
 from storage.records.forms import Finding

@@ -3,10 +3,12 @@
 from enum import StrEnum
 from typing import Literal
 
-from config.roles import AgentId
-from storage.records.base import Record
+from pydantic import Field
+
+from config.roles import Actor, AgentId
+from storage.records.base import Record, Stored
 from storage.records.chat import File, Person
-from storage.records.docket import Docket, Need, Step
+from storage.records.docket import Docket, HoldReason, Need, Step
 from storage.records.forms import (
     AuditForm,
     Criterion,
@@ -204,3 +206,40 @@ class Edict(Docket):
             deciding = isinstance(step.task, Confirm) and step.task.matter.kind == "cancel"
             return deciding and super().runs(step)
         return super().runs(step)
+
+
+class _StepSummary(Record):
+    agent: Actor
+
+
+class _QuestionSummary(Record):
+    decision: int | None = None
+
+
+class _SubtaskSummary(Record):
+    state: SubtaskState
+
+
+class EdictHeading(Stored):
+    """What a list in the chat shows of an edict. It is much quicker to parse than the whole record."""
+
+    id: int
+    title: str
+    state: State
+    holds: dict[HoldReason, float | None] = {}
+
+
+class EdictCard(EdictHeading):
+    """What the board's overview shows of an edict."""
+
+    priority: str
+    project: str | None
+    created_at: float
+    strikes: int
+    steps: dict[str, _StepSummary] = Field(alias="duties")
+    questions: dict[str, _QuestionSummary]
+    subtasks: dict[str, _SubtaskSummary]
+
+    @property
+    def agents(self) -> list[Actor]:
+        return list(dict.fromkeys(step.agent for step in self.steps.values()))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
 
-from config.timezone import local_time
+from config.settings import local_time
 from config.words import words_for
 from pipeline.rules.memorial import memorial_of
 from pipeline.runtime.sweeper import EXPIRY_BATCH, expire_edicts

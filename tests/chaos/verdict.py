@@ -5,6 +5,7 @@ from collections import Counter
 
 from storage import audit, dockets, inbox, outbox, queues, steps
 from tests.chaos.orders import SHAPES
+from tests.support.gateway import unsent
 
 WEATHER = ("fault", "retry")
 """The audit entries that a flaky model may add."""
@@ -50,7 +51,7 @@ def leftovers(store):
         "places in the queues": queues.placed(store),
         "open decisions": dockets.open_decisions(store),
         "unread messages": inbox.waiting(store, "telegram"),
-        "unsent messages": outbox.backlog(store, "telegram"),
+        "unsent messages": unsent(store, "telegram"),
         "messages set aside": outbox.dead_letters(store),
     }
     return [f"There are {what}: {found}" for what, found in left.items() if found]

@@ -5,7 +5,7 @@ from threading import Event
 
 import pytest
 
-from storage import blobs, migrations, queues, steps
+from storage import blobs, connection, queues, steps
 from storage.backup import backup, restore
 from storage.queues import QueueName
 from storage.records.docket import QueuedStep
@@ -23,7 +23,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def filled(store):
-    migrations.migrate(store)
+    connection.migrate(store)
     store.redis.set(key("text"), "预算\n1.5 万元")
     store.redis.set(key("empty"), "")
     store.redis.rpush(key("list"), "b", "a", "b")

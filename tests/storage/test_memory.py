@@ -40,7 +40,7 @@ def test_the_same_note_is_kept_once(store):
 
 def test_an_entry_is_deleted_by_its_id_whatever_its_book(store):
     fill(store, "gongbu", 1)
-    store.transact(lambda tx: memory.add_memo(tx, 7, "keep the old table"))
+    store.transact(lambda tx: memory.add(tx, memory.memo_of(7), "keep the old table"))
     [entry] = memory.entries(store, memory.memo_of(7))
     assert store.transact(lambda tx: memory.delete(tx, entry.id))
     assert (texts(store, memory.memo_of(7)), texts(store, "gongbu")) == ([], ["note 0"])

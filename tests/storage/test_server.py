@@ -10,7 +10,7 @@ import pytest
 import redis
 
 from config.settings import Settings
-from storage import migrations
+from storage import connection
 from storage.connection import connect, is_outage, opened, risks
 from storage.server import Server
 from storage.store import StoreError, key
@@ -176,15 +176,15 @@ def test_migrations_run_once_in_order_and_a_failed_one_changes_nothing(store):
         append(b"!")(tx)
         raise RuntimeError
 
-    migrations.migrate(store, [])
+    connection.migrate(store, [])
     with pytest.raises(RuntimeError):
-        migrations.migrate(store, [append(b"a"), fail])
+        connection.migrate(store, [append(b"a"), fail])
     for _ in range(2):
-        migrations.migrate(store, [append(b"a"), append(b"b")])
-    assert (store.read(key("trail")), store.read(migrations.FORMAT)) == (b"ab", b"3")
+        connection.migrate(store, [append(b"a"), append(b"b")])
+    assert (store.read(key("trail")), store.read(connection.FORMAT)) == (b"ab", b"3")
 
 
 def test_data_from_a_newer_version_is_refused(settings, store):
-    store.redis.set(migrations.FORMAT, migrations.current() + 1)
+    store.redis.set(connection.FORMAT, connection.current_format() + 1)
     with pytest.raises(StoreError, match="newer Sansheng"), opened(settings):
         pass

@@ -9,6 +9,7 @@ from bot.channels import registry
 from bot.gateway.context import GatewayContext
 from bot.gateway.serve import GatewayService
 from config.settings import TelegramSettings
+from storage import outbox
 from storage.records.chat import Chat
 from tests.fakes.telegram import OWNER
 
@@ -51,3 +52,8 @@ def on_telegram(settings, telegram, emperors=(OWNER,), guests=(), **limits):
 def chat_of(user):
     """The court's name for the chat of one of `FakeTelegram`'s users."""
     return Chat(channel="telegram", id=str(user.chat), thread=str(user.topic) if user.topic else None)
+
+
+def unsent(store, channel):
+    """How many messages wait on the channel."""
+    return sum(len(outbox.waiting(store, chat)) for chat in outbox.chats(store, channel))

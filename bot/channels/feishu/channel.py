@@ -9,9 +9,9 @@ from bot.channels.feishu import parsing, rendering
 from bot.channels.feishu.api import FeishuApi, NoScope, Withdrawn
 from bot.channels.feishu.connection import Connection
 from bot.channels.feishu.parsing import PRESS_EVENT
-from bot.channels.protocol import BadCredentials, ChannelError, Page, Port, Refused, TooLarge, Traits
+from bot.channels.protocol import BadCredentials, Channel, ChannelError, Page, Port, Refused, TooLarge, Traits
 from bot.channels.wire import Json, Malformed
-from config.settings import FeishuSettings
+from config.settings import FeishuSettings, Settings
 from storage.records.chat import Chat
 from storage.records.messages import Attachment
 
@@ -186,3 +186,7 @@ class TypingIndicator:
                 return
             await answered.wait()
             await self._api.call("DELETE", f"{reactions}/{made['data']['reaction_id']}")
+
+
+def create(settings: Settings) -> Channel:
+    return FeishuChannel(settings.feishu)

@@ -1,29 +1,38 @@
-"""The `Channel` for Signal: receives on the bridge's WebSocket, and sends through its HTTP API."""
+"""The `Channel` for Signal: receives on the bridge's WebSocket, and renders and sends through its API."""
 
 import asyncio
+import base64
+import mimetypes
+import re
 import time
 from collections import Counter, deque
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from websockets.asyncio.client import ClientConnection
 
-from bot.channels.protocol import Page, Port, Refused, Traits, Unavailable
-from bot.channels.segments import utf8_length
-from bot.channels.signal import parsing, rendering
+from bot.channels.protocol import Channel, Page, Port, Refused, Traits, Unavailable
+from bot.channels.segments import Segment, merged, text_of, utf8_length
+from bot.channels.signal import parsing
 from bot.channels.signal.bridge import Bridge, Unexplained
 from bot.channels.wire import Malformed
-from config.settings import SignalSettings
+from config.settings import Settings, SignalSettings
 from storage.records.chat import Chat
 from storage.records.messages import Attachment
 
 QUIET_S = 15
 NOTICEABLE_GAP_S = 1
 UNEXPLAINED_TRIES = 5
+TEXT_BYTES = 6000
+"""Past 2,000 bytes signal-cli sends a long message, which the apps fold behind "Read more"."""
+
+MARKUP = re.compile(r"[*~`\\]|\|\|")
 
 
 class SignalChannel:
     traits = Traits(
-        text_limit=rendering.TEXT_BYTES,
+        text_limit=TEXT_BYTES,
         measure=utf8_length,
         file_limit=50 * 2**20,
         buttons=False,
@@ -65,11 +74,11 @@ class SignalChannel:
         return await self._bridge.download(attachment.ref, limit)
 
     async def send(self, chat: Chat, page: Page, key: str) -> str:
-        text, mode = rendering.message(page.segments)
+        text, mode = render(page.segments)
         return await self._send(chat, key, text=text, text_mode=mode)
 
     async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
-        return await self._send(chat, key, base64_attachments=[rendering.attachment(name, data)])
+        return await self._send(chat, key, base64_attachments=[data_uri(name, data)])
 
     async def edit(self, chat: Chat, message: str, page: Page) -> None:
         raise Refused("Messages are not edited on Signal.")
@@ -132,3 +141,40 @@ class SignalChannel:
             self._sending.remove(sending)
             sending.set_result(None)
         return str(timestamp)
+
+
+def create(settings: Settings) -> Channel:
+    return SignalChannel(settings.signal, settings.home)
+
+
+def render(segments: Sequence[Segment]) -> tuple[str, Literal["normal", "styled"]]:
+    """The text and its mode.
+
+    In styled mode the bridge deletes stray markers, even inside code, and its versions differ on how to
+    escape them. So a text that holds any goes unstyled, letter for letter.
+    """
+    text = text_of(segments)
+    if MARKUP.search(text):
+        return text, "normal"
+    marked = ""
+    for segment in merged(map(_one_style, segments)):
+        mark = "`" if segment.code else "**" * segment.bold + "*" * segment.italic + "~" * segment.strike
+        core = segment.text.strip()
+        # Markers must touch their words, and must not touch other markers.
+        touching = marked.endswith(tuple("*~`")) and segment.text.startswith(core)
+        marked += segment.text.replace(core, mark + core + mark, 1) if core and not touching else segment.text
+    return marked, "normal" if marked == text else "styled"
+
+
+def _one_style(segment: Segment) -> Segment:
+    if segment.code or segment.block:
+        return Segment(segment.text, code=True)
+    if segment.strike:
+        return Segment(segment.text, strike=True)
+    return Segment(segment.text, bold=segment.bold, italic=segment.italic and not segment.bold)
+
+
+def data_uri(name: str, data: bytes) -> str:
+    kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
+    # The bridge splits these fields at semicolons, and has no way to quote one.
+    return f"data:{kind};filename={name.replace(';', '_')};base64,{base64.b64encode(data).decode()}"

@@ -9,12 +9,12 @@ from typing import Any
 
 from telegram import InputFile
 
-from bot.channels.protocol import ChannelError, Page, Port, Refused, TooLarge, Traits
+from bot.channels.protocol import Channel, ChannelError, Page, Port, Refused, TooLarge, Traits
 from bot.channels.telegram import rendering
 from bot.channels.telegram.api import ANSWER_S, TRANSFER_S, TelegramApi
 from bot.channels.telegram.parsing import TEXT_UNITS, UPDATE_KINDS, ChatMigration, Identity, parse
 from bot.channels.wire import Json, Malformed
-from config.settings import TelegramSettings
+from config.settings import Settings, TelegramSettings
 from config.words import Words
 from storage.records.chat import Chat
 from storage.records.messages import Attachment, Inbound
@@ -174,3 +174,7 @@ class TelegramChannel:
 
 def _address(chat: Chat) -> dict[str, int | None]:
     return {"chat_id": int(chat.id), "message_thread_id": int(chat.thread) if chat.thread else None}
+
+
+def create(settings: Settings) -> Channel:
+    return TelegramChannel(settings.telegram)

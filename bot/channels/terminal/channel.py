@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TextIO
 from uuid import uuid4
 
-from bot.channels.protocol import Page, Port, Refused, TooLarge, Traits
+from bot.channels.protocol import Channel, Page, Port, Refused, TooLarge, Traits
 from bot.channels.styling import styled
 from bot.channels.terminal.screen import Screen
 from config.settings import Settings
@@ -175,3 +175,7 @@ class TerminalChannel:
             path = self._folder / f"{Path(name).stem}-{copy}{Path(name).suffix}"
         path.write_bytes(data)
         return path
+
+
+def create(settings: Settings) -> Channel:
+    return TerminalChannel(settings)

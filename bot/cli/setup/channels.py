@@ -1,6 +1,7 @@
 """The setup wizard's questions about chat platforms: asks for their credentials, and tries them."""
 
 import re
+from copy import deepcopy
 from typing import Literal
 
 from bot.channels import registry
@@ -33,7 +34,7 @@ def choose_channels(dialogue: Dialogue, draft: ConfigDraft) -> list[str]:
 
 def connect(dialogue: Dialogue, draft: ConfigDraft, name: str) -> ConfigDraft:
     """The draft with this channel set up, or as it was if the person skips it."""
-    trial, platform = draft.copy(), PLATFORMS[name]
+    trial, platform = deepcopy(draft), PLATFORMS[name]
     print()
     dialogue.tell(f"setup.how.{platform}")
     while _ask(dialogue, trial, name):

@@ -1,7 +1,6 @@
 """config.toml while it is being edited. Whatever is not changed stays as it was, comments included."""
 
 import os
-from copy import deepcopy
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -48,9 +47,6 @@ class ConfigDraft:
             table[key] = to
         if os.environ.get(variable := PREFIX + "__".join(location).upper(), "").strip():
             self.overruled.add(variable)
-
-    def copy(self) -> "ConfigDraft":
-        return deepcopy(self)
 
     def save(self) -> None:
         """In one step, and readable by its owner alone from the first byte."""

@@ -5,7 +5,7 @@ import re
 from bot.cli.doctor import distinct_agents
 from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import ConfigDraft
-from config.providers import Provider, providers
+from config.loading import Provider, providers
 from config.settings import Settings
 from pipeline.model.client import ping
 from pipeline.model.prices import is_priced

@@ -2,7 +2,7 @@ import random
 import re
 from itertools import combinations
 
-from bot.board import diff, graph
+from bot.board import edict_page, graph
 from bot.board.rendering import prose
 
 
@@ -28,7 +28,7 @@ def test_implied_edges_and_dropped_subtasks_are_left_out():
 
 
 def test_a_diff_is_numbered_as_the_new_file_until_a_cut():
-    changed, renamed = diff.parse(
+    changed, renamed = edict_page.parse_diff(
         "diff --git a/my notes.sql b/my notes.sql\nindex 1..2 100644\n"
         "--- a/my notes.sql\t\n+++ b/my notes.sql\t\n"
         "@@ -7,3 +9,3 @@\n same\n--- a comment\n+++ another\n[… cut …]\n+later\n"

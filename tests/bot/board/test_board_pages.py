@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from bot.board import overview
-from config.timezone import local_time
+from config.settings import local_time
 from pipeline.rules.events import Pause
 from pipeline.runtime.sweeper import expire_edicts
 from storage import audit, blobs, dockets, ledger, preferences

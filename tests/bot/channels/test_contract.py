@@ -14,7 +14,7 @@ from storage import blobs, dockets, inbox, outbox
 from storage.records.chat import Button, Say
 from tests.fakes.anthropic import KEY, FakeAnthropic, say
 from tests.support.drain import drain
-from tests.support.gateway import serving
+from tests.support.gateway import serving, unsent
 from tests.support.phones import PLATFORMS
 from tests.support.scripts import ScriptedCourt, veto
 from tests.support.waiting import until
@@ -75,7 +75,7 @@ def work(settings, store, platform):
     def work():
         until(lambda: not inbox.waiting(store, platform.name))
         drain(store, settings.model_copy(update={"model": ModelSettings(api_key=KEY, base_url=model.url)}))
-        until(lambda: not outbox.backlog(store, platform.name))
+        until(lambda: not unsent(store, platform.name))
 
     with FakeAnthropic(court) as model:
         work.phases, work.model = court.phases, model
@@ -154,7 +154,7 @@ def test_case_12_a_reply_cut_off_by_a_stop_comes_after_the_restart(serve, platfo
     platform.fail_sends()
     with serve(platform):
         owner.say("/whoami")
-        until(lambda: outbox.backlog(store, platform.name))
+        until(lambda: unsent(store, platform.name))
     platform.heal()
     with serve(platform):
         owner.wait_for(owner.id)

@@ -7,8 +7,7 @@ import tomllib
 import pytest
 
 from bot.cli.setup import setup
-from config.loading import SettingsError, load_settings
-from config.providers import providers
+from config.loading import SettingsError, load_settings, providers
 from config.settings import Settings
 from pipeline.model.prices import is_priced
 from tests.fakes.anthropic import error, say

@@ -2,9 +2,9 @@ from string import Formatter
 
 import pytest
 
-from bot.commands import menu, parse
 from bot.commands.arguments import Arguments, amount_in
-from bot.commands.registry import commands
+from bot.commands.dispatch import parse
+from bot.commands.registry import commands, menu
 from config.words import words_for
 
 

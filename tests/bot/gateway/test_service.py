@@ -16,7 +16,7 @@ from storage.server import Server
 from tests.fakes.anthropic import FakeAnthropic, say
 from tests.fakes.proxy import proxy_to
 from tests.fakes.telegram import OWNER
-from tests.support.gateway import on_telegram, serving
+from tests.support.gateway import on_telegram, serving, unsent
 from tests.support.process import Bot
 from tests.support.waiting import until
 
@@ -138,7 +138,7 @@ def test_nothing_is_confirmed_or_lost_while_the_store_is_away(settings, telegram
         with Server(settings.home).in_use():
             gateway.enter_context(serving(settings, connect(settings, patience_s=0), "telegram"))
             owner.ask("/whoami", "4242")
-            until(lambda: not outbox.backlog(connect(settings), "telegram"))
+            until(lambda: not unsent(connect(settings), "telegram"))
         caplog.clear()
         owner.say("/pair")
         until(lambda: "Waiting for the store" in caplog.text)

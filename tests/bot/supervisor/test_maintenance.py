@@ -10,7 +10,7 @@ from bot.supervisor.pool import Pool
 from config.settings import ModelSettings, SandboxSettings
 from pipeline.engine.engine import Engine
 from pipeline.runtime.hosts import WorkerHost
-from pipeline.runtime.lease_keeper import LeaseKeeper
+from pipeline.runtime.runner import LeaseKeeper
 from storage import audit, conversations, dockets, outbox, queues, steps
 from storage.records.chat import Chat, Person, UserMessage
 from storage.steps import STEPS

@@ -3,8 +3,7 @@ from datetime import date, datetime
 
 import pytest
 
-from config.settings import Settings
-from config.timezone import local_time, zone
+from config.settings import Settings, local_time, zone
 from pipeline.agents.meter import ping_step
 from pipeline.model import prices
 from pipeline.model.protocol import Usage

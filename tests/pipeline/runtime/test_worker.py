@@ -10,7 +10,6 @@ from config.settings import Project
 from config.words import flatten
 from pipeline.engine.engine import Engine
 from pipeline.rules.events import Answered
-from pipeline.runtime import lease_keeper
 from pipeline.runtime.hosts import WorkerHost
 from pipeline.runtime.runner import MOST_DEATHS, StepRunner
 from pipeline.runtime.sweeper import Sweeper
@@ -134,7 +133,7 @@ def test_an_attempt_past_its_limit_ends_as_a_timeout(store, settings, step):
 
 
 def test_an_attempt_that_will_not_stop_times_out_and_ends_its_worker(store, settings, step, monkeypatch):
-    monkeypatch.setattr(lease_keeper, "GRACE_S", 0)
+    monkeypatch.setattr("pipeline.runtime.runner.GRACE_S", 0)
     ended, seen = Event(), []
 
     def perform(run):

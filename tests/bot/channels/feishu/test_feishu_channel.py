@@ -3,10 +3,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from bot.channels import feishu as package
+from bot.channels.feishu.channel import create
 from bot.channels.protocol import BadCredentials, MarkupRefused, Page, Refused, TooLarge, Unavailable
 from bot.channels.segments import Segment
-from bot.commands import parse
+from bot.commands.dispatch import parse
 from config.settings import FeishuSettings, Settings
 from config.words import markdown, plain
 from storage.records.chat import Button, Chat
@@ -32,7 +32,7 @@ def fake():
 def start(fake, tmp_path):
     def start(**changes):
         settings = Settings(home=tmp_path, feishu=FeishuSettings(**fake.settings | changes))
-        return stack.enter_context(bare(package.create(settings)))
+        return stack.enter_context(bare(create(settings)))
 
     with ExitStack() as stack:
         yield start
@@ -266,7 +266,7 @@ def test_case_10_reconnecting_makes_no_metered_call(fake, start):
 def test_the_proxy_carries_the_api_and_the_long_connection(fake, start, tmp_path):
     with proxy_to(fake.port) as (address, requests):
         settings = Settings(home=tmp_path, feishu=FeishuSettings(**fake.settings, proxy=address))
-        with bare(package.create(settings)) as bot:
+        with bare(create(settings)) as bot:
             bot.listen()
             bot.say(CHAT, plain("Done"))
     assert [line.split()[0] for line in requests] == ["POST", "GET", "POST", "CONNECT", "POST"]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 
 from bot.channels.segments import text_of
-from bot.channels.signal import rendering
+from bot.channels.signal import channel
 from bot.channels.styling import styled
 from config.words import code, markdown, plain
 from tests.fakes.signal import unstyle
@@ -10,7 +10,7 @@ from tests.support.bare_channel import awkward_texts
 
 
 def seen(text):
-    source, mode = rendering.message(styled(text))
+    source, mode = channel.render(styled(text))
     return unstyle(source) if mode == "styled" else (source, [])
 
 
