@@ -106,7 +106,7 @@ def page(call: Call) -> None:
 def _one(call: Call, edict: Edict) -> None:
     words = call.words
     state = state_of(call, edict)
-    outcome = words(f"status.{edict.report.status}") if edict.report else []
+    outcome = words(f"status.{edict.report.proof or edict.report.status}") if edict.report else []
     elapsed = words.duration((edict.closed_at or call.now) - edict.created_at)
     facts = [edict.priority, edict.project or "", elapsed]
     subtasks = [

@@ -311,7 +311,7 @@ class _Loop:
 
     def take(self, answer: Form | Flaw) -> Outcome | None:
         if not isinstance(answer, Flaw):
-            return Answered(answer)
+            return Answered(answer, out_of_turns=self.phase.name == "work" and self.transcript.last_call)
         failure = self.correct(answer.text)
         return failure and replace(failure, form=answer.form)
 

@@ -22,6 +22,7 @@ from pipeline.engine.attempt import Attempt
 from pipeline.projects import ProjectError
 from pipeline.rules.events import Failed, Outcome
 from pipeline.sandbox.protocol import SandboxError
+from pipeline.sandbox.registry import choose
 from storage import conversations, dockets, roster
 from storage.records import forms, tasks
 from storage.records.work import Integration
@@ -116,7 +117,11 @@ def _disputed_check(
 
 
 def _inspect(context: AgentContext, task: tasks.Inspect, fresh: bool) -> Values:
-    return {"subtask": context.subtask, "found": context.subtask.verification}
+    return {
+        "subtask": context.subtask,
+        "found": context.subtask.verification,
+        "can_run": not choose(context.attempt.settings.sandbox.mode).needs_approval,
+    }
 
 
 def _remedy(context: AgentContext, task: tasks.Remedy, fresh: bool) -> Values:

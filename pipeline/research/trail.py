@@ -3,17 +3,28 @@
 From these it tells whether a fetch needs approval, and which cited pages nobody read.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Literal
 
 from pipeline.research.addresses import citations, links, mentioned, plain
+from storage.records.edict import Edict
 from storage.store import Reader, Tx, key
 
 # A chat's desk never closes, so its trail is forgotten a day after the last use.
 DESK_TRAIL_S = 86_400
 PRIVATE = "private"
 WRITINGS = (".md", ".markdown", ".txt")
-"""The files whose links count as citations."""
+"""The files whose links may be citations."""
+MANUALS = re.compile(r"readme|changelog|changes|contributing|install|licen[cs]e|requirements", re.I)
+RESEARCH = re.compile(
+    r"research|compar|survey|investigat|find out|look up|summari[sz]|cite|sources"
+    r"|调研|研究|比较|对比|查|总结",
+    re.I,
+)
+SOURCES = re.compile(
+    r"\b(sources?|references|bibliography)\W*(:|$)|according to|来源|参考(资料|文献)|出处", re.I | re.M
+)
 
 
 def note_private(tx: Tx, docket: str) -> None:
@@ -29,6 +40,15 @@ def needs_approval(reader: Reader, docket: str, url: str, emperors_words: str) -
     trail, address = _read(reader, docket), plain(url)
     known = f"found {address}" in trail or f"fetched {address}" in trail
     return PRIVATE in trail and not known and address not in mentioned(emperors_words)
+
+
+def is_research(reader: Reader, edict: Edict, path: str, text: str) -> bool:
+    """Whether the links in a file that the edict wrote are citations."""
+    if MANUALS.match(path.rpartition("/")[2]):
+        return False
+    used_the_web = bool(_read(reader, edict.key) - {PRIVATE})
+    asked = RESEARCH.search("\n".join([edict.title, edict.request, *edict.instructions]))
+    return used_the_web or bool(SOURCES.search(text)) or (bool(asked) and not edict.project)
 
 
 def unfetched(reader: Reader, docket: str, text: str, before: str = "") -> list[str]:

@@ -15,15 +15,20 @@ def integrated(turn: EdictTurn, integration: Integration) -> None:
     edict.integration = integration
     turn.log_checks(integration.checks)
     faults = remedies.failed_checks(c for c in integration.checks if c.criterion not in edict.waived_criteria)
+    if not (integration.changed or edict.has_result_beside_files):
+        faults.append(remedies.NOTHING_DONE)
+    subtasks = [subtask for subtask in edict.subtasks.values() if not subtask.helps]
     if edict.accepted:
         conclude(turn)
     elif faults:
         edict.account = edict.audit = None
         remedies.result_rejected(turn, "engine", "\n".join(faults))
-    elif dispatch.needs_audit(edict):
-        turn.assign("shangshu", tasks.WriteReport())
-    else:
+    elif not dispatch.needs_audit(edict):
         conclude(turn)
+    elif len(subtasks) == 1:
+        reported(turn, "shangshu", ReportForm(summary=subtasks[0].summary))
+    else:
+        turn.assign("shangshu", tasks.WriteReport())
 
 
 def reported(turn: EdictTurn, author: str, account: ReportForm) -> None:

@@ -63,7 +63,8 @@ def _start(turn: EdictTurn, subtask: Subtask) -> None:
                 reason = f"{subtask.id} runs after {other.id}: their paths overlap ({clash[0]}, {clash[1]})"
                 turn.log("shangshu", "serialised", reason)
             return
-    subtask.start, subtask.queued_behind = edict.head, None
+    subtask.start = subtask.first_start = edict.head
+    subtask.queued_behind = None
     if edict.mode == "imperial_direct":
         turn.hand("taizi", subtask.assigned_to, subtask.id, "direct order")
     else:

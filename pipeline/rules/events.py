@@ -9,7 +9,7 @@ from pipeline.rules.authority import ToolRight
 from storage.records.chat import File
 from storage.records.docket import Overspend, Permission
 from storage.records.forms import Form, Level, TodoItem
-from storage.records.tasks import DirectChannel, Reform, WiderPaths
+from storage.records.tasks import DirectChannel, Reform, TestChanges, WiderPaths
 from storage.records.work import CheckResult, Integration, Publication, Snapshot, Verification
 
 # How a step ends.
@@ -20,6 +20,8 @@ class Answered:
     """A model's form, already free of `answers.objections`. A probe answers with `Prose`."""
 
     form: Form
+    out_of_turns: bool = False
+    """The model was told to answer with whatever it had."""
 
 
 FaultKind = Literal["transient", "credentials", "invalid", "timeout", "breaker", "broken"]
@@ -66,7 +68,7 @@ class Disputed:
 
 @dataclass(frozen=True)
 class LeaveAsked:
-    matter: WiderPaths | DirectChannel | Reform
+    matter: WiderPaths | TestChanges | DirectChannel | Reform
     tool_rights: Mapping[str, ToolRight] = field(default_factory=dict)
     """With a `Reform`: the tools that can be granted or revoked, by name."""
 

@@ -9,6 +9,7 @@ from storage.records.docket import Docket, Step
 from storage.records.edict import Edict
 
 MOST_OPTIONS = 6
+MOST_PROBES = 8
 
 
 def objections(docket: Docket, step: Step, form: forms.Form, settings: Settings) -> list[str]:
@@ -48,7 +49,7 @@ def _edict(edict: Edict, step: Step, form: forms.Form) -> list[str]:
             return [f"Keep the criterion {wanted} in the plan, under that id."]
         case _, forms.ReviewForm(approve=False) if not (_said(form.reasons) and _said(form.suggestions)):
             return ["A veto needs at least one reason and one suggestion."]
-        case tasks.Work(subtask=id), forms.WorkForm():
+        case tasks.Work(subtask=id), forms.WorkForm(complete=True):
             open_items = [item.text for item in edict.subtasks[id].todo if item.status != "done"]
             if open_items:
                 return [
@@ -56,6 +57,10 @@ def _edict(edict: Edict, step: Step, form: forms.Form) -> list[str]:
                 ]
         case _, forms.InspectionForm(approve=False) if not form.findings:
             return ["A rejection needs at least one finding, so that the ministry knows what to mend."]
+        case _, forms.InspectionForm(probes=probes) if len(probes) > MOST_PROBES:
+            return [f"Give at most {MOST_PROBES} probes."]
+        case _, forms.InspectionForm(probes=probes):
+            return check_faults([forms.Criterion(id=probe.text, **dict(probe)) for probe in probes])
         case tasks.Remedy() as task, forms.RemedyForm():
             return _remedy(edict, task, form)
         case _, forms.AuditForm():
@@ -88,15 +93,19 @@ def _remedy(edict: Edict, task: tasks.Remedy, form: forms.RemedyForm) -> list[st
 
 
 def _audit(edict: Edict, form: forms.AuditForm) -> list[str]:
-    approved = {criterion.id for criterion in edict.criteria}
+    approved = {forms.ORDER, *(criterion.id for criterion in [*edict.criteria, *edict.probes])}
     unmet = {result.criterion for result in form.results if not result.met}
     judged = {result.criterion for result in form.results if result.evidence.strip()}
     owed = [c.id for c in edict.criteria if not c.check and c.id not in judged | edict.waived_criteria]
     faults = [
-        f"{id} is no approved criterion, and an audit adds no requirement." for id in sorted(unmet - approved)
+        f"{id} is no approved criterion, and an audit adds no requirement. If the emperor did order it, "
+        f"give the result under `{forms.ORDER}`."
+        for id in sorted(unmet - approved)
     ]
     if form.approve and owed:
         faults.append(f"Give a result, with evidence, for: {', '.join(owed)}.")
-    if not form.approve and approved and not unmet:
-        faults.append("To reject, mark the approved criterion that is not met, and give the evidence.")
+    if not form.approve and edict.criteria and not unmet:
+        faults.append(
+            f"To reject, mark the criterion that is not met, or `{forms.ORDER}`, and give the evidence."
+        )
     return faults

@@ -2,35 +2,69 @@
 
 from collections.abc import Iterable
 
-from pipeline.rules import dispatch, planning, remedies
+from pipeline.rules import dispatch, planning, remedies, requests
 from pipeline.rules.plans import FAST_TRACK_FILES
 from pipeline.rules.turn import EdictTurn, Tally
 from storage.records import tasks
 from storage.records.edict import Subtask
-from storage.records.forms import Finding, InspectionForm
+from storage.records.forms import Criterion, Finding, InspectionForm, WorkForm
 from storage.records.work import Snapshot, Verification
 
 REDOS = 2
+UNFINISHED = {
+    "admitted": "You said that the work is unfinished. Finish it, or use report_problem if you cannot.",
+    "out_of_turns": "You ran out of turns, so the work counts as unfinished. Go on, and finish it.",
+}
+PROBE_FAILED = (
+    "A probe is xingbu's own check, with an input that you had not seen. Mend the cause for every such "
+    "input. If the probe itself is wrong, use dispute_check with its id."
+)
 
 
-def submitted(turn: EdictTurn, subtask: Subtask, summary: str) -> None:
-    subtask.summary, subtask.state = summary, "in_progress"
+def submitted(turn: EdictTurn, subtask: Subtask, work: WorkForm, out_of_turns: bool = False) -> None:
+    if subtask.helps:
+        requests.helped(turn, subtask, "\n".join(filter(None, [work.summary, work.answer])))
+        return
+    subtask.summary, subtask.answer, subtask.state = work.summary, work.answer.strip(), "in_progress"
+    subtask.unfinished = "out_of_turns" if out_of_turns else None if work.complete else "admitted"
     subtask.verification = subtask.inspection = None
     turn.hand(subtask.assigned_to, "shangshu", f"{subtask.id} submitted")
     turn.assign("workshop", tasks.Verify(subtask=subtask.id))
 
 
+def faults_in(verification: Verification) -> list[str]:
+    """What sends work back, whatever any model would say."""
+    return _describe(verification.scan.certain) + remedies.failed_checks(verification.checks)
+
+
 def verified(turn: EdictTurn, subtask: Subtask, verification: Verification) -> None:
+    """Code examines the work before the inspection, and again after it if xingbu left probes."""
+    edict = turn.edict
     subtask.verification = verification
+    tried = {check.criterion for check in verification.checks}
+    subtask.probes = [probe for probe in subtask.probes if probe.id in tried]
     turn.log_checks(verification.checks)
-    faults = _describe(verification.scan.certain) + remedies.failed_checks(verification.checks)
-    if turn.edict.mode == "fast_track" and len(verification.changed) > FAST_TRACK_FILES:
+    faults = faults_in(verification)
+    if any(
+        check.criterion == probe.id and not check.passed
+        for check in verification.checks
+        for probe in subtask.probes
+    ):
+        faults.append(PROBE_FAILED)
+    if subtask.unfinished:
+        faults.append(UNFINISHED[subtask.unfinished])
+    is_last = all(other.finished for other in edict.subtasks.values() if other is not subtask)
+    if is_last and not (verification.changed or edict.head != edict.start or edict.has_result_beside_files):
+        faults.append(remedies.NOTHING_DONE)
+    if edict.mode == "fast_track" and len(verification.changed) > FAST_TRACK_FILES:
         turn.say("outgrown", files=FAST_TRACK_FILES)
         changed = ", ".join(verification.changed)
         planning.court_replans(turn, "shangshu", f"The work outgrew the fast track. It changed: {changed}")
     elif faults:
         # No model could overrule these, so none is paid to look.
         _reject(turn, subtask, "engine", faults)
+    elif subtask.inspection:
+        _clear(turn, subtask)
     elif subtask.assigned_to == "xingbu":
         turn.log("engine", "inspection_skipped", f"{subtask.id} is xingbu's own work; the audit covers it")
         _clear(turn, subtask)
@@ -42,10 +76,18 @@ def verified(turn: EdictTurn, subtask: Subtask, verification: Verification) -> N
 def inspected(turn: EdictTurn, subtask: Subtask, inspection: InspectionForm) -> None:
     subtask.inspection = inspection
     turn.hand("xingbu", "shangshu", f"{subtask.id} {'passed' if inspection.approve else 'rejected'}")
-    if inspection.approve:
-        _clear(turn, subtask)
-    else:
+    known = len(subtask.probes)
+    for probe in inspection.probes:
+        if all(probe.check != each.check for each in [*subtask.spec.acceptance_criteria, *subtask.probes]):
+            subtask.probes_made += 1
+            id = f"{subtask.id}.probe{subtask.probes_made}"
+            subtask.probes.append(Criterion(id=id, text=probe.text, check=probe.check))
+    if not inspection.approve:
         _reject(turn, subtask, "xingbu", _describe(inspection.findings))
+    elif len(subtask.probes) > known:
+        turn.assign("workshop", tasks.Verify(subtask=subtask.id))
+    else:
+        _clear(turn, subtask)
 
 
 def _describe(findings: Iterable[Finding]) -> list[str]:
@@ -76,6 +118,9 @@ def _reject(turn: EdictTurn, subtask: Subtask, by: str, faults: list[str]) -> No
 def merged(turn: EdictTurn, subtask: Subtask, head: Snapshot) -> None:
     turn.edict.head, turn.edict.merged = head, True
     subtask.cleared, subtask.merged = False, True
+    subtask.changed = sorted(
+        {*subtask.changed, *(subtask.verification.changed if subtask.verification else [])}
+    )
     if not subtask.waived:
         subtask.state, subtask.trouble = "done", ""
     turn.log("shangshu", "merged", subtask.id)

@@ -33,7 +33,7 @@ def open_edict(turn: EdictTurn, form: EdictForm | None, ministry: Ministry | Non
         )
         edict.mode = "imperial_direct"
         edict.versions.append(
-            PlanVersion(plan=plans.short_plan(edict.title, spec), author="taizi", at=turn.now)
+            PlanVersion(plan=plans.short_plan(edict.title, spec), author="taizi", at=turn.now, strict=True)
         )
     elif form and form.fast_track:
         plan = plans.fast_track(form, edict.request)
@@ -41,7 +41,7 @@ def open_edict(turn: EdictTurn, form: EdictForm | None, ministry: Ministry | Non
             turn.log("taizi", "fast_track_refused", plan)
         else:
             edict.mode = "fast_track"
-            edict.versions.append(PlanVersion(plan=plan, author="taizi", at=turn.now))
+            edict.versions.append(PlanVersion(plan=plan, author="taizi", at=turn.now, strict=True))
     turn.say(
         f"accepted.{edict.mode}",
         agent=turn.words(f"agent.{ministry or 'zhongshu'}"),

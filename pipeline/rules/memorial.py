@@ -3,12 +3,12 @@
 from config.words import Words, flatten
 from pipeline.rules.reports import evidence_line, footer
 from storage.records.edict import Edict
-from storage.records.report import Memorial
+from storage.records.report import Evidence, Memorial
 
 
 def memorial_of(edict: Edict, words: Words) -> Memorial:
     report = edict.report
-    status = words.line(f"status.{report.status}" if report else f"state.{edict.state}")
+    status = words.line(f"status.{report.proof or report.status}" if report else f"state.{edict.state}")
     vetoes = [v.review for v in edict.versions if v.review and not v.review.approve]
     sections = {
         "order": "\n\n".join([edict.request, *edict.instructions]),
@@ -18,7 +18,7 @@ def memorial_of(edict: Edict, words: Words) -> Memorial:
     if report:
         sections |= {
             "summary": report.summary,
-            "evidence": _list([flatten(evidence_line(words, each)) for each in report.evidence]),
+            "evidence": _list([_evidence(words, each) for each in report.evidence]),
             "issues": _list(report.issues),
             "recommendations": _list(report.recommendations),
             "deliverables": _list(
@@ -38,6 +38,15 @@ def memorial_of(edict: Edict, words: Words) -> Memorial:
         owner=edict.sender.key,
         text="\n\n".join(parts) + "\n",
     )
+
+
+def _evidence(words: Words, evidence: Evidence) -> str:
+    ran = (
+        words.line("evidence.ran", command=evidence.command)
+        if evidence.proof == "command" and evidence.command
+        else ""
+    )
+    return flatten(evidence_line(words, evidence)) + ran
 
 
 def _list(items: list[str]) -> str:

@@ -12,14 +12,31 @@ from storage.records.work import CheckResult
 PROJECT_TESTS = "project-tests"
 STRIKES = 3
 REPLANS = 3
+WEAK_CHECKS = (
+    "Every check in your plan already passes on the starting files, so none can show that the work was "
+    "done. Give a check that fails now and passes once it is. If no check can (as for a pure refactoring), "
+    "submit the same plan again: it goes ahead, and the result is marked as judged, not proved."
+)
 AMENDED = "The emperor has given further instructions."
 
 
 def drafted(turn: EdictTurn, author: AgentId, plan: Plan) -> None:
-    turn.edict.versions.append(PlanVersion(plan=plan, author=author, at=turn.now))
-    turn.move(State.MENXIA, author, f"plan {len(turn.edict.versions)}")
+    edict = turn.edict
+    last = edict.versions[-1] if edict.versions else None
+    edict.versions.append(PlanVersion(plan=plan, author=author, at=turn.now, strict=True))
+    turn.move(State.MENXIA, author, f"plan {len(edict.versions)}")
     turn.hand(author, "menxia", "plan")
-    turn.assign("menxia", tasks.Review())
+    sent_back = edict.told_of_weak_checks and edict.plan is None and not edict.instructions
+    if sent_back and last and last.review and last.review.approve and _is_same(last.plan, plan):
+        edict.versions[-1].review = last.review
+        adopt(turn, "menxia", "approved before")
+    else:
+        turn.assign("menxia", tasks.Review())
+
+
+def _is_same(old: Plan, new: Plan) -> bool:
+    binding = {"subtasks", "acceptance_criteria", "changes_tests"}
+    return old.model_dump(include=binding) == new.model_dump(include=binding)
 
 
 def reviewed(turn: EdictTurn, review: ReviewForm) -> None:
@@ -79,8 +96,13 @@ def adopt(turn: EdictTurn, by: str, reason: str) -> None:
     """Make the newest plan the approved one."""
     edict = turn.edict
     edict.strikes, edict.must_adopt_view = 0, False
+    earlier = edict.criteria
     edict.plan = plan = edict.versions[-1].plan.model_copy(deep=True)
+    edict.changes_tests = [*(edict.changes_tests if edict.merged else []), *plan.changes_tests]
     _add_project_tests(turn, plan)
+    for old in earlier:
+        if old.check and all(old.check != new.check for new in plan.criteria):
+            turn.note_for_report("remark.check_dropped", text=old.text)
     for spec in plan.subtasks:
         kept = edict.subtasks.get(spec.id)
         if kept and kept.spec.description == spec.description and kept.spec.paths == spec.paths:
@@ -124,11 +146,25 @@ def begin(turn: EdictTurn) -> None:
 def baselined(turn: EdictTurn, checks: list[CheckResult]) -> None:
     turn.edict.baseline = checks
     owners = [criterion.id for criterion in turn.edict.criteria if is_project_tests(turn, criterion)]
+    if _shows_nothing(turn, [check for check in checks if check.criterion not in owners]):
+        turn.edict.told_of_weak_checks, turn.edict.plan = True, None
+        turn.log("engine", "weak_checks", "every check passes on the starting files")
+        replan(turn, "shangshu", WEAK_CHECKS)
+        return
     for check in checks:
-        if check.criterion in owners and not check.passed:
+        if check.criterion in owners and not check.passed and check.exit_code is not None:
             turn.say("tests_failed_before", command=check.command)
             turn.note_for_report("remark.tests_failed_before", command=check.command)
     dispatch.advance(turn)
+
+
+def _shows_nothing(turn: EdictTurn, checks: list[CheckResult]) -> bool:
+    """Whether zhongshu is yet to hear that its checks pass before any work. A runner may meet new tests."""
+    edict, suite = turn.edict, turn.project.test if turn.project else None
+    review = edict.versions[-1].review
+    if edict.mode != "full" or edict.told_of_weak_checks or edict.merged or not (review and review.approve):
+        return False
+    return bool(checks) and all(c.passed and not c.is_runner and c.command != suite for c in checks)
 
 
 def court_replans(turn: EdictTurn, by: str, note: str) -> None:
@@ -158,6 +194,11 @@ def replan(turn: EdictTurn, by: str, note: str) -> None:
     """Back to zhongshu from anywhere, keeping the finished subtasks."""
     edict = turn.edict
     stop_work(turn)
+    for subtask in edict.subtasks.values():
+        # They were written for the old plan. Dropping one that has not passed could hide a fault.
+        for probe in [] if subtask.merged else subtask.probes:
+            turn.note_for_report("remark.check_dropped", text=probe.text)
+        subtask.probes = [] if by == "emperor" else subtask.probes
     edict.subtasks = {
         id: subtask for id, subtask in edict.subtasks.items() if subtask.merged and subtask.finished
     }

@@ -59,6 +59,11 @@ def plan_faults(plan: Plan, finished: Collection[str] = ()) -> list[str]:
         faults += [f"Every {kind} needs an id."] * any(not name.strip() for name in names)
     for subtask in plan.subtasks:
         faults += _subtask_faults(subtask, {*ids, *finished})
+    faults += [
+        f"`changes_tests` has {glob!r}, which is not inside the root."
+        for glob in plan.changes_tests
+        if escapes(glob)
+    ]
     try:
         TopologicalSorter({subtask.id: subtask.depends_on for subtask in plan.subtasks}).prepare()
     except CycleError as cycle:
@@ -99,6 +104,7 @@ def fast_track(form: EdictForm, request: str) -> Plan | str:
     assert form.fast_track
     spec = SubtaskSpec(id="T1", description=form.summary or request, **dict(form.fast_track))
     plan = short_plan(form.title, spec)
+    plan.changes_tests = form.fast_track.changes_tests
     if faults := plan_faults(plan):
         return " ".join(faults)
     if len(spec.paths) > FAST_TRACK_FILES:

@@ -93,7 +93,7 @@ def ask_approval(turn: Turn[Docket], step: Step, permission: Permission) -> None
             options.append("allow_project")
     step.waiting = True
     text = turn.words(
-        f"ask.approval.{permission.need}",
+        f"ask.approval.{'checks' if step.agent == 'workshop' else permission.need}",
         where=turn.text("edict_prefix") if turn.edict_id else [],
         agent=turn.words(f"agent.{step.agent}"),
         subject=code(permission.subject),
@@ -105,6 +105,9 @@ def approval_ruled(turn: Turn[Docket], step: Step, permission: Permission, actio
     docket = turn.docket
     (step.denied if action == "deny" else step.granted).append(permission)
     turn.run_again(step)
+    if isinstance(docket, Edict) and step.agent == "workshop" and action != "deny":
+        commands = [criterion.check for criterion in [*docket.criteria, *docket.probes] if criterion.check]
+        docket.approved_checks += [each for each in commands if each in permission.subject]
     if not isinstance(docket, Edict) or action not in ("allow_edict", "allow_project"):
         return
     docket.grants.append(permission.need)

@@ -17,6 +17,9 @@ REMEDIES = 3
 FAILED_AGENTS = 3
 AUDIT_REJECTIONS = 3
 SHOWN_CHARS = 700
+NOTHING_DONE = (
+    "No file was changed. Do the work; or, if the job rightly changes none, give its result as `answer`."
+)
 
 # Never xingbu, whose work would go uninspected.
 NEIGHBOURS: dict[AgentId, tuple[AgentId, ...]] = {
@@ -32,13 +35,13 @@ Cause = Literal["poor_work", "fault", "timeout", "problem", "conflict"]
 
 
 def failed_checks(checks: Iterable[CheckResult]) -> list[str]:
-    return [
-        f"The check for {check.criterion} failed "
-        f"({'it did not finish' if check.exit_code is None else f'exit {check.exit_code}'}): "
-        f"{check.command}\n{check.output}".rstrip()
-        for check in checks
-        if not check.passed
-    ]
+    faults = []
+    for check in (check for check in checks if not check.passed):
+        ending = "it did not finish" if check.exit_code is None else f"exit {check.exit_code}"
+        heading = f"The check for {check.criterion} failed{f' ({ending})' if check.exit_code != 0 else ''}"
+        output = check.output if check.exit_code != 0 else ""
+        faults.append("\n".join([f"{heading}: {check.command}", *check.faults, output]).rstrip())
+    return faults
 
 
 def shorten(text: str, chars: int = SHOWN_CHARS) -> str:

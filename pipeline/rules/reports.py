@@ -1,12 +1,10 @@
 """The report: code decides its status and its evidence, and shangshu adds only words (rule E6)."""
 
-from typing import Literal
-
 from config.words import Text, Words, bullets, code, dollars, join, markdown
+from pipeline.rules import verdict
 from pipeline.rules.remedies import shorten
 from pipeline.rules.turn import EdictTurn
 from storage.records.edict import Edict
-from storage.records.forms import Criterion
 from storage.records.report import Evidence, Report, SubtaskResult
 
 SHOWN_LINES = 10
@@ -14,16 +12,21 @@ SHOWN_LINES = 10
 
 def compile_report(turn: EdictTurn) -> Report:
     edict = turn.edict
-    evidence = [_evidence(edict, criterion) for criterion in edict.criteria]
+    evidence = verdict.evidence_for(edict, turn.words)
+    status, doubt = verdict.status(edict, evidence), verdict.why_not_proved(edict, turn.words)
     subtasks = edict.subtasks.values()
     summaries = "\n".join(
         subtask.summary for subtask in subtasks if subtask.state == "done" and not subtask.helps
     )
+    summary = edict.account.summary if edict.account else summaries or turn.words.line("report.unfinished")
+    answers = [s.answer for s in subtasks if s.merged and s.answer and s.answer not in summary]
     return Report(
         plan_id=f"{edict.id}.{len(edict.versions)}",
         title=edict.title,
-        status=_status(edict, evidence),
-        summary=edict.account.summary if edict.account else summaries or turn.words.line("report.unfinished"),
+        status=status,
+        proof=None if status != "delivered" else "judged" if doubt else "proved",
+        why_judged=doubt if status == "delivered" else "",
+        summary="\n\n".join([*answers, summary]),
         subtask_results=[
             SubtaskResult(id=s.id, assigned_to=s.assigned_to, state=s.state, summary=s.summary)
             for s in subtasks
@@ -37,31 +40,6 @@ def compile_report(turn: EdictTurn) -> Report:
         cost_usd=turn.cost.usd,
         unpriced_tokens=turn.cost.unpriced_tokens,
     )
-
-
-def _status(edict: Edict, evidence: list[Evidence]) -> Literal["delivered", "partial", "failed"]:
-    if not edict.merged:
-        return "failed"
-    excused = edict.accepted or any(subtask.waived for subtask in edict.subtasks.values())
-    unsourced = edict.integration and edict.integration.unfetched
-    return "delivered" if all(each.met for each in evidence) and not excused and not unsourced else "partial"
-
-
-def _evidence(edict: Edict, criterion: Criterion) -> Evidence:
-    checks = edict.integration.checks if edict.integration else []
-    check = next((c for c in checks if c.criterion == criterion.id), None)
-    results = [r for r in (edict.audit.results if edict.audit else []) if r.criterion == criterion.id]
-    judged_met = all(result.met for result in results)
-    evidence = Evidence(
-        criterion=criterion.id, text=criterion.text, met=False, proof="none", command=criterion.check
-    )
-    if check:
-        evidence.proof, evidence.exit_code = "command", check.exit_code
-        evidence.met, evidence.detail = check.passed and judged_met, shorten(check.output, 2000)
-        evidence.passed_before = next((c.passed for c in edict.baseline if c.criterion == criterion.id), None)
-    elif not criterion.check and (said := " ".join(result.evidence for result in results).strip()):
-        evidence.proof, evidence.met, evidence.detail = "model", judged_met, said
-    return evidence
 
 
 def _issues(edict: Edict, words: Words) -> list[str]:
@@ -78,20 +56,23 @@ def _issues(edict: Edict, words: Words) -> list[str]:
         issues += [words.line("remark.unfetched", url=url) for url in integration.unfetched]
         if integration.tests_touched:
             issues.append(words.line("remark.tests_touched", paths=", ".join(integration.tests_touched)))
+    issues += verdict.disclosures(edict, words)
     if edict.publication and edict.publication.problem:
         issues.append(edict.publication.problem)
     return list(dict.fromkeys(issues))
 
 
 def evidence_line(words: Words, evidence: Evidence) -> Text:
-    line = words(
-        f"evidence.{evidence.proof}",
-        mark="✅" if evidence.met else "❌",
-        text=evidence.text,
-        command=evidence.command or "",
-        detail=shorten(evidence.detail, 200),
-    )
-    return line + words("evidence.passed_before") if evidence.passed_before else line
+    mark = "❌" if not evidence.met else "✅" if evidence.proved else "☑️"
+    key = "evidence.probe" if evidence.probe else "evidence.line"
+    return words(key, mark=mark, text=evidence.text, finding=evidence.finding)
+
+
+def tally(words: Words, report: Report) -> str:
+    """How many criteria rest on code, and how many on a model."""
+    proved = sum(each.proved for each in report.evidence)
+    judged = sum(each.met for each in report.evidence) - proved
+    return words.line("report.tally", proved=proved, judged=judged)
 
 
 def footer(words: Words, report: Report) -> Text:
@@ -104,7 +85,9 @@ def footer(words: Words, report: Report) -> Text:
 def message(turn: EdictTurn, report: Report) -> Text:
     """The report as it fits a phone, with what went wrong first. The edict's page holds the rest."""
     words, integration = turn.words, turn.edict.integration
-    parts = [turn.text(f"report.{report.status}"), markdown(report.summary)]
+    first_line = turn.text(f"report.{report.proof or report.status}", tally=tally(words, report))
+    why = words("report.why_judged", why=report.why_judged) if report.why_judged else []
+    parts = [join([first_line, why]), markdown(report.summary)]
     evidence = [evidence_line(words, each) for each in sorted(report.evidence, key=lambda each: each.met)]
     sections = {
         "evidence": evidence,

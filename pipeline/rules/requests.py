@@ -146,7 +146,7 @@ def helped(turn: EdictTurn, helper: Subtask, summary: str) -> None:
 
 def _dispute(turn: EdictTurn, subtask: Subtask, criterion: str, reason: str) -> str | None:
     assert turn.edict.plan
-    planned = subtask.spec.acceptance_criteria + turn.edict.plan.acceptance_criteria
+    planned = subtask.spec.acceptance_criteria + turn.edict.plan.acceptance_criteria + turn.edict.probes
     ids = [each.id for each in planned if each.check and not planning.is_project_tests(turn, each)]
     if criterion not in ids:
         return f"You may dispute only these checks: {', '.join(ids) or 'none'}."
@@ -154,8 +154,14 @@ def _dispute(turn: EdictTurn, subtask: Subtask, criterion: str, reason: str) -> 
         return f"A subtask may dispute its checks {DISPUTES} times. Meet the check, or report a problem."
     subtask.disputes += 1
     turn.log(subtask.assigned_to, "dispute", f"{criterion}: {reason}")
-    turn.hand(subtask.assigned_to, "zhongshu", f"dispute of {criterion}")
-    turn.assign("zhongshu", tasks.RewriteCheck(subtask=subtask.id, criterion=criterion, reason=reason))
+    if probe := next((each for each in turn.edict.probes if each.id == criterion), None):
+        # A probe is no part of the plan, so it is not rewritten: it stands, or is withdrawn.
+        withdrawn = Criterion(id=probe.id, text=probe.text)
+        turn.hand(subtask.assigned_to, "menxia", f"dispute of {criterion}")
+        turn.assign("menxia", tasks.ReviewCheck(subtask=subtask.id, rewritten=withdrawn, reason=reason))
+    else:
+        turn.hand(subtask.assigned_to, "zhongshu", f"dispute of {criterion}")
+        turn.assign("zhongshu", tasks.RewriteCheck(subtask=subtask.id, criterion=criterion, reason=reason))
     return None
 
 
@@ -175,6 +181,12 @@ def check_reviewed(turn: EdictTurn, task: tasks.ReviewCheck, review: ReviewForm)
             subtask, f"The check stands. menxia says: {'; '.join(review.reasons + review.suggestions)}"
         )
         return
+    if any(probe.id == new.id for probe in edict.probes):
+        for each in edict.subtasks.values():
+            each.probes = [probe for probe in each.probes if probe.id != new.id]
+        turn.note_for_report("remark.probe_withdrawn", text=new.text)
+        turn.put_to_work(subtask, f"The probe {new.id} is withdrawn.")
+        return
     for criterion in edict.criteria + subtask.spec.acceptance_criteria:
         if criterion.id == new.id:
             _rewrite(turn, criterion, new)
@@ -193,10 +205,14 @@ def _rewrite(turn: EdictTurn, criterion: Criterion, new: Criterion) -> None:
 def _petition(turn: EdictTurn, subtask: Subtask, request: ev.LeaveAsked) -> str | None:
     confirmer: AgentId = "shangshu"
     match matter := request.matter:
-        case tasks.WiderPaths() if subtask.helps:
+        case tasks.WiderPaths() | tasks.TestChanges() if subtask.helps:
             return "You work within the asker's paths. Say in your summary what else must change."
-        case tasks.WiderPaths(paths=globs) if not globs or any(map(paths.escapes, globs)):
+        case tasks.WiderPaths(paths=globs) | tasks.TestChanges(paths=globs) if not globs or any(
+            map(paths.escapes, globs)
+        ):
             return "Name paths inside the root."
+        case tasks.TestChanges():
+            confirmer = "menxia"
         case tasks.DirectChannel(ministry=other) if other not in MINISTRIES or other == subtask.assigned_to:
             return "A direct channel joins you to another ministry."
         case tasks.Reform(change=change):
@@ -237,6 +253,10 @@ def leave_answered(turn: EdictTurn, agent: str, task: tasks.Confirm, answer: Con
         case tasks.WiderPaths(paths=globs):
             subtask.paths += globs
             turn.log(agent, "paths_widened", f"{subtask.id}: {', '.join(globs)}")
+        case tasks.TestChanges(paths=globs):
+            turn.edict.changes_tests += globs
+            subtask.paths += [glob for glob in globs if not paths.allows(subtask.paths, glob)]
+            turn.log(agent, "test_changes_allowed", f"{subtask.id}: {', '.join(globs)}")
         case tasks.DirectChannel(ministry=other, scope=scope):
             pair = (subtask.assigned_to, other)
             turn.edict.links.append(
@@ -262,6 +282,7 @@ def _ask_reform(turn: EdictTurn, subtask: Subtask, change: RosterChange) -> None
 def reform_ruled(turn: EdictTurn, subtask: Subtask, change: RosterChange, enacted: bool) -> None:
     if enacted:
         turn.effects.append(Enact(change))
+        turn.edict.changed_agents = True
         turn.log("libu_hr", "reform", f"{change.change} {change.name}: {change.reason}", to=change.agent)
         if turn.edict.priority == "P0" and change.change == "grant":
             # The review belongs to the court, so that it happens even if this edict ends first.

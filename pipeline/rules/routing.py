@@ -26,6 +26,7 @@ from storage.records.edict import Edict
 # A step ends itself on time. These only bound one that has hung.
 GRACE_S = 60
 LOOKUP_EXTENSIONS = 4
+RUNS_OF_A_CHECK = 5
 
 
 def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
@@ -38,8 +39,8 @@ def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
         rank = int(docket.priority[1]) * 100 - 1 - min(path, 99)
     limits = settings.limits
     if step.agent == "workshop":
-        checks = len(docket.criteria) if isinstance(docket, Edict) else 0
-        limit_s = limits.work_max_s + limits.command_s * checks
+        checks = len(docket.criteria + docket.probes) if isinstance(docket, Edict) else 0
+        limit_s = limits.work_max_s + limits.command_s * checks * RUNS_OF_A_CHECK
     elif isinstance(task, tasks.Work):
         limit_s = max(limits.work_max_s, settings.timeout_of(step.agent)) + limits.command_s + WORK_TIMEOUT_S
     else:
@@ -131,6 +132,8 @@ def _probed(turn: Turn[Docket], probe: Step, answers: bool) -> None:
 def _succeeded(turn: EdictTurn, step: Step, outcome: ev.Outcome) -> None:
     subtasks = turn.edict.subtasks
     match step.task, outcome:
+        case tasks.Work(subtask=id), ev.Answered(forms.WorkForm() as work, out_of_turns):
+            gates.submitted(turn, subtasks[id], work, out_of_turns)
         case _, ev.Answered(form):
             _answered(turn, step, form)
         case tasks.Work(subtask=id), (
@@ -167,8 +170,6 @@ def _answered(turn: EdictTurn, step: Step, form: forms.Form) -> None:
             planning.drafted(turn, agent, plan)
         case tasks.Review(late=late), forms.ReviewForm() as review:
             (closing.reviewed_late if late else planning.reviewed)(turn, review)
-        case tasks.Work(subtask=id), forms.WorkForm(summary=summary):
-            (requests.helped if subtasks[id].helps else gates.submitted)(turn, subtasks[id], summary)
         case tasks.Inspect(subtask=id), forms.InspectionForm() as inspection:
             gates.inspected(turn, subtasks[id], inspection)
         case tasks.Remedy() as task, forms.RemedyForm() as remedy:

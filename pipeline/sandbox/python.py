@@ -52,6 +52,14 @@ class Python:
         paths = [*(layer / "lib" for layer in reversed(layers)), self.tools / "lib", *wheels]
         (self.site / PTH).write_text("".join(f"{path}\n" for path in paths))
 
+    def add_pytest_plugin(self, module: Path) -> None:
+        name = f"sansheng_{module.stem}"
+        (self.tools / "lib" / f"{name}.py").write_bytes(module.read_bytes())
+        record = self.tools / "lib" / f"{name}-1.dist-info"
+        record.mkdir()
+        (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+        (record / "entry_points.txt").write_text(f"[pytest11]\n{name} = {name}\n")
+
     def lend_to(self, site: Path) -> None:
         """Let a project's own environment fall back on these packages, as far as they suit its Python."""
         line = f"import site; site.addsitedir({str(self.site)!r})"

@@ -9,13 +9,14 @@ from pipeline.rules.events import Baselined, Failed, NeedsApproval, Outcome
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.sandbox.python import shared_packages
 from pipeline.sandbox.registry import choose
-from pipeline.steps.checks import Unapproved, run_checks
+from pipeline.steps.checks import Checker, Unapproved
 from pipeline.steps.integrate import gather, integrate
 from pipeline.steps.merge import merge
 from pipeline.steps.prepare import prepare
 from pipeline.steps.publish import publish, run_host_action
 from pipeline.steps.verify import verify
 from pipeline.workspace import WorkspaceError
+from pipeline.workspace.scratch_repo import open_scratch_repo
 from storage.records.tasks import Baseline, Gather, Integrate, Merge, Prepare, Publish, RunHostAction, Verify
 from storage.steps import Fenced
 from storage.store import StoreError
@@ -50,7 +51,11 @@ def _do(attempt: Attempt) -> Outcome:
         case Prepare():
             return prepare(attempt)
         case Baseline():
-            return Baselined(run_checks(attempt, attempt.edict.start, attempt.edict.criteria))
+            assert attempt.edict.start
+            with open_scratch_repo(attempt.scope) as repo:
+                return Baselined(
+                    Checker(attempt, repo).baseline(repo.tree(attempt.edict.start), attempt.edict.criteria)
+                )
         case Verify(subtask=subtask):
             return verify(attempt, attempt.edict.subtasks[subtask])
         case Merge(subtask=subtask):

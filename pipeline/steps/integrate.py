@@ -8,10 +8,10 @@ from pipeline.engine.attempt import Attempt
 from pipeline.projects import ProjectError
 from pipeline.research import trail
 from pipeline.rules.events import Gathered, Integrated
-from pipeline.scanners.changes import is_test
-from pipeline.steps.checks import run_checks
+from pipeline.steps.checks import Checker
 from pipeline.steps.deliverables import deliver, with_late_files
 from pipeline.steps.diffs import diff, diffstat
+from pipeline.steps.prove import prove
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import differing, open_scratch_repo
 from storage.records.work import Integration
@@ -24,28 +24,39 @@ MOST_UNFETCHED = 20
 def integrate(attempt: Attempt) -> Integrated:
     edict = attempt.edict
     assert edict.start and edict.head
-    checks = run_checks(attempt, edict.head, edict.criteria)
     with open_scratch_repo(attempt.scope) as repo:
-        result = repo.tree(edict.head)
+        checker = Checker(attempt, repo)
+        result = checker.runner.tree(edict.head)
         start = with_late_files(edict, repo, repo.tree(edict.start), result)
+        variants = checker.variants(start, result)
+        checks = checker.examine(variants, [*edict.criteria, *edict.probes])
+        deliverable = all(check.passed for check in checks) and not edict.accepted
         delivery = deliver(attempt, repo, start, result)
         old, new = repo.write(start), repo.write(result)
-        changed = differing(start, result)
         integration = Integration(
-            changed=[clean(path) for path in changed],
+            changed=[clean(path) for path in variants.changed],
             diffstat=diffstat(repo, old, new),
             diff=diff(repo, old, new),
+            unproved=prove(checker, variants, checks) if deliverable else [],
             checks=checks,
-            tests_touched=[clean(path) for path in changed if path in start and is_test(path)],
+            tests_touched=[clean(path) for path in variants.altered_tests],
             files=delivery.files,
             notes=delivery.notes,
         )
-        earlier = repo.read(start[path] for path in changed if path in start and _is_writing(path))
-    writings = [_text(data) for path, data in delivery.contents.items() if _is_writing(path)]
-    if not edict.project and len(writings) == 1 and len(writings[0]) <= PREVIEW_CHARS:
-        integration.preview = writings[0]
+        earlier = repo.read(start[path] for path in variants.changed if path in start and _is_writing(path))
+    writings = {path: _text(data) for path, data in delivery.contents.items() if _is_writing(path)}
+    if (
+        not edict.project
+        and len(writings) == 1
+        and len(text := next(iter(writings.values()))) <= PREVIEW_CHARS
+    ):
+        integration.preview = text
+    writings |= {subtask.id: subtask.answer for subtask in edict.subtasks.values() if subtask.answer}
+    research = [
+        text for path, text in writings.items() if trail.is_research(attempt.store, edict, path, text)
+    ]
     before = "\n".join(map(_text, earlier.values()))
-    cited = trail.unfetched(attempt.store, edict.key, "\n".join(writings), before)
+    cited = trail.unfetched(attempt.store, edict.key, "\n".join(research), before)
     integration.unfetched = cited[:MOST_UNFETCHED]
     return Integrated(integration)
 

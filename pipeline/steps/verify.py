@@ -10,12 +10,13 @@ from pipeline.rules.paths import allows
 from pipeline.scanners.changes import Change
 from pipeline.scanners.dependencies import find_pip_audit
 from pipeline.scanners.scan import MOST_FINDINGS, scan
-from pipeline.steps.checks import run_checks
+from pipeline.steps.checks import Checker
+from pipeline.steps.deliverables import with_late_files
 from pipeline.steps.diffs import diff
 from pipeline.workspace.scratch_repo import LINK, ScratchRepo, Tree, differing, open_scratch_repo, within
 from storage.records.edict import Subtask
 from storage.records.forms import Finding
-from storage.records.work import Verification
+from storage.records.work import CheckResult, Snapshot, Verification
 
 SCANNED_BYTES = 20 * 2**20
 CONFLICT_MARKERS = ("<<<<<<< ", ">>>>>>> ")
@@ -25,8 +26,10 @@ def verify(attempt: Attempt, subtask: Subtask) -> Verified:
     start = subtask.start or attempt.edict.head
     assert start
     work = subtask.work or start
-    checks = run_checks(attempt, work, subtask.spec.acceptance_criteria)
     with open_scratch_repo(attempt.scope) as repo:
+        checks = _checks(Checker(attempt, repo), subtask, start, work)
+        if subtask.inspection and subtask.verification:
+            return Verified(subtask.verification.model_copy(update={"checks": checks}))
         old, new = repo.tree(start), repo.tree(work)
         changes, unread = _changes(repo, old, new)
         shown = diff(repo, start.commit, work.commit)
@@ -51,6 +54,23 @@ def verify(attempt: Attempt, subtask: Subtask) -> Verified:
             if any(line.startswith(CONFLICT_MARKERS) for _, line in change.added_lines())
         ]
     return Verified(Verification(changed=changed, diff=shown, checks=checks, scan=found))
+
+
+def _checks(checker: Checker, subtask: Subtask, start: Snapshot, work: Snapshot) -> list[CheckResult]:
+    """Its own checks and probes, and the owner's tests, so that it hears of any fault before the merge."""
+    edict, runner = checker.attempt.edict, checker.runner
+    assert edict.start
+    criteria = [*subtask.spec.acceptance_criteria, *subtask.probes]
+    if all(criterion.check != checker.suite for criterion in criteria):
+        criteria += [criterion for criterion in edict.criteria if criterion.check == checker.suite][-1:]
+    others = [other for other in edict.subtasks.values() if other.id != subtask.id and not other.helps]
+    merged_since = start != edict.head
+    pending = [s for s in others if not s.merged or (merged_since and s.id not in subtask.spec.depends_on)]
+    # The last to merge answers for the whole. One before it answers only for what it did itself.
+    alone = pending or any(other.waived for other in others)
+    before, after = runner.tree(start if alone else edict.start), runner.tree(work)
+    variants = checker.variants(with_late_files(edict, checker.repo, before, after), after)
+    return checker.examine(variants, criteria, pending)
 
 
 def _leads_out(link: Change) -> bool:

@@ -124,6 +124,9 @@ class Clone:
     def holds(self, path: str) -> bool:
         return path in self._tracked
 
+    def untracked(self) -> list[str]:
+        return sorted(self._files().keys() - self._tracked)
+
     def leave_out(self, paths: Iterable[str]) -> None:
         """These files and folders are no part of the work, for as long as they stay unchanged."""
         tops = tuple(f"{path}/" for path in paths)

@@ -1,7 +1,8 @@
 """A private clone in a sandbox: the one way in which agents and code steps touch the work."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from pipeline.workspace.setups import apply_setup
 from storage.records.work import Snapshot
 
 MAX_COMMAND_BYTES = 100_000
+WHOLE_OUTPUT_CHARS = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,26 @@ class Workspace:
         self._clone = Clone(self._directory, self._source, limits.file_mb)
         self._history = History(scope, self._clone, start)
         self.files = Files(self._directory, limits)
+        self.root, self.scratch = self._directory.work, self._directory.tmp
 
     @property
     def needs_approval(self) -> bool:
         """There is no sandbox, so get the emperor's approval before you `run` anything a model wrote."""
         return self._directory.sandbox.needs_approval
 
-    def run(self, command: str, *, network: bool = False, timeout: float | None = None) -> CommandResult:
-        """Run a shell command in the clone's root, for at most `timeout` or else `limits.command_s`."""
+    def run(
+        self,
+        command: str,
+        *,
+        network: bool = False,
+        timeout: float | None = None,
+        env: Mapping[str, str] = {},
+        whole: bool = False,
+    ) -> CommandResult:
+        """Run a shell command in the clone's root, for at most `timeout` or else `limits.command_s`.
+
+        With `whole`, the output is for code to read, and is kept up to `WHOLE_OUTPUT_CHARS`.
+        """
         if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
             raise WorkspaceError(
                 f"A command may hold {MAX_COMMAND_BYTES} bytes, and no NUL. Write a script, and run that."
@@ -57,16 +71,17 @@ class Workspace:
         problems = self.problems
         directory.python.use(toolbox.layers(self._scope.store, settings))
         self._clone.show_git()
-        bounds = Bounds(
-            timeout or settings.limits.command_s, 4 * settings.limits.output_chars, settings.limits
-        )
+        chars = WHOLE_OUTPUT_CHARS if whole else settings.limits.output_chars
+        bounds = Bounds(timeout or settings.limits.command_s, 4 * chars, settings.limits)
         view = directory.view(network=network, readable=self._clone.objects)
         # The address of a package index or a proxy may hold a login, and a model wrote this command.
-        view = replace(view, env={name: without_credentials(value) for name, value in view.env.items()})
+        view = replace(
+            view, env={name: without_credentials(value) for name, value in {**view.env, **env}.items()}
+        )
         with command_slot(settings, directory.stop):
             done = execute(directory.sandbox, view, [directory.shell, "-c", command], bounds, directory.stop)
         notes = [*(problems if done.exit_code != 0 else []), *([done.cut_off] if done.cut_off else [])]
-        output = done.output.text(settings.limits.output_chars) + "".join(f"\n[{note}]" for note in notes)
+        output = done.output.text(chars) + "".join(f"\n[{note}]" for note in notes)
         return CommandResult(done.exit_code, output, done.seconds)
 
     @cached_property
@@ -102,6 +117,22 @@ class Workspace:
     def holds(self, path: str) -> bool:
         """Whether the last snapshot has this file. It has none that is ignored, in a cache or a submodule."""
         return self._clone.holds(path)
+
+    def untracked(self) -> list[str]:
+        """The files that are here and not in the last snapshot, but for tool caches and the setup's own."""
+        return self._clone.untracked()
+
+    def read_scratch(self, name: str) -> bytes:
+        """A file that a command left in $TMPDIR. Empty if there is none, or a link stands in its place."""
+        with suppress(OSError):
+            descriptor = os.open(self.scratch / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            with os.fdopen(descriptor, "rb") as file:
+                return file.read(4 * WHOLE_OUTPUT_CHARS) or b""
+        return b""
+
+    def add_pytest_plugin(self, module: Path) -> None:
+        """Have each pytest that runs here load this file, whatever its flags and settings."""
+        self._directory.python.add_pytest_plugin(module)
 
     def attach(self, name: str, data: bytes) -> str:
         """Add a file that stays in the work even if its name is ignored. Returns its path."""

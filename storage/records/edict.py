@@ -50,6 +50,8 @@ class PlanVersion(Record):
     author: AgentId
     at: float
     review: ReviewForm | None = None
+    strict: bool = False
+    """A failure anywhere inside one of its checks fails that check. Planners were not always told so."""
 
 
 class Subtask(Record):
@@ -59,10 +61,21 @@ class Subtask(Record):
     state: SubtaskState = "pending"
     start: Snapshot | None = None
     """What its diff is taken against."""
+    first_start: Snapshot | None = None
+    """What it began from, before any conflict or mending."""
     work: Snapshot | None = None
     """Its last checkpoint."""
     todo: list[TodoItem] = []
     summary: str = ""
+    answer: str = ""
+    unfinished: Literal["admitted", "out_of_turns"] | None = None
+    probes: list[Criterion] = []
+    """xingbu's own checks of it."""
+    probes_made: int = 0
+    lost: list[str] = []
+    """Files that it wrote and that git does not keep."""
+    changed: list[str] = []
+    """The files that its merged work changed."""
     verification: Verification | None = None
     inspection: InspectionForm | None = None
     cleared: bool = False
@@ -152,6 +165,11 @@ class Edict(Docket):
     plan: Plan | None = None
     """The approved plan, with the project's test command among its criteria."""
     unreviewed: bool = False
+    told_of_weak_checks: bool = False
+    changes_tests: list[str] = []
+    """Globs of the owner's tests that the work may change."""
+    approved_checks: list[str] = []
+    """With no sandbox: the commands that the emperor has allowed, on any version of the files."""
 
     subtasks: dict[str, Subtask] = {}
     problems: list[Problem] = []
@@ -159,6 +177,7 @@ class Edict(Docket):
     notes: list[Note] = []
     actions: list[str] = []
     """The project's actions that bingbu has proposed."""
+    changed_agents: bool = False
     remarks: list[str] = []
     """What the report must mention besides: stand-ins, waivers, rewritten checks."""
 
@@ -189,8 +208,17 @@ class Edict(Docket):
         return self.plan.criteria if self.plan else []
 
     @property
+    def probes(self) -> list[Criterion]:
+        return [probe for subtask in self.subtasks.values() for probe in subtask.probes]
+
+    @property
     def waived_criteria(self) -> set[str]:
-        return {c.id for s in self.subtasks.values() if s.waived for c in s.spec.acceptance_criteria}
+        waived = [s for s in self.subtasks.values() if s.waived]
+        return {c.id for s in waived for c in [*s.spec.acceptance_criteria, *s.probes]}
+
+    @property
+    def has_result_beside_files(self) -> bool:
+        return bool(self.actions or self.changed_agents or any(s.answer for s in self.subtasks.values()))
 
     @property
     def uninspected(self) -> list[Subtask]:

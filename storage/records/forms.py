@@ -37,6 +37,7 @@ class FastTrack(Record):
     assigned_to: Ministry = Field(description="gongbu code, hubu data, libu writing, xingbu tests")
     paths: list[str] = Field(description="The files to write")
     acceptance_criteria: list[Criterion]
+    changes_tests: list[str] = Field(default=[], description="Existing tests that the order changes")
 
 
 class EdictForm(Record):
@@ -84,6 +85,10 @@ class Plan(Record):
     acceptance_criteria: list[Criterion] = Field(
         default=[], description="Only those that span subtasks; do not repeat a subtask's"
     )
+    changes_tests: list[str] = Field(
+        default=[],
+        description="Paths of existing tests, or of what runs them, whose behaviour the order changes",
+    )
     risk_notes: list[str] = []
     rollback: str = Field(description="How to undo the result, in a line")
     responses: list[str] = Field(default=[], description="After a veto: one for each reason, in order")
@@ -99,6 +104,10 @@ class ReviewForm(Record):
     approve: bool
     reasons: list[str] = Field(default=[], description="One fault each: where, and what would go wrong")
     suggestions: list[str] = Field(default=[], description="How to mend each fault")
+
+
+ORDER = "order"
+"""The criterion that every audit has: all that was ordered is there, and the summary is true."""
 
 
 class AuditResult(Record):
@@ -117,6 +126,8 @@ class WorkForm(Record):
         description="In a few lines, for the emperor and for whoever builds on this: what you made and "
         "where, how you tested it, and what you assumed or left undone"
     )
+    complete: bool = Field(default=True, description="False if any of the subtask is not done")
+    answer: str = Field(default="", description="The result, for a job that rightly changes no file")
 
 
 class Finding(Record):
@@ -125,9 +136,17 @@ class Finding(Record):
     reason: str = Field(description="The line, what is wrong with it, and the cure")
 
 
+class Probe(Record):
+    text: str = Field(description="What it shows, in a few words for the emperor")
+    check: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = Field(
+        description="sh command with an input that the ministry never saw; exits 0 if the work is right"
+    )
+
+
 class InspectionForm(Record):
     approve: bool
     findings: list[Finding] = []
+    probes: list[Probe] = []
 
 
 class ReportForm(Record):

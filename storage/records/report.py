@@ -18,6 +18,11 @@ class Evidence(Record):
     exit_code: int | None = None
     detail: str = ""
     passed_before: bool | None = None
+    proved: bool = False
+    """Code has seen its check fail for want of the work. Otherwise it rests on a model's judgement."""
+    finding: str = ""
+    """What the check showed, in words and counts."""
+    probe: bool = False
 
 
 class SubtaskResult(Record):
@@ -31,6 +36,9 @@ class Report(Record):
     plan_id: str
     title: str
     status: Literal["delivered", "partial", "failed"]
+    proof: Literal["proved", "judged"] | None = None
+    """What a delivery rests on."""
+    why_judged: str = ""
     summary: str
     subtask_results: list[SubtaskResult]
     issues: list[str]

@@ -96,6 +96,14 @@ class WiderPaths(Record):
     reason: str
 
 
+class TestChanges(Record):
+    """More paths for the plan's `changes_tests`."""
+
+    kind: Literal["tests"] = "tests"
+    paths: list[str]
+    reason: str
+
+
 class DirectChannel(Record):
     kind: Literal["channel"] = "channel"
     ministry: AgentId
@@ -120,7 +128,8 @@ class Reinstatement(Record):
 
 
 Matter = Annotated[
-    Cancellation | WiderPaths | DirectChannel | Reform | Reinstatement, Field(discriminator="kind")
+    Cancellation | WiderPaths | TestChanges | DirectChannel | Reform | Reinstatement,
+    Field(discriminator="kind"),
 ]
 
 

@@ -1,5 +1,7 @@
 """What the workshop produces: trees, and the evidence about them."""
 
+from typing import Literal
+
 from storage.records.base import Record
 from storage.records.chat import File
 from storage.records.forms import Finding
@@ -13,6 +15,55 @@ class Snapshot(Record):
     bundles: list[str] = []
 
 
+TestState = Literal["passed", "failed", "skipped", "broken"]
+"""A test is broken if it could not be loaded or set up."""
+Doubt = Literal["too_slow", "uncompared"]
+Weakness = Literal[
+    Doubt,
+    "no_change",
+    "no_tests",
+    "unsteady",
+    "passes_without",
+    "passes_hollow",
+    "does_not_build",
+    "language",
+    "not_tried",
+]
+
+
+class CheckRun(Record):
+    """What one command did on one tree."""
+
+    exit_code: int | None
+    output: str
+    seconds: float = 0
+    tests: dict[str, TestState] = {}
+    made: list[str] = []
+    """The files that it left in its checkout."""
+    confirmed: bool = False
+    """It failed, and was run once more."""
+    unsteady: list[str] = []
+    """The tests, or else the command, that passed in one of those runs and failed in the other."""
+
+    def named(self, *states: TestState) -> list[str]:
+        return [name for name, state in self.tests.items() if state in states]
+
+
+class Proof(Record):
+    """Whether a check was seen to fail for want of the work."""
+
+    weakness: Weakness | None = None
+    """Why it is no evidence."""
+    detail: str = ""
+    tests: int = 0
+    """How many named tests fail without the change."""
+    new_tests: int = 0
+
+    @property
+    def holds(self) -> bool:
+        return self.weakness is None
+
+
 class CheckResult(Record):
     criterion: str
     command: str
@@ -20,10 +71,26 @@ class CheckResult(Record):
     """None when it was cut off or could not run."""
     output: str
     seconds: float = 0
+    is_runner: bool = False
+    named_tests: int = 0
+    passing_tests: int = 0
+    faults: list[str] = []
+    """What the work did to the owner's tests. Any of these fails the check, whatever its exit code."""
+    excused: bool = False
+    """The owner's tests hold nothing against the work, whatever their exit code."""
+    doubt: Doubt | None = None
+    """Why the owner's tests could not be compared, so that nothing counts as proved."""
+    still_failing: list[str] = []
+    removed: list[str] = []
+    """Tests that are gone, by the plan's leave."""
+    unsteady: list[str] = []
+    made: list[str] = []
+    proof: Proof | None = None
+    """Sought only on the merged work."""
 
     @property
     def passed(self) -> bool:
-        return self.exit_code == 0
+        return not self.faults and (self.exit_code == 0 or self.excused)
 
 
 class Scan(Record):
@@ -51,7 +118,9 @@ class Integration(Record):
     diff: str = ""
     checks: list[CheckResult] = []
     tests_touched: list[str] = []
-    """Tests that existed at the start, and that the work changed or removed."""
+    """Tests that existed at the start, and that the work changed or removed, as against added to."""
+    unproved: list[str] = []
+    """The subtasks that changed source, and for which no check is evidence."""
     files: list[File] = []
     """What goes to the chat: the files, or for a project the patch."""
     preview: str = ""

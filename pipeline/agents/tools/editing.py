@@ -149,4 +149,6 @@ def _unfetched(context: AgentContext, path: str) -> list[str]:
             text = workspace.files.read_bytes(path).decode(errors="replace")
         if start and citations(text):
             before = workspace.git("cat-file", "blob", f"{start.commit}:{path}")
+    if not (text and trail.is_research(attempt.store, attempt.edict, path, text)):
+        return []
     return trail.unfetched(attempt.store, attempt.docket.key, text, before)

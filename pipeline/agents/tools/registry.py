@@ -6,7 +6,7 @@ A stored conversation is fingerprinted by its tools, in this order, and begins a
 from collections.abc import Iterable
 
 from pipeline.agents.context import AgentContext
-from pipeline.agents.tools import agent_changes, checklist, editing, reading, remember, requests, web
+from pipeline.agents.tools import agent_changes, checklist, editing, gates, reading, remember, requests, web
 from pipeline.agents.tools.function import Declaration
 from pipeline.agents.tools.protocol import Tool
 
@@ -28,6 +28,7 @@ WORK = (
     editing.write_file,
     editing.edit_file,
     editing.run,
+    gates.run_gates,
     editing.install_packages,
     checklist.todo,
     requests.report_problem,
@@ -35,6 +36,7 @@ WORK = (
     requests.request_help,
     requests.dispute_check,
     requests.request_paths,
+    requests.request_test_changes,
     requests.request_channel,
     requests.propose_action,
     agent_changes.propose_change,

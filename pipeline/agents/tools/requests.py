@@ -13,7 +13,7 @@ from pipeline.rules import events
 from pipeline.rules.authority import ToolRight
 from storage.records.base import Record
 from storage.records.forms import Id, Level
-from storage.records.tasks import DirectChannel, WiderPaths
+from storage.records.tasks import DirectChannel, TestChanges, WiderPaths
 
 
 class ReportProblem(Record):
@@ -35,6 +35,11 @@ class DisputeCheck(Record):
 class RequestPaths(Record):
     paths: list[str] = Field(min_length=1, description="Globs, as narrow as will do")
     reason: str
+
+
+class RequestTestChanges(Record):
+    paths: list[str] = Field(min_length=1, description="Existing tests, or the files that run them")
+    reason: str = Field(description="What in the order makes them wrong as they are")
 
 
 class RequestChannel(Record):
@@ -79,6 +84,11 @@ def dispute_check(context: AgentContext, call: DisputeCheck) -> events.Request:
 @tool("execute", "Ask shangshu for leave to change more files, and wait for the answer.")
 def request_paths(context: AgentContext, call: RequestPaths) -> events.Request:
     return events.LeaveAsked(WiderPaths(paths=call.paths, reason=call.reason))
+
+
+@tool("execute", "Ask menxia for leave to alter or remove existing tests, and wait for the answer.")
+def request_test_changes(context: AgentContext, call: RequestTestChanges) -> events.Request:
+    return events.LeaveAsked(TestChanges(paths=call.paths, reason=call.reason))
 
 
 @tool("execute", "Ask shangshu for leave to exchange notes with a ministry that is working alongside you.")

@@ -1,0 +1,132 @@
+"""A check is evidence only if it has been seen to fail for want of the work (rule E7).
+
+It must pass on the work, fail on the starting files under the work's tests, and fail on the change
+hollowed out. Where tests are named, one and the same test must do all that.
+"""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from config.text import clean
+from pipeline.proof import file_roles
+from pipeline.proof.hollow import CannotHollow
+from pipeline.proof.runners import NOT_BUILT
+from pipeline.proof.runs import Check, CheckRunner
+from pipeline.proof.variants import Variants
+from pipeline.workspace.scratch_repo import Tree
+from storage.records.work import CheckRun, Proof, Weakness
+
+# Hollow code may wait for ever, so an experiment gets only so much longer than the check took on the work.
+LEAST_S = 20
+SLOWDOWN = 4
+
+
+class NoEvidence(Exception):
+    def __init__(self, weakness: Weakness, detail: str = "") -> None:
+        self.proof = Proof(weakness=weakness, detail=detail)
+
+
+@dataclass
+class Experiment:
+    """One check against one piece of work."""
+
+    runner: CheckRunner
+    variants: Variants
+    check: Check
+    longest_s: float
+    deadline: float
+    """By `time.monotonic`."""
+    _on_work: CheckRun = field(init=False)
+    _at_start: CheckRun = field(init=False)
+
+    def prove(self, paths: Collection[str], whole_suite: bool = True) -> Proof:
+        """Whether the check is evidence for these changed files.
+
+        Without `whole_suite`, a suite whose tests cannot be selected is not run for it.
+        """
+        try:
+            return self._prove(paths, whole_suite)
+        except CannotHollow as error:
+            return Proof(weakness="language", detail=clean(str(error)))
+        except NoEvidence as error:
+            return error.proof
+
+    def _prove(self, paths: Collection[str], whole_suite: bool) -> Proof:
+        variants = self.variants
+        self._on_work = on_work = self.runner.run(self.check, variants.work)
+        tests = [name for name in on_work.named("passed") if name not in on_work.unsteady]
+        if on_work.unsteady and not tests:
+            raise NoEvidence("unsteady")
+        if not paths:
+            raise NoEvidence("no_change")
+        selects = any("::" in name for name in tests)
+        if self.check.is_suite and variants.tests and not (selects or whole_suite):
+            raise NoEvidence("not_tried")
+        self._at_start = self._run(variants.start, [])
+        if not tests and (on_work.tests or self._at_start.tests or on_work.exit_code != 0):
+            raise NoEvidence("no_tests")
+        tests = self._fail_without_change(tests)
+        emptied = variants.emptied(paths)
+        if emptied is not None:
+            tests = self._fail_when_emptied(emptied, tests)
+        # The suite has then run five times, and as its driver is never blanked a sixth run could add nothing.
+        if not (self.check.is_suite and emptied is not None and variants.tests and not selects):
+            tests = self._fail_when_blanked(variants.blanked(paths), tests, emptied is not None)
+        return Proof(tests=len(tests), new_tests=sum(name not in self._at_start.tests for name in tests))
+
+    def _fail_without_change(self, tests: list[str]) -> list[str]:
+        variants, passed_before = self.variants, set(self._at_start.named("passed"))
+        touched = set(map(clean, variants.tests))
+        likely = [name for name in tests if name not in passed_before or name.partition("::")[0] in touched]
+        only_cases = all(file_roles.TEST_CASES.search(path) for path in variants.tests)
+        if tests and not likely and only_cases and all(n.partition("::")[0] in variants.work for n in tests):
+            raise NoEvidence("passes_without")
+        run = self._run(variants.without_change, likely)
+        failing = [name for name in tests if run.tests.get(name) == "failed"]
+        unloaded = [name for name in tests if self._did_not_load(name, run, variants.has_tests_in_new_code)]
+        failing += [name for name in unloaded if name not in passed_before]
+        if not failing and unloaded:
+            # An old test also fails to load if its file merely imports something new. It speaks of the
+            # change only if it had to be rewritten for it.
+            as_it_was = self._run(variants.with_owners_tests(), unloaded)
+            failing = [name for name in unloaded if as_it_was.tests.get(name) != "passed"]
+        return self._require(run, tests, failing, "passes_without")
+
+    def _fail_when_emptied(self, tree: Tree, tests: list[str]) -> list[str]:
+        run = self._run(tree, tests)
+        ran = any(name in run.tests for name in tests) if tests else not NOT_BUILT.search(run.output)
+        if not ran:
+            raise NoEvidence("does_not_build")
+        failing = [name for name in tests if run.tests.get(name) in ("failed", "broken")]
+        return self._require(run, tests, failing, "passes_hollow")
+
+    def _fail_when_blanked(self, tree: Tree, tests: list[str], may_vanish: bool) -> list[str]:
+        run = self._run(tree, tests)
+        vanish = may_vanish and self.variants.has_tests_in_new_code
+        failing = [n for n in tests if run.tests.get(n) == "failed" or self._did_not_load(n, run, vanish)]
+        return self._require(run, tests, failing, "passes_hollow")
+
+    def _did_not_load(self, name: str, run: CheckRun, may_vanish: bool) -> bool:
+        if name in run.tests:
+            return run.tests[name] == "broken"
+        if not run.tests and run.exit_code:
+            return True
+        file, separator, _ = name.partition("::")
+        broken = any(not separator or file.startswith(each) or each in file for each in run.named("broken"))
+        return broken or (may_vanish and name not in self._at_start.tests)
+
+    def _require(self, run: CheckRun, tests: list[str], failing: list[str], weakness: Weakness) -> list[str]:
+        exit_counts = not tests or not (self.check.is_suite or self.variants.has_tests_in_new_code)
+        if (tests and not failing) or (exit_counts and run.exit_code == 0):
+            raise NoEvidence(weakness)
+        return failing
+
+    def _run(self, tree: Tree, only: list[str]) -> CheckRun:
+        seconds = min(max(LEAST_S, SLOWDOWN * self._on_work.seconds), self.longest_s)
+        if time.monotonic() + self._on_work.seconds > self.deadline:
+            raise NoEvidence("too_slow")
+        run = self.runner.run(self.check, tree, only, seconds)
+        if run.exit_code is None:
+            raise NoEvidence("too_slow")
+        return run

@@ -1,0 +1,52 @@
+"""A pytest plugin that is copied into a check's sandbox. It writes down each test's result, by name.
+
+It runs under the project's own Python, so it keeps to old syntax and imports nothing of ours.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+
+def pytest_configure(config: Any) -> None:
+    # Taken out of the environment, so that a pytest which the tests themselves start is left alone.
+    request = os.environ.pop("SANSHENG_PYTEST", None)
+    if request:
+        # One broken or failing test must not hide the results of the others.
+        config.option.continue_on_collection_errors = True
+        config.option.maxfail = 0
+        config.pluginmanager.register(
+            Recorder(Path(str(config.rootdir)), json.loads(Path(request).read_text()))
+        )
+
+
+class Recorder:
+    def __init__(self, rootdir: Path, request: dict[str, Any]) -> None:
+        self.rootdir = rootdir
+        self.request = request
+
+    def name(self, nodeid: str) -> str:
+        file, separator, rest = nodeid.partition("::")
+        return os.path.relpath(self.rootdir / file, self.request["root"]) + separator + rest
+
+    def write(self, nodeid: str, state: str) -> None:
+        with Path(self.request["results"]).open("a") as results:
+            results.write(json.dumps([self.name(nodeid), state]) + "\n")
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        only = set(self.request["only"])
+        # If none is here, pytest would exit with 5 and keep a later command from running.
+        items[:] = [item for item in items if self.name(item.nodeid) in only] or items[: 1 if only else None]
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self.write(report.nodeid, "broken")
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.failed:
+            self.write(report.nodeid, "failed" if report.when == "call" else "broken")
+        elif report.skipped or (report.passed and report.when == "call"):
+            self.write(report.nodeid, report.outcome)
