@@ -38,11 +38,10 @@ SCRIPT_FUNCTIONS = re.compile(
 )
 # Returns the type's default if it has one. If not, the function runs as it is, which can only cost evidence.
 RUST_RETURN = (
-    " #[allow(warnings)] {{ use ::core::{{marker::PhantomData as P, option::Option as O}};"
-    " struct Hollow<T>(P<T>); trait Has<T> {{ fn get(&self) -> O<T>; }}"
-    " impl<T: Default> Has<T> for Hollow<T> {{ fn get(&self) -> O<T> {{ O::Some(T::default()) }} }}"
-    " trait Lacks<T> {{ fn get(&self) -> O<T> {{ O::None }} }} impl<T> Lacks<T> for &Hollow<T> {{}}"
-    " if let O::Some(hollow) = (&Hollow::<{type}>(P)).get() {{ return {value}; }} }}"
+    " #[allow(warnings)] {{ struct Hollow<T>(Option<T>); trait Has<T> {{ fn hollow(&self) -> Option<T>; }}"
+    " impl<T: Default> Has<T> for Hollow<T> {{ fn hollow(&self) -> Option<T> {{ Some(T::default()) }} }}"
+    " trait Lacks<T> {{ fn hollow(&self) -> Option<T> {{ None }} }} impl<T> Lacks<T> for &Hollow<T> {{}}"
+    " if let Some(hollow) = (&Hollow::<{type}>(None)).hollow() {{ return {value}; }} }}"
 )
 
 
@@ -107,11 +106,10 @@ def _script(root: "Node", path: str, source: bytes) -> list[Insertion]:
             continue
         if body.type != "statement_block":
             insertions += [(body.start_byte, f"{called} ? {nothing} : ("), (body.end_byte, ")")]
-        elif "super(" not in text_of(body) or node.type != "method_definition":
-            bare = text_of(node.child_by_field_name("name")) == "constructor" or text_of(node).startswith(
-                "set "
-            )
-            insertions.append((body.start_byte + 1, f" if {called} return{'' if bare else ' ' + nothing};"))
+        elif text_of(node.child_by_field_name("name")) != "constructor":
+            # A constructor that returned early would be an error, and not merely do nothing.
+            value = "" if text_of(node).startswith("set ") else f" {nothing}"
+            insertions.append((body.start_byte + 1, f" if {called} return{value};"))
     return [*insertions, (len(source), f"\n;{loaded} = true;\n")] if insertions else []
 
 

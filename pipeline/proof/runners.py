@@ -1,4 +1,4 @@
-"""What test runners say, test by test: pytest, unittest, TAP, Node, Go, Cargo and JUnit XML.
+"""What runners say, test by test: pytest, unittest, TAP, Node, Jest, Vitest, Go, Cargo and JUnit XML.
 
 A test is named `file::test` where its file is known. A file or package that did not load is `broken`.
 """
@@ -22,14 +22,37 @@ RUNNER = re.compile(
 )
 # Flags that make a runner name each test, and go on after a failure.
 FLAGS = {r"-m +unittest(?: +discover)?\b": " -v", r"\bcargo +test\b(?!.*--no-fail-fast)": " --no-fail-fast"}
+RESULTS_FILE = ".results"
+"""In $TMPDIR, for the runners that write their results as JSON."""
+SCRIPT_FLAGS = {
+    "jest": f' --json --outputFile="$TMPDIR/{RESULTS_FILE}"',
+    "vitest": f' --reporter=default --reporter=json --outputFile="$TMPDIR/{RESULTS_FILE}"',
+    "mocha": " --reporter=tap",
+}
+SCRIPT_RUNNER = re.compile(r"(?:\w+=\S* +)*(?:npx +)?(jest|vitest|mocha)\b[^;&|<>#\n]*")
+PACKAGE_SCRIPT = re.compile(
+    r"(?P<manager>npm|pnpm|yarn)(?: +run)? +(?P<name>test[\w:-]*)(?: +(?:-s|--silent))?"
+)
 NOT_BUILT = re.compile(r"could not compile|\[build failed]|\.go:\d+:\d+: |error TS\d+|^\s*SyntaxError", re.M)
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
+TAP_LINE = re.compile(
+    r"^( *)(?:# Subtest: (.*)|(not )?ok\b *(\d*)(?: -)? *(.*?)(?: *# *(?:((?i:skip|todo)).*|time=.*))?)$",
+    re.M,
+)
 SCRIPT_FILE = re.compile(r"\S+\.[cm]?[jt]sx?")
 
 
-def talkative(command: str) -> str:
-    for runner, flag in FLAGS.items():
-        command = re.sub(runner, rf"\g<0>{flag}", command)
+def talkative(command: str, package_json: bytes = b"") -> str:
+    """The command with those flags. A package script gets them only if it is nothing but the runner."""
+    runs, separator = command, ""
+    if script := PACKAGE_SCRIPT.fullmatch(command):
+        with suppress(ValueError, LookupError, TypeError):
+            runs = str(json.loads(package_json)["scripts"][script["name"]])
+            separator = " --" if script["manager"] == "npm" else ""
+    if (runner := SCRIPT_RUNNER.fullmatch(runs)) and not re.search(r"--(reporter|json|outputFile)| -R", runs):
+        return command + separator + SCRIPT_FLAGS[runner[1]]
+    for pattern, flag in FLAGS.items():
+        command = re.sub(pattern, rf"\g<0>{flag}", command)
     return command
 
 
@@ -39,10 +62,10 @@ def go_flags(only: Sequence[str]) -> str:
     return f"-v -run=^({'|'.join(names)})$" if selects else "-v"
 
 
-def read_results(output: str, pytest_lines: bytes, xml_files: Iterable[bytes]) -> dict[str, TestState]:
+def read_results(output: str, results_file: bytes, xml_files: Iterable[bytes]) -> dict[str, TestState]:
     """Empty if no runner named its tests."""
     output = COLOUR.sub("", output).replace("\r\n", "\n")
-    results = list(_pytest(pytest_lines))
+    results = [*_pytest(results_file), *_numbered(_jest(results_file))]
     for reader in (_tap, _node, _go, _cargo, _unittest):
         results += _numbered(reader(output))
     tests: dict[str, TestState] = {}
@@ -67,25 +90,32 @@ def _pytest(lines: bytes) -> Iterator[Result]:
                 yield str(name), state
 
 
+def _jest(report: bytes) -> Iterator[Result]:
+    """Vitest writes the same."""
+    states: dict[str, TestState] = {"passed": "passed", "failed": "failed"}
+    with suppress(ValueError, LookupError, TypeError):
+        for file in json.loads(report)["testResults"]:
+            if file["status"] == "failed" and not file["assertionResults"]:
+                yield str(file["name"]), "broken"
+            for test in file["assertionResults"]:
+                yield f"{file['name']}::{test['fullName']}", states.get(test["status"], "skipped")
+
+
 def _tap(output: str) -> Iterator[Result]:
     if not re.search(r"^1\.\.\d+", output, re.M):
         return
     groups: dict[int, str] = {}
-    deeper = -1
-    for indent, group, failed, number, name, skipped in re.findall(
-        r"^( *)(?:# Subtest: (.*)|(not )?ok\b *(\d*)(?: -)? *(.*?)(?: +# *(?:((?i:skip|todo)).*|time=.*))?)$",
-        output,
-        re.M,
-    ):
+    deeper, failures = -1, list[str]()
+    for indent, group, failed, number, name, skipped in TAP_LINE.findall(output):
         if group:
             groups[len(indent)] = group
             continue
-        # The line of a group follows those of its tests.
-        if len(indent) >= deeper or failed:
-            path = [groups[depth] for depth in sorted(groups) if depth < len(indent)]
-            state = _script_state(name, bool(failed), bool(skipped), is_group=len(indent) < deeper)
-            yield " > ".join([*path, name or f"test {number}"]), state
-        deeper = len(indent)
+        # The line of a group follows those of its tests, and counts only if it failed for its own reasons.
+        is_group, deeper = len(indent) < deeper, len(indent)
+        path = " > ".join([*(groups[at] for at in sorted(groups) if at < deeper), name or f"test {number}"])
+        if not is_group or (failed and not any(each.startswith(f"{path} > ") for each in failures)):
+            failures += [path] * bool(failed)
+            yield path, _script_state(name, bool(failed), bool(skipped), is_group)
 
 
 def _node(output: str) -> Iterator[Result]:

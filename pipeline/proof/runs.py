@@ -103,13 +103,16 @@ def _observe(
     workspace: Workspace, check: Check, only: Sequence[str], seconds: float | None, is_go: bool
 ) -> CheckRun:
     root, scratch = workspace.root, workspace.scratch
-    request = {"root": str(root), "results": str(scratch / ".results"), "only": list(only)}
+    request = {"root": str(root), "results": str(scratch / runners.RESULTS_FILE), "only": list(only)}
     (scratch / ".pytest").write_text(json.dumps(request))
     workspace.add_pytest_plugin(PLUGIN)
     env = {"SANSHENG_PYTEST": str(scratch / ".pytest")} | (
         {"GOFLAGS": runners.go_flags(only)} if is_go else {}
     )
-    command = runners.talkative(check.command)
+    package_json = b""
+    with suppress(WorkspaceError):
+        package_json = workspace.files.read_bytes("package.json")
+    command = runners.talkative(check.command, package_json)
     done = workspace.run(strict(command) if check.strict else command, timeout=seconds, env=env, whole=True)
     made, xml_files = [], []
     with suppress(WorkspaceError):
@@ -117,7 +120,8 @@ def _observe(
         xml_files = [workspace.files.read_bytes(p) for p in made if p.endswith(".xml")][:MOST_XML_FILES]
     # The checkout's place differs from run to run, and must not get into a test's name.
     output = done.output.replace(f"{root}/", "")
-    tests = runners.read_results(output, workspace.read_scratch(".results"), xml_files)
+    results = workspace.read_scratch(runners.RESULTS_FILE).replace(f"{root}/".encode(), b"")
+    tests = runners.read_results(output, results, xml_files)
     return CheckRun(
         exit_code=done.exit_code,
         output=cut(mask(cut(output, 8 * OUTPUT_CHARS)), OUTPUT_CHARS),

@@ -252,5 +252,10 @@ def edict(*specs, form=None, ministry=None, at=None, request="Write the converte
     return sim
 
 
+def edict_with(kind):
+    """The simplest edict that has a step of this kind. shangshu writes a report only for several subtasks."""
+    return edict(spec("T1"), spec("T2", depends_on=["T1"])) if kind == "report" else edict()
+
+
 def desk(at=None, **settings):
     return Sim(Desk(key="d1", chat=CHAT), at, **settings)

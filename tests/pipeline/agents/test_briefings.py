@@ -21,7 +21,7 @@ def test_every_agent_sees_the_order_whole_in_every_phase(harness):
     harness.say(ORDER)
     assert harness.edict().report.status == "delivered"
     openings = [request for request in harness.model.requests if request.turn == 0]
-    phases = {"triage", "plan", "review", "work", "inspect", "report", "audit", "remedy"}
+    phases = {"triage", "plan", "review", "work", "inspect", "audit", "remedy"}
     assert {request.phase for request in openings} == phases
     assert all(ORDER in request.last_text for request in openings)
 

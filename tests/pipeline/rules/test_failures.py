@@ -102,7 +102,7 @@ def test_g4_a_killed_agents_successor_has_its_progress():
 
 @pytest.mark.parametrize(("kind", "stand_in"), [("plan", "shangshu"), ("work", "hubu"), ("report", "taizi")])
 def test_g5_an_unavailable_agent_is_stood_in_for_and_the_emperor_is_told(kind, stand_in):
-    court = out_of_retries(sim.edict().to(kind))
+    court = out_of_retries(sim.edict_with(kind).to(kind))
     assert court.kinds == [(stand_in, "probe")]
     assert court.end().kinds == [(stand_in, kind)]
     assert f"{stand_in} stands in" in court.said[-1]
@@ -230,7 +230,7 @@ def test_g7_a_ministry_cannot_make_requests_for_ever():
 
 
 def test_h1_an_agent_keeps_its_conversation_through_an_edict():
-    court = sim.edict()
+    court = sim.edict_with("report")
     review = court.to("review").step().conversation
     remedy_ = court.to("work").end(INVALID).step("remedy").conversation
     assert court.to("report").step().conversation == remedy_

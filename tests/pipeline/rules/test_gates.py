@@ -3,6 +3,7 @@
 import pytest
 
 from pipeline.rules import events as ev
+from pipeline.rules.memorial import memorial_of
 from storage.records import forms
 from storage.records.edict import State
 from storage.records.work import Scan
@@ -47,11 +48,11 @@ def test_e3_rejected_work_goes_back_with_the_findings():
 
 
 def test_e4_checks_run_before_the_work_on_submission_and_on_the_merged_result():
-    court = sim.edict().to("baseline")
+    court = sim.edict(form=sim.fast()).to("baseline")
     court.end(ev.Baselined(sim.checks(court.docket.criteria))).to("verify")
     court.end(court.verification(exit_code=1))
     assert "exit 1" in court.step("work").task.note
-    assert "Passed before the work" in court.through().said[-1]
+    assert court.through().docket.report.evidence[0].passed_before
 
 
 def test_e4_the_projects_tests_are_always_a_check_and_an_early_failure_is_told():
@@ -126,44 +127,25 @@ def test_e6_the_report_tells_a_command_from_a_judgement():
     report = court.docket.report
     assert [(each.proof, each.met) for each in report.evidence] == [("command", True), ("model", True)]
     assert (report.plan_id, report.summary, len(report.subtask_results)) == ("1.1", "All done.", 2)
-    assert "(ran: true)" in court.said[-1] and "(judged by menxia: Seen.)" in court.said[-1]
+    assert "It works: its check passes" in court.said[-1] and "judged by menxia: Seen." in court.said[-1]
+    assert "(ran: true)" in memorial_of(court.docket, court.turn().words).text
 
 
-def test_e6_a_criterion_with_no_evidence_makes_it_partial():
-    assert sim.edict(form=sim.fast(check=None)).through().docket.report.status == "partial"
+def test_e6_on_the_fast_track_xingbu_judges_a_criterion_with_no_check():
+    court = sim.edict(form=sim.fast(check=None)).through()
+    assert (court.docket.report.status, court.docket.report.proof) == ("delivered", "judged")
+    assert "It works: judged by xingbu" in court.said[-1]
 
 
-def test_e6_a_cited_page_that_nobody_fetched_makes_it_partial():
-    court = sim.edict().to("integrate")
-    court.end(court.integration(unfetched=["https://example.com/a"])).through()
-    assert court.docket.report.status == "partial" and "https://example.com/a" in court.said[-1]
-
-
-def test_e6_with_nothing_merged_it_has_failed():
-    court = sim.edict().to("work").end(ev.Stuck("No data")).end(sim.remedy("escalate"))
-    assert court.rule("accept").through().docket.report.status == "failed"
-
-
-@pytest.mark.parametrize("project", [{}, SHOP])
-def test_e4_a_criterion_of_the_plans_own_is_kept_whatever_its_id(project):
-    court = sim.edict(**project)
-    court.plan = plan(acceptance_criteria=[forms.Criterion(id="project-tests", text="Lint", check="lint")])
-    court.to("work")
-    assert "lint" in [criterion.check for criterion in court.docket.criteria]
-    assert not any("already fail" in text and "lint" in text for text in court.said)
-
-
-def test_e4_the_projects_tests_cannot_be_disputed_even_if_a_new_plan_copies_them():
-    court = sim.edict(**SHOP).to("work")
-    court.plan = court.docket.plan
-    court.order(ev.Amend("Also TSV")).to("work").end(ev.Disputed("project-tests", "Slow"))
-    assert court.kinds == [("gongbu", "work")]
-    assert [criterion.check for criterion in court.docket.criteria] == ["true", "pytest"]
+def test_e6_for_one_subtask_the_ministrys_summary_is_the_report():
+    court = sim.edict().to("integrate").end()
+    assert court.kinds == [("menxia", "audit")]
+    assert court.through().docket.report.summary == "Done."
 
 
 def test_e4_a_blank_check_proves_nothing():
     court = sim.edict(form=sim.fast(check=" \n")).through()
-    assert (court.docket.report.status, court.docket.report.evidence[0].proof) == ("partial", "none")
+    assert (court.docket.report.proof, court.docket.report.evidence[0].proof) == ("judged", "model")
 
 
 def test_e4_a_check_that_no_shell_could_run_is_sent_back_when_planned_or_rewritten():

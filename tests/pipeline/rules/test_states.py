@@ -48,7 +48,7 @@ def test_a1_a_shortcut_walks_through_what_it_skips_and_says_so():
 
 @pytest.mark.parametrize(("during", "confirmer"), [("work", "shangshu"), ("review", "zhongshu")])
 def test_a2_an_inferred_cancel_parks_for_its_confirmer(during, confirmer):
-    court = at_work() if during == "work" else sim.edict().to(during)
+    court = at_work() if during == "work" else sim.edict_with(during).to(during)
     origin = court.docket.state
     court.order(ev.Cancel("forget it"))
     assert (court.docket.state, court.kinds) == (State.PENDING_CONFIRM, [(confirmer, "confirm")])
@@ -59,7 +59,7 @@ def test_a2_an_inferred_cancel_parks_for_its_confirmer(during, confirmer):
 
 @pytest.mark.parametrize("during", ["integrate", "report", "audit"])
 def test_a2_an_inferred_cancel_of_finished_work_asks_the_emperor(during):
-    court = sim.edict().to(during).order(ev.Cancel("forget it"))
+    court = sim.edict_with(during).to(during).order(ev.Cancel("forget it"))
     assert (court.question.kind, court.running) == ("cancel", [])
     assert court.rule("carry_on").through().docket.report.status == "delivered"
 
@@ -79,7 +79,7 @@ def test_a2_only_the_named_confirmer_completes_a_parked_move():
 
 def test_a2_review_never_goes_straight_to_done():
     with pytest.raises(IllegalMove, match="menxia"):
-        sim.edict().to("report").turn().move(State.DONE, "shangshu", "")
+        sim.edict_with("report").to("report").turn().move(State.DONE, "shangshu", "")
 
 
 def test_a3_cancel_holds_the_work_asks_once_and_offers_what_there_is():
@@ -93,7 +93,7 @@ def test_a3_cancel_holds_the_work_asks_once_and_offers_what_there_is():
 
 @pytest.mark.parametrize("during", ["prepare", "plan", "baseline", "report", "audit"])
 def test_a3_elsewhere_cancel_is_immediate(during):
-    assert sim.edict().to(during).order(ev.Cancel()).docket.state is State.CANCELLED
+    assert sim.edict_with(during).to(during).order(ev.Cancel()).docket.state is State.CANCELLED
 
 
 def test_a3_a_closed_edict_takes_no_order():
@@ -109,7 +109,7 @@ def test_a4_a_full_edict_cannot_go_from_doing_to_done():
 
 @pytest.mark.parametrize("during", ["plan", "review", "work", "inspect", "report", "audit"])
 def test_a5_a_pause_holds_the_state_and_resumes_there(during):
-    court = sim.edict().to(during)
+    court = sim.edict_with(during).to(during)
     state, kinds = court.docket.state, court.kinds
     court.order(ev.Pause())
     assert (court.docket.state, court.docket.held, court.running) == (state, "paused", [])

@@ -42,7 +42,7 @@ def test_the_branch_has_a_commit_for_each_subtask_and_no_attachment_or_removed_s
     job = Job(store, shop, attachments=[("app.py", b"sent")]).prepare()
     assert job.tree().items() >= {"app.py": b"one\n", ".sansheng/app.py": b"sent"}.items()
     job.work("A", f"echo {KEYS['aws']} > app.py").work("A", "echo two > app.py; rm old")
-    job.work("B", "printf '\\0\\1' > 图.bin; echo two >> tests/test_app.py; echo 1 > tests/test_new.py")
+    job.work("B", "printf '\\0\\1' > 图.bin; echo two > tests/test_app.py; echo 1 > tests/test_new.py")
     job.merge("A").edict.late_files = job.files([("late", b"late")])
     result = job.prepare().merge("B").integrate()
     assert result.changed == ["app.py", "old", "tests/test_app.py", "tests/test_new.py", "图.bin"]
