@@ -66,10 +66,10 @@ def test_the_scene_from_pairing_to_the_files_survives_kill_9(tmp_path):
         gate.set()
 
         report = owner.wait_for("#1 delivered").text
-        assert "ran: python -m pytest -q" in report and "$0." in report
+        assert "delivered, proved" in report and "without the change" in report and "$0." in report
         bot.until(lambda: owner.files == {name: text.encode() for name, text in FILES.items()})
         phases = [request.phase for request in model.requests if request.edict]
-        assert phases == ["plan", "review"] * 3 + ["work"] * 4 + ["inspect", "report", "audit"]
+        assert phases == ["plan", "review"] * 3 + ["work"] * 4 + ["inspect", "audit"]
 
         owner.ask("/status 1", "#1")
         assert bot.stop() == 0
@@ -143,7 +143,6 @@ def test_new_instructions_and_case_2_a_long_order_reach_every_agent_whole(case):
         "menxia",
         "gongbu",
         "xingbu",
-        "shangshu",
     }
 
 
