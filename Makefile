@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null)
 INSTALL := $(if $(UV),$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install --quiet --disable-pip-version-check)
 
-.PHONY: run demo setup doctor test test-downloads lint wheel bench chaos
+.PHONY: run demo setup doctor test test-downloads lint wheel bench chaos eval
 
 run demo setup doctor: .venv/installed
 	@$(BIN)/sansheng $@
@@ -32,6 +32,10 @@ bench: .venv/installed-dev
 
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Calls your own model, and so costs money. It says first how much.
+eval: .venv/installed
+	@$(BIN)/python -m tests.eval $(ARGS)
 
 $(BIN)/python:
 ifdef UV
