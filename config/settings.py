@@ -75,7 +75,7 @@ class Limits(Section):
     stand_in_s: PositiveFloat = 3600
     reminder_s: PositiveFloat = 4 * 3600
     work_max_s: PositiveFloat = 1800
-    turns: PositiveInt = 100
+    turns: PositiveInt = 250
     clerks_per_ministry: PositiveInt = 3
     clerks: PositiveInt = 12
     message_chars: PositiveInt = 100_000

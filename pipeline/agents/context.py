@@ -36,6 +36,8 @@ class AgentContext:
         """Laid over the tree when the workspace opens: outside an edict, no tree holds them."""
         self.unsaved: str | None = None
         """Why the workspace's latest changes could not be checkpointed, if so."""
+        self.written: set[str] = set()
+        """The files that this attempt is known to have written."""
         self._cleanup = cleanup
         self._notes_read = 0
 
@@ -95,8 +97,21 @@ class AgentContext:
         return self.tree
 
     @cached_property
+    def lost(self) -> list[str]:
+        """The subtask's writes that git does not keep. The editing tools keep it up to date."""
+        return self.subtask.lost
+
+    @cached_property
     def workspace(self) -> Workspace:
         """A clone of `tree`. It is made on first use, as most steps never look at a file."""
+        return self._clone()
+
+    @cached_property
+    def throwaway(self) -> Workspace:
+        """Another clone of `tree`, for a reviewer's commands."""
+        return self._clone()
+
+    def _clone(self) -> Workspace:
         attempt, docket = self.attempt, self.attempt.docket
         given = isinstance(docket, Edict) and (docket.attachments or docket.follows)
         if given or attempt.project or self.chat_files:

@@ -5,19 +5,20 @@ from typing import Literal
 
 from config.roles import MINISTRIES, AgentId
 
-Right = Literal["read", "suggest", "execute", "approve", "dispatch", "manage"]
+Right = Literal["read", "suggest", "try", "execute", "approve", "dispatch", "manage"]
+"""To try is to run commands in a clone of which nothing is kept."""
 Exemption = Literal["P0", "direct order", "direct channel", "degradation", "fast track"]
 
 RIGHTS: dict[AgentId, set[Right]] = {
     "taizi": {"read", "suggest"},
-    "zhongshu": {"read", "suggest"},
-    "menxia": {"read", "suggest", "approve"},
+    "zhongshu": {"read", "suggest", "try"},
+    "menxia": {"read", "suggest", "try", "approve"},
     "shangshu": {"read", "suggest", "dispatch"},
     "gongbu": {"read", "suggest", "execute"},
     "hubu": {"read", "suggest", "execute"},
     "libu": {"read", "suggest", "execute"},
     "bingbu": {"read", "suggest", "execute"},
-    "xingbu": {"read", "suggest", "execute", "approve"},
+    "xingbu": {"read", "suggest", "try", "execute", "approve"},
     "libu_hr": {"read", "suggest", "execute", "manage"},
 }
 

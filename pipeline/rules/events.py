@@ -154,6 +154,12 @@ class Checkpointed:
 
 
 @dataclass(frozen=True)
+class WritesLost:
+    paths: list[str]
+    """All that the subtask has written and git does not keep, as of now."""
+
+
+@dataclass(frozen=True)
 class TodoSet:
     items: list[TodoItem]
 
@@ -196,6 +202,7 @@ class Noted:
 Interim = (
     Started
     | Checkpointed
+    | WritesLost
     | TodoSet
     | ProblemNoted
     | NoteSent

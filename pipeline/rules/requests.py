@@ -27,6 +27,8 @@ def reported(turn: EdictTurn, subtask: Subtask, event: ev.Interim) -> str | None
                 turn.move(State.DOING, agent, f"{subtask.id} has begun")
         case ev.Checkpointed(work):
             subtask.work = work
+        case ev.WritesLost(lost):
+            subtask.lost = lost
         case ev.TodoSet(items):
             if sum(item.status == "in_progress" for item in items) > 1:
                 return _refuse(turn, agent, "todo_rejected", "At most one item may be in progress.")
@@ -139,6 +141,8 @@ def helped(turn: EdictTurn, helper: Subtask, summary: str) -> None:
     # xingbu will inspect the asker's work, so none of that work may be its own.
     if helper.work and helper.assigned_to != "xingbu":
         asker.work = helper.work
+        asker.lost = sorted({*asker.lost, *helper.lost})
+    helper.lost = []
     turn.log(helper.assigned_to, "delegate_result", f"{helper.id}: {summary}")
     turn.hand(helper.assigned_to, asker.assigned_to, f"result of {helper.id}")
     turn.put_to_work(asker, f"{helper.assigned_to} answers: {summary}")

@@ -19,6 +19,7 @@ class Bubblewrap:
     """Version 0.8 or later, which can size a tmpfs and forbid further user namespaces."""
     name = "bubblewrap"
     needs_approval = False
+    confines = True
     advice = ""
 
     def describe(self) -> list[str]:

@@ -21,15 +21,17 @@ class Landlock:
     abi: int
     name = "landlock"
     needs_approval = False
+    confines = True
     advice = (
-        "Without the network, localhost is closed too. There is no /tmp, terminal or /dev/shm, "
-        "so use threads and not multiprocessing."
+        "Without the network, localhost is closed too, so no server can listen. "
+        "There is no /tmp, terminal or /dev/shm, so use threads and not multiprocessing."
     )
 
     def describe(self) -> list[str]:
         gaps = [
             "A command can see that a file exists, and change the mode and times of files that you own.",
             "A command can list this host's processes and their command lines.",
+            "Without the network, localhost is closed too, so a ministry cannot try out a server.",
         ]
         if self.abi < TRUNCATE_ABI:
             gaps.append("A command can empty files that you own (Linux 6.2 stops this).")

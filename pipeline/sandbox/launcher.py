@@ -41,7 +41,7 @@ def confine(ruleset: int, seccomp: bytes) -> None:
         call("prctl", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, ctypes.addressof(program))
 
 
-def become(argv: list[str], ruleset: int, seccomp: bytes) -> None:
+def become(argv: list[str] | list[bytes], ruleset: int, seccomp: bytes) -> None:
     try:
         os.setsid()
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -104,9 +104,8 @@ def reap(child: int) -> None:
         time.sleep(0.001)
 
 
-def main() -> None:
-    lifeline, ruleset, seccomp, *argv = sys.argv[1:]
-    os.set_inheritable(int(lifeline), False)
+def adopt_orphans() -> int:
+    """Returns a pipe that gets the number of each SIGCHLD and SIGTERM."""
     if LINUX:
         call("prctl", PR_SET_CHILD_SUBREAPER, 1)
     signals, wake = os.pipe()
@@ -114,6 +113,13 @@ def main() -> None:
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
+    return signals
+
+
+def main() -> None:
+    lifeline, ruleset, seccomp, *argv = sys.argv[1:]
+    os.set_inheritable(int(lifeline), False)
+    signals = adopt_orphans()
     child = os.fork()
     if child == 0:
         become(argv, int(ruleset), bytes.fromhex(seccomp))

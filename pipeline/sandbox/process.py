@@ -36,9 +36,9 @@ class Capture:
 
     def add(self, chunk: bytes) -> None:
         self.data += chunk
-        if (excess := len(self.data) - 2 * self._keep) > 0:
-            del self.data[self._keep : self._keep + excess]
-            self.dropped += excess
+        if (over := len(self.data) - 2 * self._keep) > 0:
+            del self.data[self._keep : self._keep + over]
+            self.dropped += over
 
     def text(self, limit: int) -> str:
         return cut(self.data.decode(errors="replace"), limit, dropped=self.dropped)
@@ -80,22 +80,13 @@ def execute(
     began = time.monotonic()
     output, errors = Capture(bounds.keep), Capture(4000)
     with ExitStack() as stack:
-        launch = stack.enter_context(sandbox.launch(view, _limited(argv, bounds.limits)))
+        launch = stack.enter_context(sandbox.launch(view, limited(argv, bounds.limits)))
         source = stack.enter_context(TemporaryFile()) if stdin else None
         if source:
             source.write(stdin)
             source.seek(0)
-        process = subprocess.Popen(
-            [word.encode(errors="replace") for word in launch.argv],
-            stdin=source or subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE if errors_apart else subprocess.STDOUT,
-            cwd=view.cwd,
-            env=view.env,
-            pass_fds=launch.descriptors,
-            start_new_session=True,
-        )
-        stack.enter_context(process)
+        descriptor = source.fileno() if source else subprocess.DEVNULL
+        process = stack.enter_context(spawn(launch, view, descriptor, errors_apart))
         pipes = stack.enter_context(selectors.DefaultSelector())
         for pipe, capture in ((process.stdout, output), (process.stderr, errors)):
             if pipe:
@@ -103,12 +94,25 @@ def execute(
         try:
             cut_off = _supervise(process, pipes, bounds, stop)
         finally:
-            _end(process, launch)
+            end(process, launch)
         last_call = time.monotonic() + 1
         while pipes.get_map() and time.monotonic() < last_call:
             _read(pipes)
     code = process.returncode if process.returncode >= 0 else 128 - process.returncode
     return Finished(None if cut_off else code, output, errors, time.monotonic() - began, cut_off)
+
+
+def spawn(launch: Launch, view: View, stdin: int, errors_apart: bool) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [word.encode(errors="replace") for word in launch.argv],
+        stdin=stdin,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE if errors_apart else subprocess.STDOUT,
+        cwd=view.cwd,
+        env=view.env,
+        pass_fds=launch.descriptors,
+        start_new_session=True,
+    )
 
 
 def try_out(sandbox: Sandbox) -> Sandbox | str:
@@ -120,8 +124,8 @@ def try_out(sandbox: Sandbox) -> Sandbox | str:
     return f"a trial command failed ({done.output.text(300).strip() or done.cut_off or done.exit_code})"
 
 
-def _limited(argv: list[str], limits: Limits | None) -> list[str]:
-    """The kernel's limits are a backstop, for what grows faster than `_excess` looks."""
+def limited(argv: list[str], limits: Limits | None) -> list[str]:
+    """The kernel's limits are a backstop, for what grows faster than `excess` looks."""
     if limits is None:
         return argv
     # More than the work may hold, since a command's scratch and build files count too.
@@ -147,8 +151,8 @@ def _supervise(
         if now - began > bounds.seconds:
             return f"Cut off: it ran for more than {bounds.seconds:g} s."
         if bounds.limits and now - watched > WATCH_S:
-            if excess := _excess(process.pid, bounds.limits):
-                return excess
+            if over := excess(process.pid, bounds.limits):
+                return over
             watched = time.monotonic()
         if pipes.get_map():
             _read(pipes)
@@ -166,7 +170,7 @@ def _read(pipes: selectors.BaseSelector) -> None:
             pipes.unregister(pipe.fileobj)
 
 
-def _excess(pid: int, limits: Limits) -> str | None:
+def excess(pid: int, limits: Limits) -> str | None:
     """The kernel limits neither root's processes nor a whole tree's memory, so both are counted here."""
     family: list[psutil.Process] = []
     with suppress(psutil.Error):
@@ -182,7 +186,7 @@ def _excess(pid: int, limits: Limits) -> str | None:
     return None
 
 
-def _end(process: "subprocess.Popen[bytes]", launch: Launch) -> None:
+def end(process: "subprocess.Popen[bytes]", launch: Launch) -> None:
     if process.poll() is None and launch.lifeline is not None:
         os.write(launch.lifeline, b"\n")
         with suppress(subprocess.TimeoutExpired):

@@ -73,6 +73,10 @@ class Sandbox(Protocol):
         """Whether each command that a model wrote needs the emperor's approval."""
 
     @property
+    def confines(self) -> bool:
+        """Whether a command is really kept within its view."""
+
+    @property
     def advice(self) -> str:
         """What a model must know to write commands that work in it, if anything."""
 

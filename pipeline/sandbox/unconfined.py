@@ -26,7 +26,12 @@ def through_launcher(argv: list[str], ruleset: int = -1, seccomp: bytes = b"") -
 @dataclass(frozen=True)
 class Unconfined:
     needs_approval: bool
-    advice = ""
+    confines = False
+
+    @property
+    def advice(self) -> str:
+        waits = " Waiting for approval of a command ends your servers." if self.needs_approval else ""
+        return f"There is no sandbox: localhost is the host's own, so bind a free port on 127.0.0.1.{waits}"
 
     @property
     def name(self) -> str:
@@ -35,6 +40,7 @@ class Unconfined:
     def describe(self) -> list[str]:
         return [
             "There is no sandbox: a command can use your files, your keys and the network.",
+            "A server that a ministry starts listens on this host, until the ministry stops work.",
             "Each command needs your approval." if self.needs_approval else "Commands run without approval.",
         ]
 

@@ -13,7 +13,7 @@ from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.process import MB, Bounds, execute
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.attachments import FOLDER
-from pipeline.workspace.listing import CACHE_ENDINGS, CACHES, find, scan
+from pipeline.workspace.listing import CACHE_ENDINGS, CACHES, find, make_readable, scan
 
 Source = tuple[Path, str]
 """A project's git directory, and the commit that the work starts from."""
@@ -46,7 +46,7 @@ VERBATIM = ATTRIBUTES + "* -text\n"
 IN_A_PROJECT = ATTRIBUTES + f"/{FOLDER}** -text\n"
 COMMIT = """\
 [ ! -s "$GIT_DIR/removed" ] || git update-index -z --force-remove --stdin <"$GIT_DIR/removed"
-[ ! -s "$GIT_DIR/added" ] || git update-index -z --add --replace --stdin <"$GIT_DIR/added"
+[ ! -s "$GIT_DIR/added" ] || git update-index -z --add --remove --replace --stdin <"$GIT_DIR/added"
 tree=$(git write-tree)
 if [ -n "$1" ] && [ "$tree" = "$(git rev-parse "$1^{tree}")" ]; then echo "$1"
 else git commit-tree "$tree" ${1:+-p "$1"}; fi
@@ -123,6 +123,12 @@ class Clone:
 
     def holds(self, path: str) -> bool:
         return path in self._tracked
+
+    def lost(self, written: Iterable[str]) -> set[str]:
+        """Those of these files that are here but not in `head`, and all that lie in a submodule's folder."""
+        work = self._directory.work
+        inside = {path for folder in self._submodules for path in scan(work, folder.rstrip("/"))}
+        return inside | {path for path in written if path not in self._tracked and find(work, path)}
 
     def untracked(self) -> list[str]:
         return sorted(self._files().keys() - self._tracked)
@@ -255,7 +261,7 @@ class Clone:
             )
         for path, entry in files.items():
             if stat.S_ISREG(entry.st_mode) and not entry.st_mode & stat.S_IRUSR:
-                (self._directory.work / path).chmod(entry.st_mode | stat.S_IRUSR)
+                make_readable(self._directory.work, path)
 
 
 def split_names(output: bytes) -> list[str]:

@@ -39,7 +39,7 @@ def describe_tools(reader: Reader, settings: Settings, project: Project | None) 
     lines += [
         "Other Python packages come from install_packages too, by name; `pip install` does not work.",
         "Commands start in the workspace's root; use relative paths, and $TMPDIR for scratch files. "
-        "Only workspace files that git does not ignore are kept, and no process outlives its command.",
+        "Only workspace files that git does not ignore are kept. A check starts any server it needs.",
         f"Limits: no network unless granted, {limits.command_s:g} s and {limits.command_memory_mb} MB of "
         f"memory for a command, {limits.file_mb:g} MB for a file.",
         choose(settings.sandbox.mode).advice,

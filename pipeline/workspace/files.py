@@ -1,8 +1,9 @@
 """Reads, writes, lists and searches a clone's files from the host, never following a link out of it."""
 
 import os
+import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,6 +20,8 @@ from pipeline.workspace.listing import scan
 MAX_LISTED = 500
 SEARCH_S = 10
 SEARCHER = Path(__file__).with_name("searcher.py")
+NUMBER_MARK = "│"
+NUMBERED = re.compile(rf"^ *\d+{NUMBER_MARK}".encode(), re.MULTILINE)
 
 
 class Files:
@@ -28,7 +31,7 @@ class Files:
         self._directory = directory
         self._limits = limits
 
-    def read(self, path: str, start: int = 1, lines: int | None = None) -> str:
+    def read(self, path: str, start: int = 1, lines: int | None = None, numbered: bool = False) -> str:
         """Text from line `start`. Past `limits.output_chars` it stops, and says where to go on."""
         every = self.read_bytes(path)
         if b"\0" in every[:8000]:
@@ -38,8 +41,8 @@ class Files:
             raise WorkspaceError(f"{path} has {len(rows)} lines, counted from 1. Ask for some of those.")
         shown: list[str] = []
         chars_left = self._limits.output_chars - 100
-        for row in rows[start - 1 :][:lines]:
-            text = row.decode(errors="replace")
+        for number, row in enumerate(rows[start - 1 :][:lines], start):
+            text = (f"{number}{NUMBER_MARK}" if numbered else "") + row.decode(errors="replace")
             if shown and len(text) > chars_left:
                 following = start + len(shown)
                 return "".join(shown) + f"[{len(rows)} lines in all. Read on from line {following}.]"
@@ -77,19 +80,19 @@ class Files:
 
     def edit(self, path: str, old: str, new: str) -> str:
         """Replace the one place where `old` stands. Every other byte stays, and so do CRLF line ends."""
+        return self.write_bytes(path, _replaced(path, self.read_bytes(path), old, new))
+
+    def edit_all(self, path: str, edits: Sequence[tuple[str, str]]) -> str:
+        """Make each (old, new) edit on the result of those before it, or else none."""
         data = self.read_bytes(path)
-        before, after = old.encode(errors="replace"), new.encode(errors="replace")
-        if not before:
-            raise WorkspaceError("The text to replace is empty. Quote some of the file, or write it whole.")
-        all_crlf = 0 < data.count(b"\r\n") == data.count(b"\n")
-        if all_crlf or before not in data:
-            before, after = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after))
-        first = data.find(before)
-        if first < 0:
-            raise WorkspaceError(f"That text is not in {path}. Read the file, and quote it exactly.")
-        if data.find(before, first + 1) >= 0:
-            raise WorkspaceError(f"That text is in {path} more than once. Quote more of the lines around it.")
-        return self.write_bytes(path, data.replace(before, after))
+        for number, (old, new) in enumerate(edits, 1):
+            try:
+                data = _replaced(path, data, old, new)
+            except WorkspaceError as error:
+                raise WorkspaceError(
+                    f"Edit {number} of {len(edits)} failed, so none was made. {error}"
+                ) from error
+        return self.write_bytes(path, data)
 
     def search(self, pattern: str, path: str = ".", glob: str | None = None) -> str:
         """`path:line:text` for each line of a text file that matches a Python regular expression."""
@@ -176,3 +179,20 @@ class Files:
     def _check_size(self, path: str, size: int) -> None:
         if size > self._limits.file_mb * MB:
             raise WorkspaceError(f"{path} is over the limit of {self._limits.file_mb:g} MB for one file.")
+
+
+def _replaced(path: str, data: bytes, old: str, new: str) -> bytes:
+    before, after = old.encode(errors="replace"), new.encode(errors="replace")
+    if not before:
+        raise WorkspaceError("The text to replace is empty. Quote some of the file, or write it whole.")
+    if (NUMBERED.search(before) or NUMBERED.search(after)) and not NUMBERED.search(data):
+        raise WorkspaceError(f"Line numbers such as 12{NUMBER_MARK} are not part of {path}. Leave them out.")
+    all_crlf = 0 < data.count(b"\r\n") == data.count(b"\n")
+    if all_crlf or before not in data:
+        before, after = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after))
+    first = data.find(before)
+    if first < 0:
+        raise WorkspaceError(f"That text is not in {path}. Read the file, and quote it exactly.")
+    if data.find(before, first + 1) >= 0:
+        raise WorkspaceError(f"That text is in {path} more than once. Quote more of the lines around it.")
+    return data.replace(before, after)

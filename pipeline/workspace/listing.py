@@ -1,8 +1,9 @@
-"""Listing a clone's files from the host, without following links."""
+"""Listing a clone's files from the host, without following links, even one made meanwhile by a server."""
 
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.workspace import WorkspaceError
@@ -15,6 +16,7 @@ CACHES = frozenset(
 )
 CACHE_ENDINGS = (".pyc", ".egg-info")
 MAX_FILES = 500_000
+FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def scan(root: Path, top: str = ".") -> dict[str, os.stat_result]:
@@ -23,16 +25,13 @@ def scan(root: Path, top: str = ".") -> dict[str, os.stat_result]:
     folders = ["" if top == "." else f"{top}/"]
     while folders:
         folder = folders.pop()
-        for name, entry in _entries(f"{root}/{folder}", is_top=folder in ("", f"{top}/")):
+        for name, entry in _entries(root, folder, is_top=folder in ("", f"{top}/")):
             if name in CACHES or name.endswith(CACHE_ENDINGS) or name.lower() == ".git":
                 continue
             if stat.S_ISDIR(entry.st_mode):
                 folders.append(f"{folder}{name}/")
             elif stat.S_ISREG(entry.st_mode) or stat.S_ISLNK(entry.st_mode):
                 found[folder + name] = entry
-            elif name.startswith(".git"):
-                # git would wait for ever on a FIFO named .gitignore.
-                Path(root, folder, name).unlink()
         if len(found) > MAX_FILES:
             raise WorkspaceError(f"The workspace holds more than {MAX_FILES} files. Delete those not needed.")
     return found
@@ -40,21 +39,55 @@ def scan(root: Path, top: str = ".") -> dict[str, os.stat_result]:
 
 def find(root: Path, path: str) -> os.stat_result | None:
     """One file or link, even in a cache, unless the way to it is through a link."""
-    file = root / path
-    with suppress(OSError):
-        if os.path.realpath(file.parent) == str(file.parent):
-            entry = file.lstat()
-            return entry if stat.S_ISREG(entry.st_mode) or stat.S_ISLNK(entry.st_mode) else None
+    folder, _, name = path.rpartition("/")
+    with suppress(OSError), _opened(root, folder) as descriptor:
+        entry = os.stat(name, dir_fd=descriptor, follow_symlinks=False)
+        return entry if stat.S_ISREG(entry.st_mode) or stat.S_ISLNK(entry.st_mode) else None
     return None
 
 
-def _entries(folder: str, is_top: bool) -> list[tuple[str, os.stat_result]]:
+def make_readable(root: Path, path: str) -> None:
+    folder, _, name = path.rpartition("/")
+    with suppress(OSError), _opened(root, folder) as descriptor:
+        _permit(name, descriptor, stat.S_IRUSR)
+
+
+def _permit(name: str, folder: int | None, rights: int) -> None:
+    mode = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
+    if mode & rights != rights:
+        # Python raises one of these if a link has taken the name.
+        with suppress(NotImplementedError, ValueError):
+            os.chmod(name, stat.S_IMODE(mode) | rights, dir_fd=folder, follow_symlinks=False)
+
+
+@contextmanager
+def _opened(root: Path, folder: str) -> Iterator[int]:
+    """A folder's descriptor, reached one name at a time. Rights that a command took away are given back."""
+    _permit(str(root), None, stat.S_IRWXU)
+    descriptor = os.open(root, FOLDER)
     try:
-        path = Path(folder)
-        if (mode := path.stat().st_mode) & stat.S_IRWXU != stat.S_IRWXU:
-            path.chmod(mode | stat.S_IRWXU)
-        with os.scandir(folder) as listing:
-            entries = [(entry.name, entry.stat(follow_symlinks=False)) for entry in listing]
+        for name in filter(None, folder.split("/")):
+            _permit(name, descriptor, stat.S_IRWXU)
+            descriptor, parent = os.open(name, FOLDER, dir_fd=descriptor), descriptor
+            os.close(parent)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _entries(root: Path, folder: str, is_top: bool) -> list[tuple[str, os.stat_result]]:
+    if len(os.fsencode(root / folder)) >= os.pathconf(root, "PC_PATH_MAX"):
+        raise WorkspaceError("A folder cannot be listed (its path is too long). Delete it.")
+    entries = []
+    try:
+        with suppress(FileNotFoundError, NotADirectoryError), _opened(root, folder) as descriptor:
+            for name in os.listdir(descriptor):  # noqa: PTH208
+                with suppress(FileNotFoundError):
+                    entry = os.stat(name, dir_fd=descriptor, follow_symlinks=False)
+                    if name.startswith(".git") and stat.S_ISFIFO(entry.st_mode):
+                        # git would wait for ever on a FIFO named .gitignore.
+                        os.unlink(name, dir_fd=descriptor)
+                    entries.append((name, entry))
     except OSError as error:
         raise WorkspaceError(f"A folder cannot be listed ({error.strerror}). Delete it.") from error
     is_virtual_environment = not is_top and any(name == "pyvenv.cfg" for name, _ in entries)

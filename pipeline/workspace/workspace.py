@@ -1,14 +1,15 @@
 """A private clone in a sandbox: the one way in which agents and code steps touch the work."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from pipeline.projects.sources import without_credentials
 from pipeline.sandbox.process import Bounds, execute
+from pipeline.sandbox.protocol import View
 from pipeline.sandbox.registry import choose
 from pipeline.workspace import WorkspaceError, toolbox
 from pipeline.workspace.clone import Clone
@@ -17,19 +18,11 @@ from pipeline.workspace.folders import command_slot, private_folder, sandbox_dir
 from pipeline.workspace.history import History
 from pipeline.workspace.scope import Scope
 from pipeline.workspace.setups import apply_setup
+from pipeline.workspace.shell import CommandResult, Shell
 from storage.records.work import Snapshot
 
 MAX_COMMAND_BYTES = 100_000
 WHOLE_OUTPUT_CHARS = 8_000_000
-
-
-@dataclass(frozen=True)
-class CommandResult:
-    exit_code: int | None
-    """None when a limit cut the command off. The last line of `output` then says which."""
-    output: str
-    """Both streams, cut to `limits.output_chars`."""
-    seconds: float
 
 
 class Workspace:
@@ -42,6 +35,7 @@ class Workspace:
         self._source = (scope.mirror(start.base), start.base) if start and start.base else None
         self._clone = Clone(self._directory, self._source, limits.file_mb)
         self._history = History(scope, self._clone, start)
+        self._shell = Shell(self._directory, limits)
         self.files = Files(self._directory, limits)
         self.root, self.scratch = self._directory.work, self._directory.tmp
 
@@ -61,28 +55,46 @@ class Workspace:
     ) -> CommandResult:
         """Run a shell command in the clone's root, for at most `timeout` or else `limits.command_s`.
 
-        With `whole`, the output is for code to read, and is kept up to `WHOLE_OUTPUT_CHARS`.
+        Whatever it started ends with it. With `whole`, the output is for code to read, and is kept up to
+        `WHOLE_OUTPUT_CHARS`.
         """
+        settings, directory = self._scope.settings, self._directory
+        view = self._view_for(command, network, env)
+        chars = WHOLE_OUTPUT_CHARS if whole else settings.limits.output_chars
+        bounds = Bounds(timeout or settings.limits.command_s, 4 * chars, settings.limits)
+        with command_slot(settings, directory.stop):
+            done = execute(directory.sandbox, view, [directory.shell, "-c", command], bounds, directory.stop)
+        notes = [*(self.problems if done.exit_code != 0 else []), *([done.cut_off] if done.cut_off else [])]
+        output = done.output.text(chars) + "".join(f"\n[{note}]" for note in notes)
+        return CommandResult(done.exit_code, output, done.seconds)
+
+    def run_in_session(
+        self, command: str, *, timeout: float | None = None, background: bool = False
+    ) -> CommandResult:
+        """As `run`, offline. What it leaves running stays up for later such commands, until `close`."""
+        settings, view = self._scope.settings, self._view_for(command, False, {})
+        with command_slot(settings, self._scope.stop):
+            done = self._shell.run(view, command, timeout or settings.limits.command_s, background)
+        notes = self.problems if done.exit_code != 0 and not done.running else []
+        return replace(done, output="".join(f"[{note}]\n" for note in notes) + done.output)
+
+    def close(self) -> None:
+        self._shell.close()
+
+    def _view_for(self, command: str, network: bool, env: Mapping[str, str]) -> View:
+        """Make the clone ready for the command."""
         if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
             raise WorkspaceError(
                 f"A command may hold {MAX_COMMAND_BYTES} bytes, and no NUL. Write a script, and run that."
             )
-        settings, directory = self._scope.settings, self._directory
-        problems = self.problems
-        directory.python.use(toolbox.layers(self._scope.store, settings))
+        _ = self.problems  # Installs what is missing.
+        self._directory.python.use(toolbox.layers(self._scope.store, self._scope.settings))
         self._clone.show_git()
-        chars = WHOLE_OUTPUT_CHARS if whole else settings.limits.output_chars
-        bounds = Bounds(timeout or settings.limits.command_s, 4 * chars, settings.limits)
-        view = directory.view(network=network, readable=self._clone.objects)
+        view = self._directory.view(network=network, readable=self._clone.objects)
         # The address of a package index or a proxy may hold a login, and a model wrote this command.
-        view = replace(
+        return replace(
             view, env={name: without_credentials(value) for name, value in {**view.env, **env}.items()}
         )
-        with command_slot(settings, directory.stop):
-            done = execute(directory.sandbox, view, [directory.shell, "-c", command], bounds, directory.stop)
-        notes = [*(problems if done.exit_code != 0 else []), *([done.cut_off] if done.cut_off else [])]
-        output = done.output.text(chars) + "".join(f"\n[{note}]" for note in notes)
-        return CommandResult(done.exit_code, output, done.seconds)
 
     @cached_property
     def problems(self) -> list[str]:
@@ -117,6 +129,10 @@ class Workspace:
     def holds(self, path: str) -> bool:
         """Whether the last snapshot has this file. It has none that is ignored, in a cache or a submodule."""
         return self._clone.holds(path)
+
+    def lost(self, written: Iterable[str]) -> set[str]:
+        """Those of these files that are here and not in the last snapshot, and any in a submodule."""
+        return self._clone.lost(written)
 
     def untracked(self) -> list[str]:
         """The files that are here and not in the last snapshot, but for tool caches and the setup's own."""
@@ -165,5 +181,5 @@ def open_workspace(scope: Scope, snapshot: Snapshot | None = None) -> Iterator[W
     None begins from nothing, and `Snapshot(commit=c, base=c)` from commit `c` of the step's project.
     """
     choose(scope.settings.sandbox.mode)
-    with private_folder(scope.settings) as folder:
-        yield Workspace(scope, folder, snapshot)
+    with private_folder(scope.settings) as folder, closing(Workspace(scope, folder, snapshot)) as workspace:
+        yield workspace

@@ -4,20 +4,24 @@ from contextlib import suppress
 
 from pydantic import Field
 
-from config.prompting import material
+from config.text import clean
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.function import tool
 from pipeline.agents.tools.protocol import ToolError, ToolResult
 from pipeline.agents.tools.reading import refusals
+from pipeline.agents.tools.trial import describe
 from pipeline.research import trail
 from pipeline.research.addresses import citations
-from pipeline.rules.events import Checkpointed, GrantUsed, NeedsApproval
+from pipeline.rules.events import Checkpointed, GrantUsed, Interim, NeedsApproval, WritesLost
 from pipeline.rules.paths import allows
 from pipeline.workspace import WorkspaceError, toolbox
 from storage.records.base import Record
 from storage.records.docket import Permission
+from storage.records.work import Snapshot
+from storage.store import Tx
 
 STRAYS_NAMED = 10
+MOST_LOST = 50
 
 
 class WriteFile(Record):
@@ -25,15 +29,23 @@ class WriteFile(Record):
     content: str
 
 
+class Edit(Record):
+    old: str
+    new: str
+
+
 class EditFile(Record):
     path: str
-    old: str = Field(description="Text that stands exactly once in the file")
-    new: str
+    old: str | None = Field(default=None, description="Text that stands once in the file; no line numbers")
+    new: str | None = None
+    edits: list[Edit] = Field(default=[], description="Instead, several: made in order, all or none")
 
 
 class RunCommand(Record):
     command: str
     network: bool = Field(default=False, description="Only if it cannot work offline: the emperor is asked")
+    timeout_s: float | None = Field(default=None, gt=0)
+    background: bool = False
 
 
 class InstallPackages(Record):
@@ -44,14 +56,20 @@ class InstallPackages(Record):
 @refusals()
 def write_file(context: AgentContext, call: WriteFile) -> ToolResult:
     path = context.workspace.files.write(call.path, call.content)
-    return _save(context, f"Wrote {path}.", path)
+    return save(context, f"Wrote {path}.", path)
 
 
-@tool("execute", "Replace one passage of a text file.")
+@tool("execute", "Replace passages of a text file.")
 @refusals()
 def edit_file(context: AgentContext, call: EditFile) -> ToolResult:
-    path = context.workspace.files.edit(call.path, call.old, call.new)
-    return _save(context, f"Edited {path}.", path)
+    files = context.workspace.files
+    if call.edits and not (call.old or call.new):
+        path = files.edit_all(call.path, [(edit.old, edit.new) for edit in call.edits])
+    elif not call.edits and call.old is not None and call.new is not None:
+        path = files.edit(call.path, call.old, call.new)
+    else:
+        raise ToolError("Nothing was changed. Give either `old` and `new`, or `edits`.")
+    return save(context, f"Edited {path}.", path)
 
 
 @tool(
@@ -59,13 +77,16 @@ def edit_file(context: AgentContext, call: EditFile) -> ToolResult:
     lambda context: (
         "Run a shell command in the root of your copy, with no input, for at most "
         f"{context.attempt.settings.limits.command_s:g} s. "
-        "Each call is a new shell, and whatever it started ends with it."
+        "Each call is a new shell. A server (`background` or &) stays up for your offline commands until you "
+        "submit or wait for an answer; its output comes with theirs."
     ),
     repeatable=False,
 )
 @refusals()
 def run(context: AgentContext, call: RunCommand) -> ToolResult | NeedsApproval:
     workspace = context.workspace
+    if call.background and call.network:
+        raise ToolError("A command with the network cannot stay in the background. Drop one of the two.")
     # With no sandbox a command can reach the network anyway, so one question covers both.
     if workspace.needs_approval or call.network:
         need = Permission(need="command" if workspace.needs_approval else "network", subject=call.command)
@@ -74,9 +95,14 @@ def run(context: AgentContext, call: RunCommand) -> ToolResult | NeedsApproval:
         if need in context.attempt.step.granted:
             context.attempt.report(GrantUsed(need))
             context.attempt.step.granted.remove(need)
-    done = workspace.run(call.command, network=call.network)
-    outcome = "Cut off." if done.exit_code is None else f"Exit code {done.exit_code}."
-    return _save(context, f"{outcome}\n{material(done.output, 'output')}" if done.output else outcome)
+    most = context.attempt.settings.limits.command_s
+    seconds = min(call.timeout_s or most, most)
+    # Leave to use the network is for one command, so that one gets a sandbox that ends with it.
+    if call.network:
+        done = workspace.run(call.command, network=True, timeout=seconds)
+    else:
+        done = workspace.run_in_session(call.command, timeout=seconds, background=call.background)
+    return save(context, describe(done))
 
 
 @tool(
@@ -109,19 +135,45 @@ def _granted(context: AgentContext, need: Permission) -> bool:
     return bool(verdict)
 
 
-def _save(context: AgentContext, said: str, written: str | None = None) -> ToolResult:
+def save(context: AgentContext, said: str, written: str | None = None) -> ToolResult:
     """Checkpoint the workspace, and add to what is `said` any warning about the files that changed."""
     workspace, before = context.workspace, context.saved
+    context.written |= {written} if written else set()
     try:
-        context.saved = now = workspace.snapshot()
+        now = workspace.snapshot()
+        lost = _lost(context)
     except WorkspaceError as error:
         context.unsaved = str(error)
         return ToolResult(f"{said}\nYour changes could not be saved. {error}", error=True)
-    context.unsaved = None
-    if written and not workspace.holds(written):
-        said += "\nWarning: it will not be kept: git ignores it, or it lies in a tool cache or a submodule."
-    if now == before:
-        return ToolResult(said)
+    events: list[Interim] = [Checkpointed(now)] if now != before else []
+    events += [WritesLost(lost)] if lost != context.lost else []
+    if unkept := [path for path in lost if path == written or path not in context.lost]:
+        said += (
+            f"\nWarning: {', '.join(unkept[:STRAYS_NAMED])} will not be kept: git ignores it, or it lies in "
+            "a tool cache or a submodule. The emperor is told, unless you delete it."
+        )
+    said += _warnings(context, before, written) if now != before else ""
+    context.saved, context.lost, context.unsaved = now, lost, None
+
+    def report(tx: Tx) -> str | None:
+        refused = [context.attempt.report(event, tx) for event in events]
+        return next(filter(None, refused), None)
+
+    return ToolResult(said, effects=report)
+
+
+def _lost(context: AgentContext) -> list[str]:
+    """What an earlier attempt lost was never in this clone, so its absence is no sign of deletion."""
+    workspace = context.workspace
+    here = workspace.lost(context.written)
+    context.written |= here
+    known = set(map(clean, context.written))
+    earlier = {path for path in context.lost if path not in known and not workspace.holds(path)}
+    return sorted({*earlier, *map(clean, here)})[:MOST_LOST]
+
+
+def _warnings(context: AgentContext, before: Snapshot | None, written: str | None) -> str:
+    workspace, said = context.workspace, ""
     if written or not before:
         touched = [written] if written else []
     else:
@@ -137,7 +189,7 @@ def _save(context: AgentContext, said: str, written: str | None = None) -> ToolR
             f"\nWarning: cited but never fetched: {' '.join(unread[:STRAYS_NAMED])} . The result would "
             "count as partial. Fetch each page or drop its link; a mere example goes in backticks."
         )
-    return context.reporting(Checkpointed(now), said)
+    return said
 
 
 def _unfetched(context: AgentContext, path: str) -> list[str]:

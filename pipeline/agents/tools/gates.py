@@ -3,6 +3,7 @@
 from config.prompting import material
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.function import tool
+from pipeline.agents.tools.protocol import ToolError
 from pipeline.agents.tools.reading import refusals
 from pipeline.rules.events import NeedsApproval
 from pipeline.rules.gates import faults_in
@@ -24,7 +25,10 @@ class RunGates(Record):
 def run_gates(context: AgentContext, call: RunGates) -> str | NeedsApproval:
     if context.subtask.helps:
         return "Your files meet the gates as part of the subtask that asked for your help."
-    as_now = context.subtask.model_copy(update={"work": context.workspace.snapshot(), "inspection": None})
+    if context.unsaved:
+        raise ToolError(f"Your latest changes are not saved. {context.unsaved}")
+    # A submission takes the last checkpoint, whatever a server has written since.
+    as_now = context.subtask.model_copy(update={"work": context.saved, "inspection": None})
     try:
         found = verify(context.attempt, as_now).verification
     except Unapproved as error:

@@ -44,13 +44,15 @@ def refusals() -> Iterator[None]:
 
 
 @refusals()
-def contents(context: AgentContext, path: str, start: int = 1, lines: int | None = None) -> list[str | Image]:
+def contents(
+    context: AgentContext, path: str, start: int = 1, lines: int | None = None, numbered: bool = False
+) -> list[str | Image]:
     files = context.workspace.files
     if documents.is_image(path):
         return [material("The picture that follows.", path), documents.image(path, files.read_bytes(path))]
     if documents.is_document(path):
         return _document(context, path, start, lines)
-    return [material(files.read(path, start, lines), path)]
+    return [material(files.read(path, start, lines, numbered), path)]
 
 
 def _document(context: AgentContext, path: str, start: int, lines: int | None) -> list[str | Image]:
@@ -86,11 +88,9 @@ def _matching_lines(context: AgentContext, call: SearchFiles) -> str:
     return "\n".join(line for line in found if line != NO_MATCH) or NO_MATCH
 
 
-@tool(
-    "read", "Read a text file, a PDF, .docx or .xlsx as text, or a picture. A long one says where to go on."
-)
+@tool("read", "Read a text file (lines numbered), a PDF, .docx, .xlsx or picture.")
 def read_file(context: AgentContext, call: ReadFile) -> ToolResult:
-    return ToolResult(contents(context, call.path, call.start, call.lines))
+    return ToolResult(contents(context, call.path, call.start, call.lines, numbered=True))
 
 
 @tool("read", "List the files under a folder, with their sizes.")

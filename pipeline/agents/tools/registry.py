@@ -6,7 +6,17 @@ A stored conversation is fingerprinted by its tools, in this order, and begins a
 from collections.abc import Iterable
 
 from pipeline.agents.context import AgentContext
-from pipeline.agents.tools import agent_changes, checklist, editing, gates, reading, remember, requests, web
+from pipeline.agents.tools import (
+    agent_changes,
+    checklist,
+    editing,
+    gates,
+    reading,
+    remember,
+    requests,
+    trial,
+    web,
+)
 from pipeline.agents.tools.function import Declaration
 from pipeline.agents.tools.protocol import Tool
 
@@ -18,13 +28,14 @@ LOOKUP = (
     web.web_search,
     web.fetch_url,
 )
-EVERYDAY = (
+SHARED = (
     *LOOKUP,
     remember.remember,
     agent_changes.review_agents,
 )
+EVERYDAY = (*SHARED, trial.run)
 WORK = (
-    *EVERYDAY,
+    *SHARED,
     editing.write_file,
     editing.edit_file,
     editing.run,
@@ -41,8 +52,9 @@ WORK = (
     requests.propose_action,
     agent_changes.propose_change,
 )
-ALL = (*WORK, *TRIAGE)
-TOOL_RIGHTS = {declared.name: declared.right for declared in ALL}
+ALL = (trial.run, *WORK, *TRIAGE)
+TOOL_RIGHTS = {declared.name: declared.right for declared in (*WORK, *TRIAGE)}
+"""What a grant is judged by. A grant of `run` means a ministry's."""
 
 
 def offered(context: AgentContext, declarations: Iterable[Declaration]) -> list[Tool]:

@@ -39,9 +39,7 @@ def test_every_agent_sees_the_order_whole_in_every_phase(harness):
                 earlier.body["tools"],
             )
     assert "describe the whole work again" in harness.seen(phase="work", turn=0)[1].last_text
-    writers = {
-        request.phase for request in harness.model.requests if {"write_file", "run"} & {*request.tools}
-    }
+    writers = {request.phase for request in harness.model.requests if "write_file" in request.tools}
     assert writers == {"work"}
 
 

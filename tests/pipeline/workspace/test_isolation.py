@@ -227,22 +227,42 @@ def test_nothing_outlives_its_command_or_a_cancel(enter, mode, sleepers, outcome
     until(lambda: not sleepers.alive())
 
 
+@EVERY_MODE
+@pytest.mark.parametrize("outcome", ["close", "cancel", "timeout"])
+def test_nothing_outlives_its_session_a_cancel_or_its_commands_time_limit(enter, mode, sleepers, outcome):
+    workspace = enter(mode)
+    if outcome == "timeout":
+        assert workspace.run_in_session(sleepers.command + "sleep 60", timeout=0.5).exit_code is None
+    else:
+        assert workspace.run_in_session(sleepers.command).exit_code == 0
+        until(lambda: len(sleepers.alive()) == 3)
+        workspace.close() if outcome == "close" else workspace.scope.stop.set()
+    until(lambda: not sleepers.alive())
+
+
 WORKER = """\
 import sys, threading
 from config.settings import Settings
-from pipeline.sandbox import process
+from pipeline.sandbox import process, session
 from pipeline.workspace import folders
 
 settings = Settings(home=sys.argv[1], sandbox={"mode": sys.argv[2]}, limits={"commands_at_once": 1})
 stop = threading.Event()
 with folders.private_folder(settings) as folder, folders.command_slot(settings, stop):
     here = folders.sandbox_dir(settings, folder, stop)
-    process.execute(here.sandbox, here.view(), ["/bin/sh", "-c", sys.argv[3]], process.Bounds(120, 100), stop)
+    argv = ["/bin/sh", "-c", sys.argv[3]]
+    if sys.argv[4] == "session":
+        session.Session(here, here.view(), settings.limits).start(argv).gone.wait(120)
+    else:
+        process.execute(here.sandbox, here.view(), argv, process.Bounds(120, 100), stop)
 """
 
 
-def test_nothing_outlives_a_killed_worker_and_its_slot_and_clone_are_freed(enter, mode, settings, sleepers):
-    argv = [sys.executable, "-c", WORKER, settings.home, mode, sleepers.command + "wait"]
+@pytest.mark.parametrize("how", ["alone", "session"])
+def test_nothing_outlives_a_killed_worker_and_its_slot_and_clone_are_freed(
+    enter, mode, settings, sleepers, how
+):
+    argv = [sys.executable, "-c", WORKER, settings.home, mode, sleepers.command + "wait", how]
     with subprocess.Popen(argv, cwd=ROOT) as worker:
         try:
             until(lambda: len(sleepers.alive()) == 3 or worker.poll() is not None)
