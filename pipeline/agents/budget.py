@@ -16,7 +16,9 @@ from storage.records.docket import Overspend
 from storage.records.edict import Edict
 from storage.records.tasks import Work
 
-ANSWER_STRETCH = 4
+STRETCH = 4
+STRETCHED = ("answer", "plan", "review", "inspect", "audit")
+"""The phases that wait on pages or commands, and so may take `STRETCH` times as long."""
 
 
 def overspend(attempt: Attempt, agent: AgentId) -> Overspend | None:
@@ -85,13 +87,13 @@ class Clock:
         task, settings = attempt.step.task, attempt.settings
         granted = task.minutes if isinstance(task, Work) else None
         self._span = granted * 60 if granted else settings.timeout_of(agent)
-        longest = {"work": settings.limits.work_max_s, "answer": self._span * ANSWER_STRETCH}
+        longest = {"work": settings.limits.work_max_s} | dict.fromkeys(STRETCHED, self._span * STRETCH)
         self._most = max(self._span, longest.get(phase, 0))
         self._start = self._now()
         self.deadline = self._start + self._span
 
     def extend(self) -> None:
-        """A tool gave a result, so work and lookups get their usual time again, up to the most allowed."""
+        """A tool gave a result, so the phase gets its usual time again, up to the most allowed."""
         self.deadline = min(self._now() + self._span, self._start + self._most)
 
     @property

@@ -321,10 +321,11 @@ def test_a_silent_model_times_out(steps, model):
         ("work", None, 600, 1800),
         ("work", 40, 2400, 2400),
         ("answer", None, 600, 2400),
-        ("plan", None, 600, 600),
+        ("plan", None, 600, 2400),
+        ("report", None, 600, 600),
     ],
 )
-def test_tool_results_extend_only_work_and_lookups_and_only_so_far(steps, name, minutes, first, last):
+def test_tool_results_extend_only_some_phases_and_only_so_far(steps, name, minutes, first, last):
     now = 0
     clock = Clock(
         steps.run(agent="gongbu", task=Work(subtask="a", minutes=minutes)), "gongbu", name, lambda: now
