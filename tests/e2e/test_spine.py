@@ -184,7 +184,11 @@ def test_cases_4_and_18_cancel_stops_the_work_and_its_late_answer_changes_nothin
 
 
 def test_case_1_prose_a_bad_form_and_a_foreign_tool_are_corrected_and_then_fail_visibly(case):
-    mistakes = call("run", command="id"), call("submit_review", approve="perhaps"), say("Looks fine to me.")
+    mistakes = (
+        call("write_file", path="a", content=""),
+        call("submit_review", approve="perhaps"),
+        say("Looks fine to me."),
+    )
     case.order("Write a greeting", review=in_order(*mistakes))
     question = case.question("menxia failed")
     assert len(case.seen(phase="review")) in (3, 4)
