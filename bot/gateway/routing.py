@@ -11,6 +11,7 @@ from bot.gateway.attachments import Fetched
 from config.settings import Settings
 from config.words import Text, Words, join
 from pipeline.engine.engine import Engine
+from pipeline.rules.triage import means_stop
 from storage import dockets, outbox
 from storage.records.chat import ChannelName, Chat, Person, Say, UserMessage
 from storage.records.messages import Inbound
@@ -104,8 +105,19 @@ class Router:
                 return
         if invocation:
             execute(self.tx, self.settings, invocation, message)
+        elif inbound.text.strip() and not means_stop(inbound.text) and (asked := self._asked_for_words()):
+            Engine(self.tx, self.settings).decide(*asked, message)
         else:
             Engine(self.tx, self.settings).receive(message)
+
+    def _asked_for_words(self) -> tuple[int, int] | None:
+        """The open decision that is replied to, with its option for answering in one's own words."""
+        replied = self.meaning.replied
+        for decision in dockets.open_decisions(self.tx) if replied and replied.buttons else []:
+            actions = [option.action for option in decision.options]
+            if replied and replied.buttons == decision.buttons and "own_words" in actions:
+                return decision.id, actions.index("own_words") + 1
+        return None
 
     def _is_private(self, person: Person) -> bool:
         """Not every platform says so of a press, so each person's private chat is remembered."""

@@ -77,19 +77,35 @@ def recalled(context: AgentContext, book: str) -> str:
 
 
 def _order(context: AgentContext) -> str:
-    attempt = context.attempt
-    if not isinstance(edict := attempt.docket, Edict):
+    """The order and all that has been added to it; in a conversation that has had it, only what is new."""
+    attempt, shown = context.attempt, context.shown
+    if not isinstance(attempt.docket, Edict):
         return ""
+    edict = context.edict_in_brief
     placed = zip(edict.attachments, attachment_paths(edict), strict=False)
-    attachments = [file.model_copy(update={"name": path}) for file, path in placed]
-    return context.render(
+    files = [file.model_copy(update={"name": path}) for file, path in placed]
+    memo, reforms = recalled(context, memory.memo_of(edict.id)), _reforms(context, edict)
+    news = {
+        "attachments": file_list(file for file in files if shown.is_new(f"file {file.name}", file.blob)),
+        "reforms": reforms if shown.is_new("reforms", reforms) else "",
+        "memo": "\n".join(line for line in memo.splitlines() if shown.is_new(f"memo {line}")),
+    }
+    later = [(n, said) for n, said in enumerate(edict.instructions) if shown.is_new(f"instruction {n}")]
+    if not shown.is_new("order"):
+        return context.render("parts/edict_news", continued=True, later=later, **news)
+    # An owner's copy of parts/edict may know nothing of zhongshu's question, so that comes after it.
+    asked_at = edict.inquiry.place if edict.inquiry else len(later)
+    order = context.render(
         "parts/edict",
+        edict=edict.model_copy(update={"instructions": edict.instructions[:asked_at]}),
         given=local_time(attempt.settings, edict.created_at),
-        attachments=file_list(attachments),
         earlier=attempt.store.get(dockets.EDICTS, edict.follows) if edict.follows else None,
-        reforms=_reforms(context, edict),
-        memo=recalled(context, memory.memo_of(edict.id)),
+        **news,
     )
+    if not later[asked_at:]:
+        return order
+    answer = context.render("parts/edict_news", continued=False, later=later[asked_at:])
+    return f"{order}\n\n{answer}"
 
 
 def _reforms(context: AgentContext, edict: Edict) -> str:

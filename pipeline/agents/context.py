@@ -7,6 +7,7 @@ from functools import cached_property
 from config import prompting
 from config.roles import MINISTRIES, AgentId
 from pipeline import projects
+from pipeline.agents.repeats import Shown, abridged
 from pipeline.agents.tools.protocol import PhaseName, Tool, ToolResult
 from pipeline.engine.attempt import Attempt
 from pipeline.model.endpoint import takes_images
@@ -38,6 +39,7 @@ class AgentContext:
         """Why the workspace's latest changes could not be checkpointed, if so."""
         self.written: set[str] = set()
         """The files that this attempt is known to have written."""
+        self.shown = Shown()
         self._cleanup = cleanup
         self._notes_read = 0
 
@@ -50,6 +52,15 @@ class AgentContext:
         """Only for a task that names one."""
         assert self.subtask_id is not None
         return self.attempt.edict.subtasks[self.subtask_id]
+
+    @cached_property
+    def edict_in_brief(self) -> Edict:
+        """The edict as prompts show it, with the order's words only once."""
+        return abridged(self.attempt.edict, replanning=self.phase == "plan")
+
+    @property
+    def subtask_in_brief(self) -> Subtask:
+        return self.edict_in_brief.subtasks[self.subtask.id]
 
     @property
     def person(self) -> Person | None:
@@ -134,12 +145,12 @@ class AgentContext:
             "sees": self.sees,
             "auditor_sees": takes_images(attempt.settings, "menxia"),
         }
-        edict = attempt.docket if isinstance(attempt.docket, Edict) else None
-        return prompting.render(attempt.settings.home, prompt, edict=edict, **always, **values)
+        edict = self.edict_in_brief if isinstance(attempt.docket, Edict) else None
+        return prompting.render(attempt.settings.home, prompt, **{"edict": edict} | always | values)
 
     def system(self) -> str:
         home, additions = self.attempt.settings.home, self.standing.additions
-        prompt = prompting.render(home, self.agent)
+        prompt = prompting.render(home, self.agent, inspecting=self.phase == "inspect")
         if additions:
             prompt += "\n\n" + prompting.render(home, "parts/additions", additions=additions)
         return prompt

@@ -119,8 +119,9 @@ class _Loop:
         if phase.name in ("triage", "answer") and not resumed:
             transcript.stage(self.beginning("", ""))
         elif intact:
+            phase.shown.update(transcript.shown)
             opening = (phase.continuation or phase.briefing)()
-            transcript.stage(Told(content=to_blocks(opening, transcript.room)))
+            transcript.stage(Told(content=to_blocks(opening, transcript.room), shown=phase.shown))
         else:
             transcript.stage(self.beginning(transcript.summary, transcript.recap()))
 
@@ -138,6 +139,7 @@ class _Loop:
     def beginning(self, summary: str, notes: str, images: bool = True) -> Begun:
         room = ImageRoom(images and takes_images(self.attempt.settings, self.agent))
         earlier = [text_block(f"{EARLIER}\n{material(notes, 'your notes')}")] if notes else []
+        self.phase.shown.clear()
         content = to_blocks(self.phase.briefing(), room) + earlier
         return Begun(
             agent=self.agent,
@@ -145,6 +147,7 @@ class _Loop:
             content=content,
             summary=summary,
             images=room.allowed,
+            shown=self.phase.shown,
         )
 
     # Asking the model.

@@ -10,7 +10,7 @@ from typing import Any
 
 from config.prompting import PromptError
 from config.roles import MINISTRIES, AgentId
-from pipeline.agents import briefing, taizi
+from pipeline.agents import briefing, rote, taizi
 from pipeline.agents.context import AgentContext
 from pipeline.agents.loop import converse
 from pipeline.agents.meter import ping_step
@@ -31,6 +31,7 @@ PLAN_LISTING_CHARS = 8_000
 WORK_LISTING_CHARS = 3_000
 
 PLAN = AnswerTool("submit_plan", "Submit the whole plan.", forms.Plan)
+ASK = AnswerTool("ask_emperor", "Ask the one question without which you cannot plan.", forms.AskForm)
 REVIEW = AnswerTool("submit_review", "Approve or veto a plan, or a rewritten check.", forms.ReviewForm)
 AUDIT = AnswerTool(
     "submit_audit", "Give the verdict on merged work, criterion by criterion.", forms.AuditForm
@@ -43,8 +44,8 @@ CONFIRM = AnswerTool("submit_confirm", "Approve or refuse what you were asked to
 
 # A conversation's tools cannot change, so one that spans phases holds the answer tools of all (rule H1).
 HELD_TOGETHER: dict[AgentId, tuple[AnswerTool, ...]] = {
-    "zhongshu": (PLAN, CONFIRM),
-    "menxia": (REVIEW, AUDIT, CONFIRM),
+    "zhongshu": (PLAN, ASK, CONFIRM),
+    "menxia": (REVIEW, CONFIRM),
     "shangshu": (REMEDY, REPORT, CONFIRM),
     "taizi": (REMEDY, REPORT, CONFIRM),
 }
@@ -64,29 +65,48 @@ class PhaseSpec:
 
 
 def _plan(context: AgentContext, task: tasks.WritePlan, fresh: bool) -> Values:
-    edict = context.attempt.edict
+    edict = context.edict_in_brief
     vetoed = briefing.standing_veto(edict, edict.versions)
-    # Only one who is revising their own plan has surely been told how to plan.
-    fresh = fresh or not (vetoed and vetoed.author == context.agent)
-    return {
-        "fresh": fresh,
-        "sandbox": briefing.sandbox(context),
-        "listing": briefing.listing(context, PLAN_LISTING_CHARS) if fresh else "",
-        "specialists": [
-            (ministry, name, brief)
-            for ministry in MINISTRIES
-            for name, brief in roster.in_force(context.attempt.store, ministry).specialists.items()
-        ],
+    revising = not fresh and vetoed is not None and vetoed.author == context.agent
+    listing = "" if revising else briefing.listing(context, PLAN_LISTING_CHARS)
+    specialists = [
+        (ministry, name, brief)
+        for ministry in MINISTRIES
+        for name, brief in roster.in_force(context.attempt.store, ministry).specialists.items()
+    ]
+    return _rules(context) | {
+        "fresh": not revising,
+        "new_to_planning": context.shown.is_new("how to plan", repr(specialists)),
+        "listing": listing if listing and context.shown.is_new("listing", listing) else "",
+        "specialists": specialists,
         "vetoed": vetoed,
     }
 
 
-def _review(context: AgentContext, task: tasks.Review, fresh: bool) -> Values:
-    edict = context.attempt.edict
-    *earlier, version = edict.versions
+def _rules(context: AgentContext) -> Values:
+    """For a prompt that includes parts/plan_rules."""
+    sandbox = briefing.sandbox(context)
+    return {"sandbox": sandbox, "rules_are_new": context.shown.is_new("plan rules", sandbox)}
+
+
+def _subtask(context: AgentContext) -> Values:
+    subtask = context.subtask_in_brief
     return {
+        "subtask": subtask,
+        "subtask_is_new": context.shown.is_new("subtask", subtask.spec.model_dump_json()),
+    }
+
+
+def _diff(context: AgentContext, whole: str) -> Values:
+    diff, partial = context.shown.new_in_diff(whole)
+    return {"diff": diff, "diff_is_partial": partial}
+
+
+def _review(context: AgentContext, task: tasks.Review, fresh: bool) -> Values:
+    edict = context.edict_in_brief
+    *earlier, version = edict.versions
+    return _rules(context) | {
         "fresh": fresh,
-        "sandbox": briefing.sandbox(context),
         "version": version,
         "vetoed": None if task.late else briefing.standing_veto(edict, earlier),
         "merged": [] if task.late else [subtask for subtask in edict.subtasks.values() if subtask.merged],
@@ -94,11 +114,10 @@ def _review(context: AgentContext, task: tasks.Review, fresh: bool) -> Values:
 
 
 def _work(context: AgentContext, task: tasks.Work, fresh: bool) -> Values:
-    edict, subtask = context.attempt.edict, context.subtask
+    edict, subtask = context.edict_in_brief, context.subtask_in_brief
     needed = subtask.spec.depends_on
-    return {
+    return _subtask(context) | {
         "fresh": fresh,
-        "subtask": subtask,
         "ministries": MINISTRIES,
         "sandbox": briefing.sandbox(context),
         "specialist": context.standing.specialists.get(subtask.spec.specialist or ""),
@@ -113,32 +132,40 @@ def _work(context: AgentContext, task: tasks.Work, fresh: bool) -> Values:
 def _disputed_check(
     context: AgentContext, task: tasks.RewriteCheck | tasks.ReviewCheck, fresh: bool
 ) -> Values:
-    return {"sandbox": briefing.sandbox(context), "subtask": context.subtask}
+    return _rules(context) | {"subtask": context.subtask_in_brief}
 
 
 def _inspect(context: AgentContext, task: tasks.Inspect, fresh: bool) -> Values:
+    found = context.subtask.verification
     return {
-        "subtask": context.subtask,
-        "found": context.subtask.verification,
+        **_subtask(context),
+        **_diff(context, found.diff if found else ""),
+        "found": found,
         "can_run": not choose(context.attempt.settings.sandbox.mode).needs_approval,
     }
 
 
 def _remedy(context: AgentContext, task: tasks.Remedy, fresh: bool) -> Values:
-    return {"subtask": context.subtask if task.subtask else None}
+    return {"subtask": context.subtask_in_brief if task.subtask else None}
 
 
 def _report(context: AgentContext, task: tasks.WriteReport, fresh: bool) -> Values:
-    return {"merged": context.attempt.edict.integration}
+    return {"merged": context.edict_in_brief.integration}
 
 
 def _audit(context: AgentContext, task: tasks.Audit, fresh: bool) -> Values:
-    edict = context.attempt.edict
-    return {"merged": edict.integration or Integration(changed=[]), "uninspected": edict.uninspected}
+    edict = context.edict_in_brief
+    merged = edict.integration or Integration(changed=[])
+    return _diff(context, merged.diff) | {
+        "merged": merged,
+        "uninspected": edict.uninspected,
+        "objective_is_new": context.shown.is_new("objective", edict.plan.objective if edict.plan else ""),
+        "new_criteria": [c.id for c in edict.criteria if context.shown.is_new(f"criterion {c.id}", repr(c))],
+    }
 
 
 def _confirm(context: AgentContext, task: tasks.Confirm, fresh: bool) -> Values:
-    return {"matter": task.matter, "subtask": context.subtask if task.subtask else None}
+    return {"matter": task.matter, "subtask": context.subtask_in_brief if task.subtask else None}
 
 
 PHASES: dict[type, PhaseSpec] = {
@@ -167,6 +194,13 @@ def perform(attempt: Attempt) -> Outcome:
     """Have the step's agent do its task, which must be an `AgentTask`."""
     if isinstance(attempt.step.task, tasks.Ping):
         return ping_step(attempt)
+    # If taizi's model fails, the agent's own is tried: that failure must not pass for the agent's.
+    if (cheaper := rote.on_taizis_model(attempt)) and not isinstance(outcome := _converse(cheaper), Failed):
+        return outcome
+    return _converse(attempt)
+
+
+def _converse(attempt: Attempt) -> Outcome:
     try:
         with ExitStack() as cleanup:
             outcome = converse(attempt, _phase(attempt, cleanup))
@@ -187,6 +221,8 @@ def _phase(attempt: Attempt, cleanup: ExitStack) -> Phase:
     context = AgentContext(attempt, cleanup, spec.name, registry.TOOL_RIGHTS)
     tools, held = registry.offered(context, spec.tools), HELD_TOGETHER.get(context.agent, ())
 
+    answers = [spec.answer, ASK] if isinstance(task, tasks.WritePlan) else [spec.answer]
+
     def instructions(fresh: bool) -> str:
         return context.render(f"phases/{spec.prompt}", **spec.values(context, task, fresh))
 
@@ -199,7 +235,8 @@ def _phase(attempt: Attempt, cleanup: ExitStack) -> Phase:
         name=spec.name,
         system=context.system(),
         tools=[*tools, *(held if spec.answer in held else [spec.answer])],
-        usable={spec.answer.name, *(tool.name for tool in tools)},
+        usable={*(answer.name for answer in answers), *(tool.name for tool in tools)},
+        shown=context.shown.digests,
         briefing=lambda: briefing.opening(context, instructions, fresh=True),
         continuation=lambda: briefing.opening(context, instructions, fresh=False),
         objections=context.objections,

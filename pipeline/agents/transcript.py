@@ -86,6 +86,7 @@ class Transcript:
         self.marks: dict[str, str] = {}
         self.reply: Replied | None = None
         """The last reply, until something has been said in return for all of it."""
+        self.shown: dict[str, str] = {}
         self.replies = 0
         self.tokens = 0
         self.room = ImageRoom(images)
@@ -102,6 +103,7 @@ class Transcript:
             case Begun():
                 self.begun = entry
                 self._clear_messages(entry.images)
+                self.shown |= entry.shown
                 self._add_user(entry.content)
             case Opened():
                 self.step = entry.step
@@ -109,6 +111,7 @@ class Transcript:
             case Told():
                 self._add_user(entry.content)
                 self.last_call |= entry.last_call
+                self.shown |= entry.shown
             case Replied():
                 self._add_reply(entry)
             case CallMarked():

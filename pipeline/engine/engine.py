@@ -305,8 +305,9 @@ class Engine:
         self.tx.set(_awaiting(chat, by), f"{decision.id} {number}".encode(), AWAIT_TEXT_S)
         plain_retry = self.words.line("option.retry")
         buttons = [Button(label=plain_retry, command=f"/decide {decision.id} {number} {plain_retry}")]
-        guiding = decision.options[number - 1].action == "guide"
-        reply = Say(text=self.words("decision.send_text"), buttons=buttons if guiding else [])
+        action = decision.options[number - 1].action
+        text = self.words("decision.send_answer" if action == "own_words" else "decision.send_text")
+        reply = Say(text=text, buttons=buttons if action == "guide" else [])
         outbox.post(self.tx, chat, reply, decision.edict)
 
     def _apply_choice(self, decision: Decision, option: Option, message: UserMessage) -> None:

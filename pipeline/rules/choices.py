@@ -47,6 +47,13 @@ def _rule_on_edict(turn: EdictTurn, question: Question, choice: Choice) -> None:
             closing.offer_taken(turn, action)
         case _, "cancel":
             closing.cancel(turn, "emperor", f"ruling on {question.kind}")
+        case "inquiry", _:
+            tapped = choice.option.label if action == "answer" else ""
+            answer = f"{tapped} {choice.text}".strip()
+            if choice.files:
+                orders.amend(turn, ev.Amend(answer, choice.files))
+            else:
+                planning.answered(turn, answer)
         case _, "guide" if not choice.files:
             remedies.try_again(turn, question.subtask, choice.text)
         case _, "instruct" | "guide":

@@ -10,6 +10,7 @@ from storage.records.edict import Edict
 
 MOST_OPTIONS = 6
 MOST_PROBES = 8
+LIKELIEST = "Plan on the likeliest reading, and say in `objective` what you assumed."
 
 
 def objections(docket: Docket, step: Step, form: forms.Form, settings: Settings) -> list[str]:
@@ -34,15 +35,27 @@ def _triage(form: forms.Form, projects: list[str]) -> list[str]:
             f"There is no project {form.project!r}. The projects are: {', '.join(projects) or 'none'}. "
             "If the emperor meant one that is not there, tell them so; /project adds one."
         )
-    if isinstance(form, forms.AskForm) and not (form.question.strip() and len(form.options) <= MOST_OPTIONS):
-        faults.append(f"Ask a question, with at most {MOST_OPTIONS} options.")
-    return faults
+    return faults + (_question(form) if isinstance(form, forms.AskForm) else [])
+
+
+def _question(form: forms.AskForm) -> list[str]:
+    if form.question.strip() and len(form.options) <= MOST_OPTIONS:
+        return []
+    return [f"Ask a question, with at most {MOST_OPTIONS} options."]
 
 
 def _edict(edict: Edict, step: Step, form: forms.Form) -> list[str]:
     match step.task, form:
         case tasks.WritePlan(), forms.Plan():
             return _plan(edict, step, form)
+        case tasks.WritePlan(), forms.AskForm() if step.agent == "zhongshu":
+            return (
+                [f"The emperor has been asked once already. {LIKELIEST}"]
+                if edict.inquiry
+                else _question(form)
+            )
+        case _, forms.AskForm():
+            return [f"The emperor cannot be asked now. {LIKELIEST}"]
         case tasks.RewriteCheck(criterion=wanted), forms.Plan():
             if rewritten := [criterion for criterion in form.criteria if criterion.id == wanted]:
                 return check_faults(rewritten)

@@ -10,8 +10,11 @@ def memorial_of(edict: Edict, words: Words) -> Memorial:
     report = edict.report
     status = words.line(f"status.{report.proof or report.status}" if report else f"state.{edict.state}")
     vetoes = [v.review for v in edict.versions if v.review and not v.review.approve]
+    later = list(edict.instructions)
+    if edict.inquiry:
+        later.insert(edict.inquiry.place, words.line("memorial.asked", question=edict.inquiry.question))
     sections = {
-        "order": "\n\n".join([edict.request, *edict.instructions]),
+        "order": "\n\n".join([edict.request, *later]),
         "plan": _list([f"{s.id} ({s.assigned_to}): {s.spec.description}" for s in edict.subtasks.values()]),
         "vetoes": _list([reason for veto in vetoes for reason in veto.reasons]),
     }

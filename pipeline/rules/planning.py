@@ -1,12 +1,13 @@
 """Plan, veto and replan (rules C3 to C5, A9)."""
 
 from config.roles import AgentId
-from config.words import Text, bullets, join
+from config.words import Text, bullets, join, markdown
 from pipeline.rules import dispatch
 from pipeline.rules.turn import EdictTurn, Tally
 from storage.records import tasks
-from storage.records.edict import PlanVersion, State, Subtask
-from storage.records.forms import Criterion, Plan, ReviewForm
+from storage.records.chat import Option
+from storage.records.edict import Inquiry, PlanVersion, State, Subtask
+from storage.records.forms import AskForm, Criterion, Plan, ReviewForm
 from storage.records.work import CheckResult
 
 PROJECT_TESTS = "project-tests"
@@ -18,6 +19,21 @@ WEAK_CHECKS = (
     "submit the same plan again: it goes ahead, and the result is marked as judged, not proved."
 )
 AMENDED = "The emperor has given further instructions."
+
+
+def asked(turn: EdictTurn, task: tasks.WritePlan, form: AskForm) -> None:
+    """Planning waits for the answer. An amendment serves as one, since it too withdraws the question."""
+    edict = turn.edict
+    edict.inquiry = Inquiry(question=form.question, place=len(edict.instructions), note=task.note)
+    answers = [Option(action="answer", label=label.strip()) for label in form.options if label.strip()]
+    text = turn.text("ask.inquiry", question=markdown(form.question))
+    turn.ask("inquiry", text, [*answers, "own_words", "cancel"])
+
+
+def answered(turn: EdictTurn, answer: str) -> None:
+    assert turn.edict.inquiry
+    turn.edict.instructions.append(answer)
+    turn.assign("zhongshu", tasks.WritePlan(note=turn.edict.inquiry.note))
 
 
 def drafted(turn: EdictTurn, author: AgentId, plan: Plan) -> None:

@@ -168,6 +168,8 @@ def _answered(turn: EdictTurn, step: Step, form: forms.Form) -> None:
     match step.task, form:
         case tasks.WritePlan(), forms.Plan() as plan:
             planning.drafted(turn, agent, plan)
+        case tasks.WritePlan() as writing, forms.AskForm() as question:
+            planning.asked(turn, writing, question)
         case tasks.Review(late=late), forms.ReviewForm() as review:
             (closing.reviewed_late if late else planning.reviewed)(turn, review)
         case tasks.Inspect(subtask=id), forms.InspectionForm() as inspection:

@@ -20,7 +20,7 @@ from storage.records.work import CheckResult
 
 D = TypeVar("D", bound=Docket, covariant=True)
 
-WANT_TEXT = ("instruct", "guide")
+WANT_TEXT = ("instruct", "guide", "own_words")
 UNREMINDED: tuple[QuestionKind, ...] = ("offer", "clarify", "paused")
 # A trouble that has not recurred for this long is news again.
 FORGET_TROUBLE_S = 3600
@@ -206,6 +206,9 @@ class Turn(Generic[D]):
 
 
 def _seat(agent: Actor, task: tasks.Task) -> str:
+    if isinstance(task, tasks.Audit):
+        # Going on from the review would send the plan and the rules of planning again with every call.
+        return f"{agent}-{task.kind}"
     return f"{agent}-{task.kind}-{task.subtask}" if isinstance(task, tasks.Work | tasks.Inspect) else agent
 
 

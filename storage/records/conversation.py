@@ -21,6 +21,8 @@ class Begun(Record):
     content: list[Block]
     summary: str = ""
     images: bool
+    shown: dict[str, str] = {}
+    """The digest of each named piece of the briefing, so that no later step sends it again."""
 
 
 class Opened(Record):
@@ -38,6 +40,7 @@ class Told(Record):
     kind: Literal["told"] = "told"
     content: list[Block]
     last_call: bool = False
+    shown: dict[str, str] = {}
 
 
 class Replied(Record):

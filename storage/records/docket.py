@@ -29,6 +29,7 @@ QuestionKind = Literal[
     "reform",
     "offer",
     "clarify",
+    "inquiry",
     "breaker",
 ]
 

@@ -54,6 +54,16 @@ class PlanVersion(Record):
     """A failure anywhere inside one of its checks fails that check. Planners were not always told so."""
 
 
+class Inquiry(Record):
+    """zhongshu's one question to the emperor."""
+
+    question: str
+    place: int
+    """How many instructions there were when it was asked. The next one answers it."""
+    note: str = ""
+    """That of the `WritePlan` which it interrupted."""
+
+
 class Subtask(Record):
     spec: SubtaskSpec
     assigned_to: AgentId
@@ -157,6 +167,7 @@ class Edict(Docket):
     """The multiple of the configured budget that the emperor has allowed."""
     grants: list[Need] = []
 
+    inquiry: Inquiry | None = None
     versions: list[PlanVersion] = []
     strikes: int = 0
     must_adopt_view: bool = False

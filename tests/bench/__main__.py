@@ -7,7 +7,19 @@ import sys
 import time
 import traceback
 
-from tests.bench import burst, chat, edict, figures, footprint, handoff, history, machine, parallel, traffic
+from tests.bench import (
+    burst,
+    chat,
+    edict,
+    figures,
+    footprint,
+    handoff,
+    history,
+    machine,
+    parallel,
+    proof,
+    traffic,
+)
 from tests.conftest import is_inherited
 
 BENCHMARKS = {
@@ -15,6 +27,7 @@ BENCHMARKS = {
     "commands": chat.commands,
     "handoff": handoff.measure,
     "edict": edict.measure,
+    "proof": proof.measure,
     "requests": traffic.measure,
     "memory": footprint.memory,
     "start": footprint.start,

@@ -1,7 +1,7 @@
 """The Tool protocol, the answer tools that end a phase, and the phase that offers both to a model."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from pipeline.agents.tools.schema import schema_of
@@ -99,6 +99,8 @@ class Phase:
     subtask: str | None = None
     news: Callable[[], str] = lambda: ""
     """What has come for the agent since it was last told. It is added to the next tool result."""
+    shown: dict[str, str] = field(default_factory=dict)
+    """What the conversation holds, as digests by name. The loop sets it, and each opening adds to it."""
 
     def tool(self, name: str) -> Tool | AnswerTool | None:
         """The tool of this name, if this phase may use it."""

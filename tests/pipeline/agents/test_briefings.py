@@ -23,16 +23,15 @@ def test_every_agent_sees_the_order_whole_in_every_phase(harness):
     openings = [request for request in harness.model.requests if request.turn == 0]
     phases = {"triage", "plan", "review", "work", "inspect", "audit", "remedy"}
     assert {request.phase for request in openings} == phases
-    assert all(ORDER in request.last_text for request in openings)
+    assert all(request.text.count(ORDER) == 1 for request in openings)
 
-    # Rule H1: the audit goes on from the review, with the same prompt and tools.
-    review, audit = harness.seen(phase="review")[0], harness.seen(phase="audit")[0]
-    assert (audit.system, audit.tools) == (review.system, review.tools)
-    assert "Review zhongshu's plan" in audit.text
+    # Rule H1: the audit is a conversation of its own.
+    audit = harness.seen(phase="audit")[0]
+    assert "Review zhongshu's plan" not in audit.text and "submit_review" not in audit.tools
     assert "it did not pass before the work" in audit.last_text
     # A provider caches a prefix, so each request of a seat must begin with the whole of the one before.
-    for agent in ("menxia", "shangshu", "gongbu"):
-        for earlier, later in pairwise(harness.seen(agent=agent)):
+    for seat in ({"phase": "audit"}, {"agent": "shangshu"}, {"agent": "gongbu"}):
+        for earlier, later in pairwise(harness.seen(**seat)):
             assert later.messages[: len(earlier.messages)] == earlier.messages
             assert (later.body["system"], later.body["tools"]) == (
                 earlier.body["system"],

@@ -62,6 +62,7 @@ REQUESTS = [
     ev.LeaveAsked(tasks.Reform(change=CHANGE), TOOL_RIGHTS),
     ev.NeedsApproval(Permission(need="network", subject="curl")),
 ]
+QUESTION = forms.AskForm(question="Into which format?", options=["CSV", "JSON"])
 ACTIONS = ["retry", "extend", "replace", "reassign", "take_over", "replan", "escalate"]
 picks = st.integers(0, 839)
 
@@ -121,6 +122,8 @@ class AnEdict(RuleBasedStateMachine):
     def bad_endings(self, step, requests):
         task, court = step.task, self.sim
         match task.kind:
+            case "plan" if step.agent == "zhongshu" and not self.edict.inquiry:
+                return [QUESTION]
             case "review" | "review_check":
                 return [sim.VETO]
             case "work" if requests:
@@ -225,6 +228,14 @@ class AnEdict(RuleBasedStateMachine):
             assert all(subtask.merged or subtask.helps for subtask in edict.subtasks.values())
             uninspected = any(s.assigned_to == "xingbu" and not s.helps for s in edict.subtasks.values())
             assert (edict.mode != "full" and not uninspected) or edict.audit.approve
+
+    @invariant()
+    def zhongshu_asks_once_and_nobody_plans_before_the_answer(self):
+        edict = self.edict
+        assert sum(entry.reason == "inquiry" for entry in self.sim.audit("ask")) == bool(edict.inquiry)
+        if edict.inquiry and any(step.task.kind == "plan" for step in edict.steps.values()):
+            assert len(edict.instructions) > edict.inquiry.place
+            assert all(question.kind != "inquiry" for question in edict.questions.values())
 
     @invariant()
     def nothing_that_must_be_alone_runs_twice(self):

@@ -234,7 +234,8 @@ def test_h1_an_agent_keeps_its_conversation_through_an_edict():
     review = court.to("review").step().conversation
     remedy_ = court.to("work").end(INVALID).step("remedy").conversation
     assert court.to("report").step().conversation == remedy_
-    assert court.to("audit").step().conversation == review
+    assert court.end(sim.VETO).to("review").step().conversation == review
+    assert court.to("audit").step().conversation != review
     assert review.startswith("e1-")
 
 
