@@ -17,6 +17,11 @@ def append_a_line(request):
     return scripts.DONE
 
 
+def ask_and_plan(request):
+    question = call("ask_emperor", question="In which language?", options=["English", "French"])
+    return scripts.plan() if "The emperor replied:" in request.text else question
+
+
 @dataclass(frozen=True)
 class Shape:
     court: scripts.ScriptedCourt
@@ -29,6 +34,7 @@ SHAPES = {
     "full": Shape(scripts.ScriptedCourt(), {"hello.txt": GREETING}, 3),
     # Its third veto puts a decision to the emperor, who adopts the plan.
     "vetoed": Shape(scripts.ScriptedCourt(review=scripts.veto()), {"hello.txt": GREETING}, 1),
+    "asked": Shape(scripts.ScriptedCourt(plan=ask_and_plan), {"hello.txt": GREETING}, 1),
     "shared": Shape(
         scripts.ScriptedCourt(
             plan=scripts.plan(

@@ -232,9 +232,9 @@ def test_g7_a_ministry_cannot_make_requests_for_ever():
 def test_h1_an_agent_keeps_its_conversation_through_an_edict():
     court = sim.edict_with("report")
     review = court.to("review").step().conversation
+    assert court.end(sim.VETO).to("review").step().conversation == review
     remedy_ = court.to("work").end(INVALID).step("remedy").conversation
     assert court.to("report").step().conversation == remedy_
-    assert court.end(sim.VETO).to("review").step().conversation == review
     assert court.to("audit").step().conversation != review
     assert review.startswith("e1-")
 
