@@ -1,9 +1,19 @@
 """Every setting and its default. `config.loading` reads them from the home folder and the environment."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+)
 
 from config.roles import AgentId
 
@@ -138,6 +148,19 @@ class Project(Section):
     test: str | None = None
     read_only: list[str] = []
     actions: dict[str, str] = {}
+    env: dict[str, str] = {}
+    """Variables for its setup, its checks and the agents' commands."""
+    test_timeout_s: PositiveFloat | None = None
+
+    @field_validator("env")
+    @classmethod
+    def _can_be_set(cls, env: dict[str, str]) -> dict[str, str]:
+        for name, value in env.items():
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+                raise ValueError(f"{name} cannot be a variable. Use letters, digits and _, and no NUL")
+            if name in ("PATH", "HOME", "TMPDIR"):
+                raise ValueError(f"The sandbox sets {name} itself. List a folder of programs in read_only")
+        return env
 
 
 class SearchSettings(Section):
@@ -188,6 +211,15 @@ class Settings(Section):
 
     def timeout_of(self, agent: AgentId) -> float:
         return self.agent(agent).timeout_s or TIMEOUTS_S.get(agent, WORK_TIMEOUT_S)
+
+    def test_limit_s(self, project: str | None) -> float:
+        """The time for one run of the project's test command."""
+        own = self.projects.get(project or "")
+        return (own and own.test_timeout_s) or self.limits.command_s
+
+    def command_limit_s(self, project: str | None) -> float:
+        """The time for any other command there, since it may run the same tests."""
+        return max(self.limits.command_s, self.test_limit_s(project))
 
     def channels(self) -> list[Literal["telegram", "feishu", "signal"]]:
         """The chat platforms whose credentials are set."""

@@ -74,6 +74,10 @@ class CheckRunner:
             both.unsteady = [check.command]
         return self._keep(check, tree, (), both)
 
+    def limit_s(self, check: Check) -> float:
+        settings, project = self._scope.settings, self._scope.project_name
+        return settings.test_limit_s(project) if check.is_suite else settings.command_limit_s(project)
+
     def _key(self, check: Check, tree: Tree, only: Sequence[str]) -> str:
         files, limits = _digest(tree), self._scope.settings.limits
         # What the owner's tests say of the owner's commit holds for every edict.
@@ -92,6 +96,7 @@ class CheckRunner:
         if (files := _digest(tree)) not in self._snapshots:
             commit = self._repo.commit(self._repo.write(tree), self._parent.commit, "Checkpoint")
             self._snapshots[files] = self._repo.save(commit, self._parent)
+        seconds = seconds or self.limit_s(check)
         with open_workspace(self._scope, self._snapshots[files]) as workspace:
             try:
                 return _observe(workspace, check, only, seconds, is_go="go.mod" in tree)
@@ -106,9 +111,9 @@ def _observe(
     request = {"root": str(root), "results": str(scratch / runners.RESULTS_FILE), "only": list(only)}
     (scratch / ".pytest").write_text(json.dumps(request))
     workspace.add_pytest_plugin(PLUGIN)
-    env = {"SANSHENG_PYTEST": str(scratch / ".pytest")} | (
-        {"GOFLAGS": runners.go_flags(only)} if is_go else {}
-    )
+    env = {"SANSHENG_PYTEST": str(scratch / ".pytest")}
+    if is_go:
+        env["GOFLAGS"] = f"{workspace.project_env.get('GOFLAGS', '')} {runners.go_flags(only)}".lstrip()
     package_json = b""
     with suppress(WorkspaceError):
         package_json = workspace.files.read_bytes("package.json")

@@ -37,12 +37,12 @@ def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
         project = docket.project
         path = dispatch.critical_path(docket, task.subtask) if isinstance(task, tasks.Work) else 0
         rank = int(docket.priority[1]) * 100 - 1 - min(path, 99)
-    limits = settings.limits
+    limits, command_s = settings.limits, settings.command_limit_s(project)
     if step.agent == "workshop":
         checks = len(docket.criteria + docket.probes) if isinstance(docket, Edict) else 0
-        limit_s = limits.work_max_s + limits.command_s * checks * RUNS_OF_A_CHECK
+        limit_s = limits.work_max_s + command_s * max(checks, 1) * RUNS_OF_A_CHECK
     elif isinstance(task, tasks.Work):
-        limit_s = max(limits.work_max_s, settings.timeout_of(step.agent)) + limits.command_s + WORK_TIMEOUT_S
+        limit_s = max(limits.work_max_s, settings.timeout_of(step.agent)) + command_s + WORK_TIMEOUT_S
     else:
         limit_s = settings.timeout_of(step.agent) * LOOKUP_EXTENSIONS + limits.command_s
     return QueuedStep(

@@ -61,6 +61,7 @@ class SandboxDir:
             each.mkdir()
         self.readable = [Path(name).expanduser().absolute() for name in read_only]
         self.first_on_path: list[Path] = []
+        self.project_env: dict[str, str] = {}
         self._toolchain = toolchain_path(read_only)
         self._hidden = [*({hide.resolve(), Path.home().resolve()} - {Path("/")}), *PRIVATE_SYSTEM]
 
@@ -81,7 +82,7 @@ class SandboxDir:
         own = {"PATH": os.pathsep.join(map(str, path)), "HOME": str(self.home), "TMPDIR": str(self.tmp)}
         return View(
             self.work,
-            {**ENVIRONMENT, **online, **own},
+            {**ENVIRONMENT, **online, **self.project_env, **own},
             writable=[self.work, self.home, self.tmp, *writable],
             readable=[*system_folders(), *self.python.readable, *self.readable, *readable, *for_network],
             hidden=self._hidden,

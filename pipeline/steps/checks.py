@@ -82,7 +82,10 @@ class Checker:
         return any(each.command == check.command and each.named_tests for each in self.attempt.edict.baseline)
 
     def _owners_tests(self, variants: Variants, pending: Sequence[Subtask]) -> CheckResult:
-        check, limit_s = self.check(self.suite), self.attempt.settings.limits.command_s
+        check, limit_s = (
+            self.check(self.suite),
+            self.attempt.settings.test_limit_s(self.attempt.edict.project),
+        )
         first = next((each for each in self.attempt.edict.baseline if each.command == self.suite), None)
         if first and first.exit_code is None and first.seconds:
             return first.model_copy(update={"excused": True, "doubt": "too_slow"})

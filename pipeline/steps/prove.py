@@ -45,8 +45,9 @@ def prove(checker: Checker, variants: Variants, checks: list[CheckResult]) -> li
             if foreign or (proved and (part.proved or not part.is_source)):
                 continue
             needed = not any(each.proved for each in parts) or (part.is_source and not part.proved)
+            tried = checker.check(check.command)
             experiment = Experiment(
-                checker.runner, part.variants, checker.check(check.command), limits.command_s, deadline
+                checker.runner, part.variants, tried, checker.runner.limit_s(tried), deadline
             )
             proof = experiment.prove(part.paths, whole_suite=needed)
             part.proved |= proof.holds

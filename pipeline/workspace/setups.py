@@ -52,6 +52,7 @@ def _key(clone: Clone, project: Project, source: Source) -> str:
     assert project.setup
     words = {word.strip("\"';").removeprefix("./") for word in project.setup.split()}
     digest = sha256(repr((str(source[0]), project.setup, project.read_only, str(INTERPRETER))).encode())
+    digest.update(repr(sorted(project.env.items())).encode() if project.env else b"")
     for row in split_names(clone.script('exec git ls-tree -rz "$1"', source[1])):
         path = row.partition("\t")[2]
         folder, _, name = path.rpartition("/")
@@ -66,6 +67,7 @@ def _run(scope: Scope, project: Project, source: Source, folder: Path) -> None:
     remove(folder / SANDBOX_FOLDER)
     (folder / SANDBOX_FOLDER).mkdir()
     directory = sandbox_dir(scope.settings, folder / SANDBOX_FOLDER, scope.stop, project.read_only)
+    directory.project_env = project.env
     clone = Clone(directory, source, scope.settings.limits.file_mb)
     clone.check_out(source[1])
     clone.show_git()

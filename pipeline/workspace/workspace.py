@@ -32,6 +32,7 @@ class Workspace:
         self._scope = scope
         read_only, limits = scope.project.read_only if scope.project else [], scope.settings.limits
         self._directory = sandbox_dir(scope.settings, folder, scope.stop, read_only)
+        self.project_env = self._directory.project_env = scope.project.env if scope.project else {}
         self._source = (scope.mirror(start.base), start.base) if start and start.base else None
         self._clone = Clone(self._directory, self._source, limits.file_mb)
         self._history = History(scope, self._clone, start)
@@ -92,9 +93,8 @@ class Workspace:
         self._clone.show_git()
         view = self._directory.view(network=network, readable=self._clone.objects)
         # The address of a package index or a proxy may hold a login, and a model wrote this command.
-        return replace(
-            view, env={name: without_credentials(value) for name, value in {**view.env, **env}.items()}
-        )
+        shown = {name: without_credentials(value) for name, value in view.env.items()}
+        return replace(view, env={**shown, **self.project_env, **env})
 
     @cached_property
     def problems(self) -> list[str]:

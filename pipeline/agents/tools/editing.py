@@ -76,7 +76,7 @@ def edit_file(context: AgentContext, call: EditFile) -> ToolResult:
     "execute",
     lambda context: (
         "Run a shell command in the root of your copy, with no input, for at most "
-        f"{context.attempt.settings.limits.command_s:g} s. "
+        f"{context.attempt.settings.command_limit_s(context.attempt.queued.project):g} s. "
         "Each call is a new shell. A server (`background` or &) stays up for your offline commands until you "
         "submit or wait for an answer; its output comes with theirs."
     ),
@@ -95,7 +95,7 @@ def run(context: AgentContext, call: RunCommand) -> ToolResult | NeedsApproval:
         if need in context.attempt.step.granted:
             context.attempt.report(GrantUsed(need))
             context.attempt.step.granted.remove(need)
-    most = context.attempt.settings.limits.command_s
+    most = context.attempt.settings.command_limit_s(context.attempt.queued.project)
     seconds = min(call.timeout_s or most, most)
     # Leave to use the network is for one command, so that one gets a sandbox that ends with it.
     if call.network:
