@@ -14,7 +14,7 @@ from tests.support import scripts
 from tests.support.waiting import until
 
 VETOES = 2
-DIRECT = {("plan", "review"), ("review", "plan"), ("report", "audit")}
+DIRECT = {("plan", "review"), ("review", "plan")}
 """The hand-offs with no git or check between the two agents."""
 WARM_HOPS = 4
 
@@ -42,7 +42,7 @@ def sample(rig):
     """See one edict through, and return the seconds of its hand-offs."""
     requests = rig.model.seen(edict=rig.order(orders.text())[1].id)
     gaps = [b.at - a.answered_at for a, b in pairwise(requests) if (a.phase, b.phase) in DIRECT]
-    assert len(gaps) == 2 * VETOES + 2, [request.phase for request in requests]
+    assert len(gaps) == 2 * VETOES + 1, [request.phase for request in requests]
     return gaps
 
 

@@ -17,7 +17,7 @@ class Exchange:
     @property
     def reported(self):
         """The number of the edict, if its report has come."""
-        found = [re.match(r"✅ #(\d+) delivered", message.text) for message in self.messages]
+        found = [re.match(r"(?:✅|☑️) #(\d+) delivered", message.text) for message in self.messages]
         return next((int(each[1]) for each in found if each), None)
 
     @property
