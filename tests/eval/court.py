@@ -19,7 +19,7 @@ Questions are answered by a fixed policy, which gives no hint and overrules no g
 - asked for the network, a package or a change to an agent: no;
 - an order that taizi only talks about is made an edict;
 - any other question (a third veto, rejected work, the cap) ends the trial, with nothing delivered."""
-ACTIONS = {"missing": "proceed", "approval": "deny", "reform": "deny"}
+ACTIONS = {"inquiry": "own_words", "missing": "proceed", "approval": "deny", "reform": "deny"}
 MOST_ANSWERS = 10
 IDLE_S = 0.05
 
@@ -68,7 +68,8 @@ def _answer(trial: Trial, decision: Decision) -> bool:
     if decision.kind not in ACTIONS:
         return False
     number = 1 + [option.action for option in decision.options].index(ACTIONS[decision.kind])
-    trial.store.transact(lambda tx: Engine(tx, trial.settings).decide(decision.id, number, user_message("")))
+    answer = user_message(NO_HINT if decision.options[number - 1].wants_text else "")
+    trial.store.transact(lambda tx: Engine(tx, trial.settings).decide(decision.id, number, answer))
     return True
 
 

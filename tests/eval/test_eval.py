@@ -130,11 +130,12 @@ def test_questions_get_no_hint_and_no_permission(tried, model):
     asks = call("ask_emperor", question="Which median?", options=["Low", "High"])
     work = turns(call("run", command="true", network=True), write(MEDIAN.solution), DONE)
     script = court(work, triage=in_order(asks, say("Interesting."), edict()))
+    script.phases["plan"] = in_order(asks, script.phases["plan"])
     for contestant in (by_the_court, by_one_agent):
         before = len(model.requests)
         assert scores.grade(tried(contestant, script)) == "solved"
         assert any("refused" in result for request in model.requests[before:] for result in request.results)
-    assert NO_HINT in model.seen(phase="triage")[1].text
+    assert NO_HINT in model.seen(phase="triage")[1].text and NO_HINT in model.seen(phase="plan")[1].last_text
 
 
 @pytest.mark.parametrize("contestant", [by_the_court, by_one_agent])
