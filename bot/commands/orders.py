@@ -6,7 +6,18 @@ from bot.commands.registry import command
 from bot.commands.targets import CHOICES, agent_named, edict_named, last_number, visible_edict
 from config.roles import MINISTRIES
 from config.text import one_line
-from pipeline.rules.events import Amend, Cancel, Hasten, Kill, Order, Pause, Resume, Retry, SendFiles
+from pipeline.rules.events import (
+    Amend,
+    Cancel,
+    Hasten,
+    Kill,
+    Order,
+    Pause,
+    Resume,
+    Retry,
+    SendFiles,
+    ShowDiff,
+)
 from storage.dockets import DECISIONS
 from storage.records.chat import UserMessage
 from storage.records.edict import Edict
@@ -101,6 +112,11 @@ def kill(call: Call) -> None:
 @command(guests=True)
 def files(call: Call) -> None:
     _order(call, edict_named(call, closed_too=True), SendFiles())
+
+
+@command(guests=True)
+def diff(call: Call) -> None:
+    _order(call, edict_named(call, closed_too=True), ShowDiff())
 
 
 def _order(call: Call, target: Edict, order: Order) -> None:

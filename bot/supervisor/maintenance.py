@@ -12,6 +12,7 @@ from bot import pairing, schedules
 from bot.supervisor.pool import Pool
 from config import logs
 from pipeline.runtime.hosts import ADVERTISED_S, WorkerHost
+from pipeline.runtime.merge_watch import MergeWatch
 from pipeline.runtime.sweeper import Sweeper
 from pipeline.workspace import folders
 from storage import queues
@@ -53,6 +54,7 @@ class Maintenance:
                 PeriodicJob("timers", TICK_S, sweeper.fire_timers),
                 PeriodicJob("schedules", 1, lambda: schedules.tick(store, settings, time.time())),
                 PeriodicJob("pairing", 1, lambda: pairing.renew(store, settings)),
+                PeriodicJob("merge offers", 5, MergeWatch(store, settings).look),
                 PeriodicJob("retention", 5, sweeper.expire),
             ]
         else:

@@ -8,13 +8,26 @@ from config.roles import Ministry
 from config.settings import Settings
 from config.words import Text, words_for
 from pipeline.engine import commit, new_edict
-from pipeline.rules import choices, intake, orders, recovery, triage
+from pipeline.rules import choices, closing, intake, orders, recovery, triage
 from pipeline.rules import events as ev
 from pipeline.rules import routing as step_rules
 from pipeline.rules.court import note_emperor
 from pipeline.rules.plans import title_from
 from pipeline.rules.states import IllegalMove
-from pipeline.rules.turn import Cost, EdictTurn, Effect, Enact, Memo, Post, Raised, Remind, Steer, Tally, Turn
+from pipeline.rules.turn import (
+    Cost,
+    EdictTurn,
+    Effect,
+    Enact,
+    Memo,
+    Post,
+    Raised,
+    Remind,
+    Steer,
+    Superseded,
+    Tally,
+    Turn,
+)
 from storage import audit, dockets, ledger, memory, outbox, preferences, roster, steps
 from storage.records.chat import Button, Chat, Decision, Option, Person, Say, UserMessage
 from storage.records.docket import Court, Desk, Docket, EdictRequest, HoldReason, Question, QueuedStep, Step
@@ -101,10 +114,15 @@ class Engine:
         self._at_desk(chat, lambda turn: triage.promote(turn, person, number))
 
     def order(self, id: int, order: ev.Order, by: Person, chat: Chat) -> None:
-        if edict := self._edict_if_allowed(id, by):
-            self._apply_order(edict, order, by, chat)
-        else:
+        edict = self._edict_if_allowed(id, by)
+        if edict is None:
             self._tell(chat, self.words("refusal.no_edict", id=id))
+        elif isinstance(order, ev.Amend) and not edict.open:
+            self._tell(chat, self.words("order.follow_up", id=id), id)
+            message = UserMessage(chat=chat, sender=by, text=order.text, files=order.files)
+            self._follow_up(edict, message, order.gist)
+        else:
+            self._apply_order(edict, order, by, chat)
 
     def decide(self, id: int, number: int, message: UserMessage) -> None:
         """Answer a decision with its option `number`, counted from 1. The first valid answer wins.
@@ -164,6 +182,9 @@ class Engine:
 
     def tick(self, docket_key: str) -> None:
         self._change(docket_key, step_rules.tick)
+
+    def merged_by_hand(self, id: int) -> None:
+        self._change(dockets.edict_key(id), lambda turn: closing.merged_by_hand(cast(EdictTurn, turn)))
 
     def wake(self, docket_key: str, reason: HoldReason) -> None:
         self._change(docket_key, lambda turn: turn.lift(reason))
@@ -234,6 +255,10 @@ class Engine:
                 self.ask_again(decision)
             case Steer(id, order, message):
                 self._steer(id, order, message)
+            case Superseded(id, by):
+                self._change(
+                    dockets.edict_key(id), lambda turn: closing.superseded(cast(EdictTurn, turn), by)
+                )
             case Raised(period):
                 for held in held_for(self.tx, "budget"):
                     self._change(held, lambda turn: recovery.period_raised(turn, period))
@@ -247,10 +272,13 @@ class Engine:
                 message.chat, lambda turn: triage.offer(turn, EdictRequest(message=message), refusal)
             )
         elif isinstance(order, ev.Amend) and not edict.open:
-            form = EdictForm(title=title_from(message.text), summary=order.gist, follows=id)
-            self._create_edict(EdictRequest(message=message, form=form))
+            self._follow_up(edict, message, order.gist)
         else:
             self._apply_order(edict, order, message.sender, message.chat)
+
+    def _follow_up(self, closed: Edict, message: UserMessage, gist: str) -> None:
+        form = EdictForm(title=title_from(message.text), summary=gist, follows=closed.id)
+        self._create_edict(EdictRequest(message=message, form=form, project=closed.project))
 
     def _apply_order(self, edict: Edict, order: ev.Order, by: Person, chat: Chat) -> None:
         self._apply(edict, lambda turn: orders.obey(cast(EdictTurn, turn), order), chat, by)

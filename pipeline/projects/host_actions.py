@@ -6,9 +6,11 @@ which alone changes their checkout, and `Action`, a command from the project's s
 
 import shlex
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.projects.incoming import changed_paths
 from pipeline.projects.mirror import Mirror
 from pipeline.projects.sources import without_credentials
 
@@ -17,10 +19,11 @@ MOST_NAMED = 10
 OUTPUT_CHARS = 2500
 
 
-def publish(mirror: Mirror, edict: int, commit: str) -> str:
+def publish(mirror: Mirror, edict: int, commit: str, confirm: Callable[[], None] = lambda: None) -> str:
     """Give a commit in the mirror its branch: in the owner's repository, or for a URL in the mirror.
 
     Returns the branch's name. An `edict/N` that points elsewhere is someone else's, and is left alone.
+    `confirm` may raise to call it off. It runs under the lock that `unpublish` waits for.
     """
     home = mirror.checkout or mirror.path
     branch = f"edict/{edict}"
@@ -32,9 +35,24 @@ def publish(mirror: Mirror, edict: int, commit: str) -> str:
         with mirror.locked():
             if mirror.checkout:
                 copy(mirror, mirror.path, mirror.checkout, commit)
+            confirm()
             # The empty old value makes git refuse if the branch exists after all.
-            mirror.host.git(home, "update-ref", f"refs/heads/{branch}", commit, "")
+            mirror.host.unstoppable().git(home, "update-ref", f"refs/heads/{branch}", commit, "")
     return branch
+
+
+def unpublish(mirror: Mirror, edict: int, commit: str) -> list[str]:
+    """Remove the branch that `publish` gave the commit. Returns it if it stays, being in the owner's use."""
+    host, home, kept = mirror.host.unstoppable(), mirror.checkout or mirror.path, []
+    with mirror.locked():
+        for branch in f"edict/{edict}", f"edict/{edict}-{commit[:7]}":
+            tip = host.resolve(home, f"refs/heads/{branch}")
+            if tip == commit:
+                # Git refuses if it is checked out.
+                kept += [branch] if host.try_git(home, "branch", "-D", branch).code != 0 else []
+            elif tip and host.try_git(home, "merge-base", "--is-ancestor", commit, tip).code == 0:
+                kept.append(branch)
+    return kept
 
 
 def copy(mirror: Mirror, source: Path, target: Path, commit: str) -> None:
@@ -130,12 +148,6 @@ class Merger:
         host = self.mirror.host
         if current_branch(self.mirror, self.checkout) != self.target:
             raise host.error("repo.other_branch", path=str(self.checkout), target=self.target)
-        status = host.git(
-            self.checkout, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"
-        )
-        if status.stdout:
-            dirty = [entry[3:] for entry in status.stdout.split(b"\0") if entry]
-            raise host.error("repo.dirty", path=str(self.checkout), files=_named(dirty))
         copy(self.mirror, self.mirror.path, self.checkout, self.commit)
         tip = host.git(self.checkout, "rev-parse", "HEAD").text
         if self._contains(tip, self.commit):
@@ -143,6 +155,8 @@ class Merger:
         if not self._contains(tip, self.base):
             raise host.error("repo.other_base", branch=self.branch, target=self.target, base=self.base[:7])
         result = self.commit if self._contains(self.commit, tip) else self._merge_aside(tip)
+        if in_the_way := sorted(self._uncommitted() & changed_paths(host, self.checkout, tip, result)):
+            raise host.error("repo.dirty", path=str(self.checkout), files=_named(in_the_way))
         # A fast-forward checks every file before it writes any. Once it has begun, nothing may interrupt it.
         moved = host.unstoppable().try_git(
             self.checkout, "merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", result
@@ -150,6 +164,11 @@ class Merger:
         if moved.code != 0:
             raise host.error("repo.merge_refused", cause=host.cause(moved))
         return host.words.line("repo.merged", branch=self.branch, target=self.target, commit=result[:7])
+
+    def _uncommitted(self) -> set[bytes]:
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=no")
+        status = self.mirror.host.git(self.checkout, "status", *options).stdout
+        return {entry[3:] for entry in status.split(b"\0") if entry}
 
     def _contains(self, descendant: str, ancestor: str) -> bool:
         return (

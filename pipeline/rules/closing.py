@@ -1,10 +1,11 @@
 """From the merged work to a closed edict (rules A2 to A4, E5, F5)."""
 
-from config.words import code, join, markdown
+from config.words import Text, code, join, markdown
 from pipeline.rules import dispatch, planning, remedies, reports
-from pipeline.rules.turn import EdictTurn
+from pipeline.rules.turn import EdictTurn, Superseded
 from storage.records import tasks
 from storage.records.chat import File, Option, Say, Send
+from storage.records.docket import Question
 from storage.records.edict import Edict, State, SubtaskState
 from storage.records.forms import AuditForm, ReportForm, ReviewForm
 from storage.records.work import HostAction, Integration, Publication
@@ -105,12 +106,14 @@ def deliver(turn: EdictTurn, publication: Publication | None) -> None:
     _close(turn)
     edict.report = report = reports.compile_report(turn)
     turn.hand("shangshu", "taizi", f"report: {report.status}")
-    turn.post(Say(text=reports.message(turn, report), buttons=[turn.button("page", f"/page {edict.id}")]))
+    turn.post(Say(text=reports.message(turn, report), buttons=reports.buttons(turn)))
     if edict.integration and edict.integration.preview:
         turn.post(Say(text=markdown(edict.integration.preview)))
     send(turn, report.deliverables)
     if _has_loose_work(edict):
         turn.assign("workshop", tasks.Gather())
+    if publication is None and edict.half_published:
+        turn.assign("workshop", tasks.Unpublish())
     _offer(turn)
 
 
@@ -125,15 +128,24 @@ def cancel(turn: EdictTurn, by: str, reason: str) -> None:
         )
     else:
         turn.say("cancelled")
+    if edict.half_published:
+        turn.assign("workshop", tasks.Unpublish())
+
+
+def unpublished(turn: EdictTurn, kept: list[str]) -> None:
+    turn.edict.half_published = []
+    for branch in kept:
+        turn.say("branch_remains", branch=branch)
 
 
 def _close(turn: EdictTurn) -> None:
     edict = turn.edict
-    edict.steps, edict.questions, edict.holds, edict.grants, edict.closed_at = {}, {}, {}, [], turn.now
+    edict.steps = {id: step for id, step in edict.steps.items() if planning.shows_diff(step)}
+    edict.questions, edict.holds, edict.grants, edict.closed_at = {}, {}, [], turn.now
 
 
 def _has_loose_work(edict: Edict) -> bool:
-    return any(s.work and not s.merged and not s.helps for s in edict.subtasks.values())
+    return any(not subtask.helps for subtask in edict.unmerged)
 
 
 def send(turn: EdictTurn, files: list[File]) -> None:
@@ -146,6 +158,17 @@ def gathered(turn: EdictTurn, files: list[File]) -> None:
     send(turn, files)
 
 
+def diffed(turn: EdictTurn, text: str, file: File | None) -> None:
+    edict = turn.edict
+    if not text:
+        turn.say("diff.none_yet" if edict.open else "diff.none")
+        return
+    checked = edict.report and not edict.accepted
+    heading = turn.text("diff.delivered" if checked else "diff.so_far")
+    turn.post(Say(text=join([heading, code(text), turn.words("diff.as_file") if file else []])))
+    send(turn, [file] if file else [])
+
+
 def _offer(turn: EdictTurn) -> None:
     publication = turn.edict.publication
     if not publication or not publication.offers:
@@ -156,8 +179,55 @@ def _offer(turn: EdictTurn) -> None:
         for offer in publication.offers
     )
     where = turn.words("offer.branch", branch=publication.branch) if publication.branch else []
-    text = turn.text("ask.offer", where=where, commands=commands)
+    text = turn.text("ask.offer", where=_merge_question(turn, publication) or where, commands=commands)
     turn.ask("offer", text, [*options, "leave"], grants=True)
+
+
+def _merge_question(turn: EdictTurn, publication: Publication) -> Text:
+    merge = publication.merge
+    if not (merge and merge.target):
+        return []
+    earlier = ", ".join(f"#{id}" for id in publication.includes)
+    return turn.words(
+        "offer.merge_into",
+        target=merge.target,
+        diffstat=code(publication.diffstat) if publication.diffstat else [],
+        includes=turn.words("offer.includes", edicts=earlier) if earlier else [],
+    )
+
+
+def offers_merge(question: Question) -> bool:
+    return question.kind == "offer" and any(option.action == "merge" for option in question.options)
+
+
+def merged_by_hand(turn: EdictTurn) -> None:
+    """The owner has merged the work with git. What else was offered still is."""
+    publication = turn.edict.publication
+    if publication and (merge := publication.merge) and _withdraw_merge(turn, "the owner merged it"):
+        turn.say("offer.merged_by_hand", target=merge.target)
+        _supersede_earlier(turn, publication)
+        _offer(turn)
+
+
+def superseded(turn: EdictTurn, by: int) -> None:
+    """Nothing is offered again, since a push or an action would now be of an outdated commit."""
+    if _withdraw_merge(turn, f"merged with edict {by}"):
+        turn.say("offer.superseded", by=by)
+
+
+def _withdraw_merge(turn: EdictTurn, why: str) -> bool:
+    """Whether a merge was on offer."""
+    publication = turn.edict.publication
+    if not (publication and publication.merge and any(map(offers_merge, turn.edict.questions.values()))):
+        return False
+    turn.withdraw(offers_merge)
+    publication.offers.remove(publication.merge)
+    turn.log("engine", "offer_closed", why)
+    return True
+
+
+def _supersede_earlier(turn: EdictTurn, publication: Publication) -> None:
+    turn.effects += [Superseded(id, by=turn.edict.id) for id in publication.includes]
 
 
 def _label(turn: EdictTurn, offer: HostAction) -> str:
@@ -179,4 +249,6 @@ def host_action_ran(turn: EdictTurn, offer: HostAction, ok: bool, output: str) -
     turn.say("host_action.done" if ok else "host_action.failed", label=_label(turn, offer), output=output)
     if ok:
         turn.edict.publication.offers.remove(offer)
+    if ok and offer.name == "merge":
+        _supersede_earlier(turn, turn.edict.publication)
     _offer(turn)

@@ -4,6 +4,12 @@ from pipeline.rules import paths
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
 from storage.records.edict import Edict, State, Subtask
+from storage.records.work import Snapshot
+
+RESUMED = (
+    "The plan was made again, and your subtask is unchanged, so its files are as you left them. "
+    "Finish it, and see that it meets all that the emperor has said since."
+)
 
 
 def advance(turn: EdictTurn) -> None:
@@ -63,13 +69,30 @@ def _start(turn: EdictTurn, subtask: Subtask) -> None:
                 reason = f"{subtask.id} runs after {other.id}: their paths overlap ({clash[0]}, {clash[1]})"
                 turn.log("shangshu", "serialised", reason)
             return
-    subtask.start = subtask.first_start = edict.head
     subtask.queued_behind = None
     if edict.mode == "imperial_direct":
         turn.hand("taizi", subtask.assigned_to, subtask.id, "direct order")
     else:
         turn.hand("shangshu", subtask.assigned_to, subtask.id)
-    turn.put_to_work(subtask)
+    if subtask.work is None:
+        subtask.start = subtask.first_start = edict.head
+        turn.put_to_work(subtask)
+    elif subtask.start == edict.head:
+        turn.put_to_work(subtask, RESUMED)
+    else:
+        subtask.state = "assigned"
+        turn.assign("workshop", tasks.CatchUp(subtask=subtask.id))
+
+
+def caught_up(
+    turn: EdictTurn, subtask: Subtask, head: Snapshot, work: Snapshot, conflicts: list[str]
+) -> None:
+    subtask.start = subtask.first_start = head
+    subtask.work, note = work, RESUMED
+    if conflicts:
+        subtask.conflicts = 1
+        note += f" Other work was merged meanwhile. Resolve the conflict markers in: {', '.join(conflicts)}."
+    turn.put_to_work(subtask, note)
 
 
 def _integrate(turn: EdictTurn) -> None:

@@ -111,6 +111,15 @@ class Conflicted:
 
 
 @dataclass(frozen=True)
+class CaughtUp:
+    """`work` is the subtask's work merged with `head`, with conflict markers in `conflicts`."""
+
+    head: Snapshot
+    work: Snapshot
+    conflicts: list[str]
+
+
+@dataclass(frozen=True)
 class Integrated:
     integration: Integration
 
@@ -121,8 +130,22 @@ class Published:
 
 
 @dataclass(frozen=True)
+class Unpublished:
+    kept: list[str]
+    """The branches that git would not remove."""
+
+
+@dataclass(frozen=True)
 class Gathered:
     files: list[File]
+
+
+@dataclass(frozen=True)
+class Diffed:
+    """A short change is `text`. A long one is `file`, and `text` is its diffstat."""
+
+    text: str
+    file: File | None = None
 
 
 @dataclass(frozen=True)
@@ -136,7 +159,18 @@ class HostActionRan:
 Request = HelpWanted | Disputed | LeaveAsked | Stuck
 """A ministry's step ends with one of these; the reply is the `note` of its next `Work`."""
 CodeResult = (
-    Prepared | Baselined | Verified | Merged | Conflicted | Integrated | Published | Gathered | HostActionRan
+    Prepared
+    | Baselined
+    | Verified
+    | Merged
+    | Conflicted
+    | CaughtUp
+    | Integrated
+    | Published
+    | Unpublished
+    | Gathered
+    | Diffed
+    | HostActionRan
 )
 Outcome = Answered | Failed | OverBudget | NeedsApproval | Request | CodeResult
 
@@ -260,4 +294,9 @@ class SendFiles:
     pass
 
 
-Order = Cancel | Pause | Resume | Retry | Hasten | Kill | Amend | SendFiles
+@dataclass(frozen=True)
+class ShowDiff:
+    pass
+
+
+Order = Cancel | Pause | Resume | Retry | Hasten | Kill | Amend | SendFiles | ShowDiff

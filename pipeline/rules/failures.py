@@ -18,6 +18,9 @@ def failed(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
         case tasks.RunHostAction(offer=offer), _:
             del turn.edict.steps[step.id]
             closing.host_action_ran(turn, offer, False, fault.detail)
+        case tasks.Unpublish(), _:
+            del turn.edict.steps[step.id]
+            turn.say("branch_may_remain", why=fault.detail)
         case tasks.Gather(), _:
             del turn.edict.steps[step.id]
             turn.say("gather_failed", why=fault.detail)

@@ -15,6 +15,8 @@ def obey(turn: EdictTurn, order: ev.Order) -> None:
     match order:
         case ev.SendFiles():
             _send_files(turn)
+        case ev.ShowDiff():
+            _show_diff(turn)
         case _ if not edict.open:
             turn.log("emperor", "order_refused", f"{type(order).__name__}: the edict is {edict.state}")
             turn.say("order.closed", state=turn.words(f"state.{edict.state}"))
@@ -56,8 +58,18 @@ def _send_files(turn: EdictTurn) -> None:
         closing.send(turn, edict.report.deliverables)
     elif edict.head is None:
         turn.say("no_work_yet")
-    elif not any(isinstance(step.task, tasks.Gather) for step in edict.steps.values()):
+    elif not any(step.task == tasks.Gather() for step in edict.steps.values()):
         turn.assign("workshop", tasks.Gather())
+
+
+def _show_diff(turn: EdictTurn) -> None:
+    edict = turn.edict
+    if edict.report and edict.integration and edict.integration.short_diff and not edict.unmerged:
+        closing.diffed(turn, edict.integration.short_diff, None)
+    elif edict.head == edict.start and not edict.unmerged:
+        closing.diffed(turn, "", None)
+    elif not any(map(planning.shows_diff, edict.steps.values())):
+        turn.assign("workshop", tasks.Gather(as_diff=True))
 
 
 def _cancel(turn: EdictTurn) -> None:

@@ -3,11 +3,15 @@
 `*` and `?` stay inside one folder, `**` crosses folders, and a folder's name covers all that is in it.
 """
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
 
 Parts = tuple[str, ...]
+
+# Neither a version such as v1.2, nor conf.d, nor .github.
+FILE_NAME = re.compile(r"\.*[^.].*\.(?!d$|x$)[^\d.][^.]*")
 
 
 def allows(globs: Iterable[str], path: str) -> bool:
@@ -26,7 +30,8 @@ def escapes(glob: str) -> bool:
 
 
 def _parts(glob: str) -> Parts:
-    return tuple(part for part in glob.strip().split("/") if part not in ("", "."))
+    parts = tuple(part for part in glob.strip().split("/") if part not in ("", "."))
+    return (*parts, "**") if glob.strip().endswith("/") else parts
 
 
 @cache
@@ -41,7 +46,9 @@ def _meet(glob: Parts, other: Parts, literal: bool) -> bool:
     if not _names_meet(glob[0], other[0], literal):
         return False
     if not literal and (len(glob) == 1) != (len(other) == 1):
-        return _may_be_folder(glob[0] if len(glob) == 1 else other[0])
+        last, folder = (glob[0], other[0]) if len(glob) == 1 else (other[0], glob[0])
+        # Only a bare `*` says nothing of the folder's name, and so leaves `a.py` a file.
+        return folder != "*" or _may_be_folder(last)
     return _meet(glob[1:], other[1:], literal)
 
 
@@ -53,7 +60,7 @@ def _inside(glob: Parts, other: Parts, literal: bool) -> bool:
 
 
 def _may_be_folder(name: str) -> bool:
-    return "." not in name.lstrip(".")
+    return not FILE_NAME.fullmatch(name)
 
 
 def _names_meet(a: str, b: str, literal: bool) -> bool:

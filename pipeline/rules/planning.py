@@ -6,8 +6,9 @@ from pipeline.rules import dispatch
 from pipeline.rules.turn import EdictTurn, Tally
 from storage.records import tasks
 from storage.records.chat import Option
+from storage.records.docket import Step
 from storage.records.edict import Inquiry, PlanVersion, State, Subtask
-from storage.records.forms import AskForm, Criterion, Plan, ReviewForm
+from storage.records.forms import AskForm, Criterion, Plan, ReviewForm, SubtaskSpec
 from storage.records.work import CheckResult
 
 PROJECT_TESTS = "project-tests"
@@ -121,17 +122,36 @@ def adopt(turn: EdictTurn, by: str, reason: str) -> None:
             turn.note_for_report("remark.check_dropped", text=old.text)
     for spec in plan.subtasks:
         kept = edict.subtasks.get(spec.id)
-        if kept and kept.spec.description == spec.description and kept.spec.paths == spec.paths:
+        if kept and _is_unchanged(kept.spec, spec):
             kept.spec = spec
             turn.log("shangshu", "kept", spec.id)
         else:
-            edict.subtasks[spec.id] = Subtask(spec=spec, assigned_to=spec.assigned_to, paths=list(spec.paths))
+            edict.subtasks[spec.id] = _subtask_for(turn, spec)
             turn.start_afresh(spec.assigned_to, tasks.Work(subtask=spec.id))
+    for dropped in edict.set_aside:
+        turn.log("shangshu", "dropped", f"{dropped.id}: the new plan does not repeat it")
+    edict.set_aside = []
     turn.move(State.ASSIGNED, by, reason)
     if turn.settings.court.confirm_plan and by != "emperor":
         turn.ask("plan", turn.text("ask.plan", plan=outline(turn, plan)), ["begin", "instruct", "cancel"])
     else:
         begin(turn)
+
+
+def _is_unchanged(old: SubtaskSpec, new: SubtaskSpec) -> bool:
+    return old.description.split() == new.description.split() and set(old.paths) == set(new.paths)
+
+
+def _subtask_for(turn: EdictTurn, spec: SubtaskSpec) -> Subtask:
+    """With the files and checklist of the same subtask in the last plan, but none of its verdicts."""
+    subtask = Subtask(spec=spec, assigned_to=spec.assigned_to, paths=list(spec.paths))
+    if old := next((each for each in turn.edict.set_aside if _is_unchanged(each.spec, spec)), None):
+        turn.edict.set_aside.remove(old)
+        turn.log("shangshu", "kept", f"{spec.id} resumes")
+        subtask.start, subtask.first_start, subtask.work = old.start, old.first_start, old.work
+        subtask.paths, subtask.todo, subtask.lost = old.paths, old.todo, old.lost
+        subtask.changed, subtask.conflicts = old.changed, min(old.conflicts, 1)
+    return subtask
 
 
 def _add_project_tests(turn: EdictTurn, plan: Plan) -> None:
@@ -194,9 +214,17 @@ def court_replans(turn: EdictTurn, by: str, note: str) -> None:
     turn.ask("replan", turn.text("ask.replan", why=note), ["replan", "accept", "cancel"])
 
 
+def shows_diff(step: Step) -> bool:
+    """Such a step answers /diff, whatever becomes of the edict meanwhile."""
+    return step.task == tasks.Gather(as_diff=True)
+
+
 def stop_work(turn: EdictTurn) -> None:
     """Revoke the running steps, and the questions about them. Holds stay."""
-    turn.revoke()
+    edict = turn.edict
+    if edict.head and any(isinstance(step.task, tasks.Publish) for step in edict.steps.values()):
+        edict.half_published.append(edict.head)
+    turn.revoke(lambda step: not shows_diff(step))
     turn.withdraw(lambda question: question.kind not in ("paused", "cancel", "budget", "credentials"))
     for subtask in turn.edict.subtasks.values():
         subtask.cleared = False
@@ -207,7 +235,7 @@ def stop_work(turn: EdictTurn) -> None:
 
 
 def replan(turn: EdictTurn, by: str, note: str) -> None:
-    """Back to zhongshu from anywhere, keeping the finished subtasks."""
+    """Back to zhongshu from anywhere, keeping the finished subtasks and setting the unfinished aside."""
     edict = turn.edict
     stop_work(turn)
     for subtask in edict.subtasks.values():
@@ -215,6 +243,8 @@ def replan(turn: EdictTurn, by: str, note: str) -> None:
         for probe in [] if subtask.merged else subtask.probes:
             turn.note_for_report("remark.check_dropped", text=probe.text)
         subtask.probes = [] if by == "emperor" else subtask.probes
+    # When the court itself gives up on a plan, the work that was in trouble begins again.
+    edict.set_aside = [s for s in edict.unmerged if not s.helps and (by == "emperor" or not s.trouble)]
     edict.subtasks = {
         id: subtask for id, subtask in edict.subtasks.items() if subtask.merged and subtask.finished
     }

@@ -18,8 +18,10 @@ FILLER = re.compile(
     re.IGNORECASE,
 )
 SENSITIVE = re.compile(
-    r"auth(?!or)|login|passw|secret|credential|\.env|migration|dockerfile|\.github/|deploy|\bproduction\b"
-    r"|密码|密钥|鉴权|生产环境",
+    r"auth(?!or)|authori([sz]|t[yi])|login|\b(log|sign)[-_]in\b|signin(?!g)|\bsign in\b|permission"
+    r"|access[-_ ]?(control|token)|(api|private|ssh)[-_ ]?key|\b(jwt|csrf|sso|rbac|2fa)\b|passw|secret"
+    r"|credential|\.env|migration|dockerfile|\.github/|deploy|\bproduction\b"
+    r"|密码|口令|密钥|私钥|凭证|凭据|鉴权|授权|认证|权限|身份验证|登录|部署|数据库迁移|生产环境",
     re.IGNORECASE,
 )
 
@@ -111,6 +113,7 @@ def fast_track(form: EdictForm, request: str) -> Plan | str:
         return f"it changes more than {FAST_TRACK_FILES} files"
     if spec.assigned_to == "libu_hr" or "deploy" in form.needs:
         return "it changes production or the court itself"
-    if sensitive := SENSITIVE.search(" ".join([request, *spec.paths])):
+    said = "\n".join([request, form.title, form.summary, *spec.paths])
+    if sensitive := SENSITIVE.search(unicodedata.normalize("NFKC", said)):
         return f"it touches a red-line area ({sensitive[0]})"
     return plan

@@ -4,6 +4,7 @@ from config.words import Text, Words, bullets, code, dollars, join, markdown
 from pipeline.rules import verdict
 from pipeline.rules.remedies import shorten
 from pipeline.rules.turn import EdictTurn
+from storage.records.chat import Button
 from storage.records.edict import Edict
 from storage.records.report import Evidence, Report, SubtaskResult
 
@@ -84,7 +85,7 @@ def footer(words: Words, report: Report) -> Text:
 
 def message(turn: EdictTurn, report: Report) -> Text:
     """The report as it fits a phone, with what went wrong first. The edict's page holds the rest."""
-    words, integration = turn.words, turn.edict.integration
+    words, integration, publication = turn.words, turn.edict.integration, turn.edict.publication
     first_line = turn.text(f"report.{report.proof or report.status}", tally=tally(words, report))
     why = words("report.why_judged", why=report.why_judged) if report.why_judged else []
     parts = [join([first_line, why]), markdown(report.summary)]
@@ -99,7 +100,14 @@ def message(turn: EdictTurn, report: Report) -> Text:
             more = words("report.more", count=len(lines) - SHOWN_LINES) if len(lines) > SHOWN_LINES else []
             parts.append(join([words(f"report.{name}"), *lines[:SHOWN_LINES], more]))
     if report.branch and integration:
-        parts.append(
-            words("report.branch", branch=report.branch, diffstat=code(shorten(integration.diffstat)))
-        )
+        diffstat = (publication and publication.diffstat) or integration.diffstat
+        parts.append(words("report.branch", branch=report.branch, diffstat=code(shorten(diffstat))))
+    if turn.edict.project and integration and integration.short_diff:
+        parts.append(words("report.change", diff=code(integration.short_diff)))
     return join([*parts, footer(words, report)], "\n\n")
+
+
+def buttons(turn: EdictTurn) -> list[Button]:
+    edict, integration = turn.edict, turn.edict.integration
+    unseen = edict.project and integration and integration.changed and not integration.short_diff
+    return [turn.button(name, f"/{name} {edict.id}") for name in (["page", "diff"] if unseen else ["page"])]

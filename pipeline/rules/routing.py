@@ -54,7 +54,7 @@ def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
         rank=rank,
         needs_slot=isinstance(task, tasks.Work),
         project=project,
-        at_home=isinstance(task, tasks.Publish | tasks.RunHostAction),
+        at_home=isinstance(task, tasks.Publish | tasks.Unpublish | tasks.RunHostAction),
     )
 
 
@@ -150,10 +150,16 @@ def _succeeded(turn: EdictTurn, step: Step, outcome: ev.Outcome) -> None:
             gates.merged(turn, subtasks[id], head)
         case tasks.Merge(subtask=id), ev.Conflicted(paths, work):
             gates.conflicted(turn, subtasks[id], paths, work)
+        case tasks.CatchUp(subtask=id), ev.CaughtUp(head, files, conflicts):
+            dispatch.caught_up(turn, subtasks[id], head, files, conflicts)
         case tasks.Integrate(), ev.Integrated(integration):
             closing.integrated(turn, integration)
         case tasks.Publish(), ev.Published(publication):
             closing.deliver(turn, publication)
+        case tasks.Unpublish(), ev.Unpublished(kept):
+            closing.unpublished(turn, kept)
+        case tasks.Gather(), ev.Diffed(text, file):
+            closing.diffed(turn, text, file)
         case tasks.Gather(), ev.Gathered(files):
             closing.gathered(turn, files)
         case tasks.RunHostAction(offer=offer), ev.HostActionRan(ok, output):

@@ -48,6 +48,14 @@ class Steer:
 
 
 @dataclass(frozen=True)
+class Superseded:
+    """The work of this edict has been merged as part of its follow-up, `by`."""
+
+    edict: int
+    by: int
+
+
+@dataclass(frozen=True)
 class Enact:
     change: RosterChange
 
@@ -68,7 +76,7 @@ class Memo:
     text: str
 
 
-Effect = AuditEntry | Post | EdictRequest | Raised | Steer | Enact | Remind | Tally | Memo
+Effect = AuditEntry | Post | EdictRequest | Raised | Steer | Superseded | Enact | Remind | Tally | Memo
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,9 @@
 
 import re
 
+from config.loading import secrets
+from config.logs import conceal, redact
+from config.settings import Settings
 from config.text import cut
 from pipeline.scanners.keys import mask
 from pipeline.workspace.scratch_repo import ScratchRepo
@@ -9,6 +12,12 @@ from pipeline.workspace.scratch_repo import ScratchRepo
 DIFF_CHARS = 60_000
 DIFFSTAT_FILES = 40
 LEAST_SHARE = 400
+SHORT_LINES = 40
+SHORT_CHARS = 1800
+HEADER_NOISE = ("index ", "diff --git ", "new file mode 100644", "deleted file mode")
+# A hunk may show a private key's body without its header, or with a minus before each line.
+KEY_BODY = re.compile(r"""(?m)^([-+ ]|@@ .*? @@ )[ \t"']*[A-Za-z0-9+/]{16,}=*(?:\\[rn]|[ \t\r"',+\\])*$""")
+KEY_FILE = re.compile(r"PRIVATE KEY(?: BLOCK)?-----|\A.*(?:\.pem|\.key|/id_[a-z0-9]+)\n")
 # Git shows a larger file as binary, and never loads it.
 SMALL_FILES = {
     "GIT_CONFIG_COUNT": "1",
@@ -17,19 +26,52 @@ SMALL_FILES = {
 }
 
 
+def whole_diff(repo: ScratchRepo, old: str, new: str) -> str:
+    """With known keys masked."""
+    whole = repo.git("diff-tree", "-r", "-p", "-M", old, new, env=SMALL_FILES).decode(errors="replace")
+    return "".join(
+        mask(KEY_BODY.sub(r"\1…[masked]", file) if KEY_FILE.search(file) else file) for file in _files(whole)
+    )
+
+
+def _files(diff: str) -> list[str]:
+    return re.split(r"(?m)^(?=diff --git )", diff)
+
+
 def diff(repo: ScratchRepo, old: str, new: str) -> str:
     """Cut so that a long file cannot crowd out the others, and with known keys masked."""
-    whole = repo.git("diff-tree", "-r", "-p", "-M", old, new, env=SMALL_FILES).decode(errors="replace")
-    files = re.split(r"(?m)^(?=diff --git )", whole)
+    files = _files(whole_diff(repo, old, new))
     room = DIFF_CHARS
     for left, index in zip(
         range(len(files), 0, -1), sorted(range(len(files)), key=lambda i: len(files[i])), strict=True
     ):
         files[index] = cut(files[index], max(room // left, LEAST_SHARE))
         room -= len(files[index])
-    return cut(mask("".join(files)), DIFF_CHARS)
+    return cut("".join(files), DIFF_CHARS)
 
 
 def diffstat(repo: ScratchRepo, old: str, new: str) -> str:
     stat = repo.git("diff-tree", "-r", "-M", f"--stat=60,40,{DIFFSTAT_FILES}", old, new)
     return stat.decode(errors="replace").rstrip()
+
+
+def for_chat(diff: str, settings: Settings) -> str:
+    """Without Sansheng's own secrets either, or anything else that the log would hide."""
+    conceal(secrets(settings))
+    return redact(diff)
+
+
+def short_diff(diff: str, settings: Settings) -> str:
+    """The diff with one heading for each file, if that fits a phone. Otherwise empty."""
+    if len(diff) > 4 * SHORT_CHARS:
+        return ""
+    shown = ""
+    for file in _files(for_chat(diff, settings)):
+        header, marker, hunks = file.partition("\n@@")
+        # With no hunk, as for a binary file, only git's first line names it.
+        noise = HEADER_NOISE if marker else "index "
+        lines = [line for line in header.split("\n") if not line.startswith(noise)]
+        if marker and not any(line.startswith("+++ /dev/null") for line in lines):
+            lines = [line for line in lines if not line.startswith("--- ")]
+        shown += "\n".join(lines) + marker + hunks
+    return shown.rstrip("\n") if len(shown) <= SHORT_CHARS and shown.count("\n") <= SHORT_LINES else ""

@@ -10,14 +10,25 @@ from pipeline.sandbox.protocol import SandboxError
 from pipeline.sandbox.python import shared_packages
 from pipeline.sandbox.registry import choose
 from pipeline.steps.checks import Checker, Unapproved
-from pipeline.steps.integrate import gather, integrate
-from pipeline.steps.merge import merge
+from pipeline.steps.integrate import gather, gather_diff, integrate
+from pipeline.steps.merge import catch_up, merge
 from pipeline.steps.prepare import prepare
-from pipeline.steps.publish import publish, run_host_action
+from pipeline.steps.publish import publish, run_host_action, unpublish
 from pipeline.steps.verify import verify
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import open_scratch_repo
-from storage.records.tasks import Baseline, Gather, Integrate, Merge, Prepare, Publish, RunHostAction, Verify
+from storage.records.tasks import (
+    Baseline,
+    CatchUp,
+    Gather,
+    Integrate,
+    Merge,
+    Prepare,
+    Publish,
+    RunHostAction,
+    Unpublish,
+    Verify,
+)
 from storage.steps import Fenced
 from storage.store import StoreError
 
@@ -60,12 +71,16 @@ def _do(attempt: Attempt) -> Outcome:
             return verify(attempt, attempt.edict.subtasks[subtask])
         case Merge(subtask=subtask):
             return merge(attempt, attempt.edict.subtasks[subtask])
+        case CatchUp(subtask=subtask):
+            return catch_up(attempt, attempt.edict.subtasks[subtask])
         case Integrate():
             return integrate(attempt)
         case Publish():
             return publish(attempt)
-        case Gather():
-            return gather(attempt)
+        case Unpublish():
+            return unpublish(attempt)
+        case Gather(as_diff=as_diff):
+            return gather_diff(attempt) if as_diff else gather(attempt)
         case RunHostAction() as errand:
             return run_host_action(attempt, errand)
         case task:

@@ -7,13 +7,15 @@ from config.text import clean
 from pipeline.engine.attempt import Attempt
 from pipeline.projects import ProjectError
 from pipeline.research import trail
-from pipeline.rules.events import Gathered, Integrated
+from pipeline.rules.events import Diffed, Gathered, Integrated
 from pipeline.steps.checks import Checker
 from pipeline.steps.deliverables import deliver, with_late_files
-from pipeline.steps.diffs import diff, diffstat
+from pipeline.steps.diffs import diff, diffstat, for_chat, short_diff, whole_diff
 from pipeline.steps.prove import prove
 from pipeline.workspace import WorkspaceError
-from pipeline.workspace.scratch_repo import differing, open_scratch_repo
+from pipeline.workspace.scratch_repo import ScratchRepo, Tree, differing, open_scratch_repo
+from storage import blobs
+from storage.records.edict import Edict
 from storage.records.work import Integration
 from storage.store import StoreError
 
@@ -43,6 +45,7 @@ def integrate(attempt: Attempt) -> Integrated:
             files=delivery.files,
             notes=delivery.notes,
         )
+        integration.short_diff = short_diff(integration.diff, attempt.settings)
         earlier = repo.read(start[path] for path in variants.changed if path in start and _is_writing(path))
     writings = {path: _text(data) for path, data in delivery.contents.items() if _is_writing(path)}
     if (
@@ -70,20 +73,47 @@ def _text(data: bytes) -> str:
 
 
 def gather(attempt: Attempt) -> Gathered:
-    """Unmerged work is laid over the head file by file, so nothing can conflict."""
     edict = attempt.edict
     if edict.start is None or edict.head is None:
         return Gathered([])
     with open_scratch_repo(attempt.scope) as repo:
-        result = repo.tree(edict.head)
-        for subtask in edict.subtasks.values():
-            if subtask.merged or not (subtask.start and subtask.work):
-                continue
-            with suppress(StoreError, WorkspaceError, ProjectError):
-                before, after = repo.tree(subtask.start), repo.tree(subtask.work)
-                for path in differing(before, after):
-                    result.pop(path, None)
-                    if path in after:
-                        result[path] = after[path]
-        start = with_late_files(edict, repo, repo.tree(edict.start), result)
-        return Gathered(deliver(attempt, repo, start, result).files)
+        return Gathered(deliver(attempt, repo, *_so_far(edict, repo)).files)
+
+
+def gather_diff(attempt: Attempt) -> Diffed:
+    edict = attempt.edict
+    assert edict.head
+    try:
+        with open_scratch_repo(attempt.scope) as repo:
+            old, new = map(repo.write, _so_far(edict, repo))
+            change, stat = whole_diff(repo, old, new), diffstat(repo, old, new)
+            # A cancelled edict's unmerged work may be all that it had, and be gone.
+            for subtask in [] if change else edict.unmerged:
+                repo.load(subtask.work or edict.head)
+    except (StoreError, ProjectError):
+        if edict.open:
+            raise
+        # The bundles have expired, or the project is gone.
+        if edict.integration is None:
+            raise WorkspaceError(attempt.words.line("diff.expired")) from None
+        change, stat = edict.integration.diff, edict.integration.diffstat
+    if (short := short_diff(change, attempt.settings)) or not change:
+        return Diffed(short)
+    data = for_chat(change, attempt.settings).encode()
+    return Diffed(stat, blobs.put_file(attempt.store, f"edict-{edict.id}.diff", data))
+
+
+def _so_far(edict: Edict, repo: ScratchRepo) -> tuple[Tree, Tree]:
+    """The files before and now. Unmerged work is laid over the head file by file, so nothing can conflict."""
+    assert edict.start and edict.head
+    result = repo.tree(edict.head)
+    for subtask in edict.unmerged:
+        if not (subtask.start and subtask.work):
+            continue
+        with suppress(StoreError, WorkspaceError, ProjectError):
+            before, after = repo.tree(subtask.start), repo.tree(subtask.work)
+            for path in differing(before, after):
+                result.pop(path, None)
+                if path in after:
+                    result[path] = after[path]
+    return with_late_files(edict, repo, repo.tree(edict.start), result), result

@@ -7,7 +7,7 @@ from textwrap import fill
 
 from config.text import cut, one_line
 from pipeline.engine.attempt import Attempt
-from pipeline.rules.events import Conflicted, Merged
+from pipeline.rules.events import CaughtUp, Conflicted, Merged
 from pipeline.scanners.keys import mask
 from pipeline.workspace.scratch_repo import open_scratch_repo
 from pipeline.workspace.workspace import open_workspace
@@ -35,6 +35,14 @@ def merge(attempt: Attempt, subtask: Subtask) -> Merged | Conflicted:
         if old == new:
             return Merged(head)
         return Merged(repo.save(repo.commit(new, head.commit, _message(attempt.edict, subtask)), head))
+
+
+def catch_up(attempt: Attempt, subtask: Subtask) -> CaughtUp:
+    head = attempt.edict.head
+    assert head
+    with open_workspace(attempt.scope, subtask.work) as workspace:
+        conflicts = workspace.merge(head)
+        return CaughtUp(head, workspace.snapshot(), conflicts)
 
 
 def subject(text: str) -> str:

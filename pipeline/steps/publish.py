@@ -3,11 +3,13 @@
 from pipeline.engine.attempt import Attempt
 from pipeline.projects import ProjectError, host_actions
 from pipeline.projects.host_actions import Action, Merger, Push
+from pipeline.projects.incoming import Incoming
 from pipeline.projects.mirror import Mirror
-from pipeline.rules.events import HostActionBegun, HostActionRan, Published
+from pipeline.rules.events import HostActionBegun, HostActionRan, Published, Unpublished
 from pipeline.steps.deliverables import without_attachments
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import ScratchRepo, open_scratch_repo
+from storage.dockets import EDICTS
 from storage.records.tasks import RunHostAction
 from storage.records.work import HostAction, Publication, Snapshot
 from storage.store import StoreError
@@ -22,17 +24,56 @@ def publish(attempt: Attempt) -> Published:
     try:
         mirror, commit = _adopt(attempt)
         assert attempt.edict.head
+        _remove_stale_branches(attempt, mirror, but=commit)
         # With nothing changed there is no branch, but an action may still be wanted.
         branch = (
             None
             if commit == attempt.edict.head.base
-            else host_actions.publish(mirror, attempt.edict.id, commit)
+            else host_actions.publish(
+                mirror, attempt.edict.id, commit, lambda: attempt.commit(lambda _: None)
+            )
         )
         actions = _host_actions(attempt, mirror, branch, commit)
         offers = [HostAction(name=name, command=action.command) for name, action in actions.items()]
+        publication = Publication(branch=branch, offers=offers, commit=commit)
+        if branch:
+            _describe(attempt, mirror, publication, actions.get("merge"))
     except (ProjectError, StoreError, WorkspaceError) as error:
         return Published(Publication(branch=None, problem=str(error)))
-    return Published(Publication(branch=branch, offers=offers))
+    return Published(publication)
+
+
+def _describe(attempt: Attempt, mirror: Mirror, publication: Publication, merger: object) -> None:
+    """Add what a merge would bring: to the owner's checkout, or else to the project as last fetched."""
+    home, target = mirror.path, "base"
+    if isinstance(merger, Merger) and publication.merge:
+        home, target = merger.checkout, merger.target
+        publication.merge.target = target
+    incoming = Incoming.of(mirror.host, home, target, publication.commit)
+    publication.diffstat = incoming.diffstat() if incoming else ""
+    edict = attempt.edict
+    while (earlier := attempt.store.get(EDICTS, edict.follows or 0)) and earlier.id < edict.id:
+        edict = earlier
+        commit = mirror.resolve(published_ref(edict.head)) if edict.head else None
+        if commit and (its := Incoming.of(mirror.host, home, target, commit)) and its.paths:
+            publication.includes.insert(0, edict.id)
+
+
+def unpublish(attempt: Attempt) -> Unpublished:
+    assert attempt.edict.project
+    mirror = Mirror(attempt.settings, attempt.edict.project, attempt.stop)
+    return Unpublished(_remove_stale_branches(attempt, mirror))
+
+
+def _remove_stale_branches(attempt: Attempt, mirror: Mirror, but: str | None = None) -> list[str]:
+    """Returns those that stay."""
+    commits = {mirror.resolve(published_ref(head)) for head in attempt.edict.half_published}
+    return [
+        branch
+        for commit in commits
+        if commit and commit != but
+        for branch in host_actions.unpublish(mirror, attempt.edict.id, commit)
+    ]
 
 
 def run_host_action(attempt: Attempt, task: RunHostAction) -> HostActionRan:

@@ -183,6 +183,8 @@ class Edict(Docket):
     """With no sandbox: the commands that the emperor has allowed, on any version of the files."""
 
     subtasks: dict[str, Subtask] = {}
+    set_aside: list[Subtask] = []
+    """Unfinished when the plan was given up. The next plan resumes those that it repeats."""
     problems: list[Problem] = []
     links: list[NoteChannel] = []
     notes: list[Note] = []
@@ -208,6 +210,8 @@ class Edict(Docket):
     accepted: bool = False
     """The emperor has taken the work unfinished."""
     publication: Publication | None = None
+    half_published: list[Snapshot] = []
+    """Heads whose publishing was interrupted, and which may have a branch."""
     report: Report | None = None
 
     @property
@@ -230,6 +234,11 @@ class Edict(Docket):
     @property
     def has_result_beside_files(self) -> bool:
         return bool(self.actions or self.changed_agents or any(s.answer for s in self.subtasks.values()))
+
+    @property
+    def unmerged(self) -> list[Subtask]:
+        """The subtasks with work that `head` lacks."""
+        return [s for s in [*self.set_aside, *self.subtasks.values()] if s.work and not s.merged]
 
     @property
     def uninspected(self) -> list[Subtask]:

@@ -168,6 +168,13 @@ class Merge(Record):
     subtask: str
 
 
+class CatchUp(Record):
+    """Bring what has been merged or attached meanwhile into the files of a subtask that resumes."""
+
+    kind: Literal["catch_up"] = "catch_up"
+    subtask: str
+
+
 class Integrate(Record):
     kind: Literal["integrate"] = "integrate"
 
@@ -176,10 +183,17 @@ class Publish(Record):
     kind: Literal["publish"] = "publish"
 
 
+class Unpublish(Record):
+    """Remove any branch that an interrupted `Publish` had already made."""
+
+    kind: Literal["unpublish"] = "unpublish"
+
+
 class Gather(Record):
     """Collect the work so far, merged or not."""
 
     kind: Literal["gather"] = "gather"
+    as_diff: bool = False
 
 
 class RunHostAction(Record):
@@ -190,7 +204,9 @@ class RunHostAction(Record):
     begun: bool = False
 
 
-CodeTask = Prepare | Baseline | Verify | Merge | Integrate | Publish | Gather | RunHostAction
+CodeTask = (
+    Prepare | Baseline | Verify | Merge | CatchUp | Integrate | Publish | Unpublish | Gather | RunHostAction
+)
 AgentTask = (
     Triage
     | LookInto

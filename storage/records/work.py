@@ -116,6 +116,8 @@ class Integration(Record):
     changed: list[str]
     diffstat: str = ""
     diff: str = ""
+    short_diff: str = ""
+    """The whole change as the chat shows it, if it fits a phone."""
     checks: list[CheckResult] = []
     tests_touched: list[str] = []
     """Tests that existed at the start, and that the work changed or removed, as against added to."""
@@ -136,9 +138,20 @@ class HostAction(Record):
     name: str
     """`merge`, `push`, or `action:` and the name of one of the project's actions."""
     command: str
+    target: str = ""
+    """The branch that a merge goes into."""
 
 
 class Publication(Record):
     branch: str | None
     offers: list[HostAction] = []
     problem: str | None = None
+    commit: str = ""
+    diffstat: str = ""
+    """What merging the branch would bring, the work of earlier edicts included."""
+    includes: list[int] = []
+    """The earlier edicts that the branch builds on, and that are not merged yet."""
+
+    @property
+    def merge(self) -> HostAction | None:
+        return next((offer for offer in self.offers if offer.name == "merge"), None)

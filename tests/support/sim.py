@@ -227,7 +227,9 @@ class Sim:
             "confirm": lambda: YES,
             "probe": lambda: forms.Prose(text="ready"),
             "publish": lambda: ev.Published(Publication(branch="edict/1", offers=offers)),
-            "gather": lambda: ev.Gathered([]),
+            "catch_up": lambda: ev.CaughtUp(self.docket.head, tree, []),
+            "unpublish": lambda: ev.Unpublished([]),
+            "gather": lambda: ev.Diffed("") if task.as_diff else ev.Gathered([]),
             "errand": lambda: ev.HostActionRan(True, "ok"),
         }[task.kind]()
 

@@ -41,7 +41,7 @@ def test_a_guest_sees_and_steers_only_their_own_edicts(store, owner, guest):
     guest.ask("/edict A poem about rain", "#2")
     listing = guest.ask("/status", "Open edicts: 1").text
     assert "rain" in listing and "merger" not in listing and "Telegram" not in listing
-    for typed in ("/status 1", "/plan 1", "/page 1", "/files 1", "/cancel 1", "/amend 1 more"):
+    for typed in ("/status 1", "/plan 1", "/page 1", "/files 1", "/diff 1", "/cancel 1", "/amend 1 more"):
         guest.ask(typed, "There is no edict #1")
     assert buttons(guest.ask("/cancel", "Which edict")) == ["/cancel 2"]
     assert edict(store).open

@@ -101,11 +101,26 @@ def test_merge_joins_newer_commits_with_no_identity_and_runs_no_hook(repo, work,
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("diverged", [False, True])
+def test_merge_leaves_uncommitted_changes_to_other_files_as_they_are(repo, work, diverged):
+    deed = merger(*work({"app.py": "two\n"}))
+    if diverged:
+        commit(repo, {"newer": "x"})
+    (repo / "notes").write_text("staged\n")
+    git(repo, "add", "notes")
+    (repo / "notes").write_text("edited\n")
+    (repo / ".gitignore").unlink()
+    before = git(repo, "diff"), git(repo, "diff", "--cached")
+    assert deed.run().startswith("Merged")
+    assert (repo / "app.py").read_text() == "two\n"
+    assert (git(repo, "diff"), git(repo, "diff", "--cached")) == before
+
+
 @pytest.mark.parametrize(
     ("meanwhile", "reason"),
     [
-        (lambda repo: (repo / "notes").write_text("mine\n"), r"uncommitted changes \(notes\)"),
-        (lambda repo: git(repo, "rm", "notes"), r"uncommitted changes \(notes\)"),
+        (lambda repo: (repo / "app.py").write_text("mine\n"), r"uncommitted changes \(app.py\)"),
+        (lambda repo: git(repo, "rm", "app.py"), r"uncommitted changes \(app.py\)"),
         (lambda repo: commit(repo, {"app.py": "three\n"}), "conflicts with main in app.py"),
         (lambda repo: (repo / "new.py").write_text("mine\n"), "new.py"),
         (lambda repo: (repo / "local.env").write_text("mine\n"), "local.env"),

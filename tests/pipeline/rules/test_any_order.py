@@ -36,6 +36,7 @@ ORDERS = [
     ev.Amend("Also TSV"),
     ev.Amend("Use this", [File(name="a.csv", blob="b", size=1)]),
     ev.SendFiles(),
+    ev.ShowDiff(),
 ]
 FAULTS = [
     sim.TRANSIENT,
@@ -192,7 +193,7 @@ class AnEdict(RuleBasedStateMachine):
             self.state = target
         assert self.state is self.edict.state
         if not self.edict.open:
-            assert {step.task.kind for step in self.edict.steps.values()} <= {"gather", "errand"}
+            assert {step.task.kind for step in self.edict.steps.values()} <= {"gather", "errand", "unpublish"}
 
     @invariant()
     def an_open_edict_has_a_step_a_timer_or_a_question(self):

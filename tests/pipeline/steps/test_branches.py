@@ -4,8 +4,11 @@ import shutil
 
 import pytest
 
-from storage import dockets
+from config.settings import ModelSettings
+from pipeline.steps.dispatch import perform
+from storage import dockets, steps
 from storage.records import tasks
+from storage.records.edict import State
 from tests.support.code_steps import Job
 from tests.support.keys import KEYS
 from tests.support.repos import commit, git, make_repo, with_project
@@ -119,10 +122,10 @@ def test_offers_show_the_commit_and_work_after_the_bundles_expire(published, rep
     [step] = dockets.load(published.store, "e1").steps.values()
     assert step.task.begun
 
-    (repo / "old").write_text("mine")
+    (repo / "app.py").write_text("mine")
     refusal = published.do(tasks.RunHostAction(offer=merge))
-    assert (refusal.ok, "uncommitted changes (old)" in refusal.output) == (False, True)
-    git(repo, "restore", "old")
+    assert (refusal.ok, "uncommitted changes (app.py)" in refusal.output) == (False, True)
+    git(repo, "restore", "app.py")
     assert published.do(tasks.RunHostAction(offer=merge)).ok
     assert (repo / "app.py").read_text() == "two\n"
 
@@ -145,3 +148,48 @@ def test_a_branch_that_cannot_be_made_is_a_problem_not_a_failure(store, shop, re
     publication = Job(store, shop).prepare().work("A", "echo two > app.py").merge("A").publish()
     assert (publication.branch, publication.offers) == (None, [])
     assert "refs/heads/edict" in publication.problem
+
+
+@pytest.mark.parametrize("in_use", [False, True])
+def test_the_branch_of_an_interrupted_publication_is_removed_unless_it_is_in_use(published, repo, in_use):
+    published.edict.half_published = [published.edict.head]
+    if in_use:
+        git(repo, "switch", "edict/1")
+    kept = ["edict/1"] if in_use else []
+    assert published.do(tasks.Unpublish()).kept == kept
+    assert git(repo, "branch", "--list", "--format=%(refname:short)", "edict/*").split() == kept
+
+
+def test_a_later_publication_takes_the_place_of_an_interrupted_one(published, repo):
+    published.edict.half_published = [published.edict.head]
+    assert published.work("B", "echo three > app.py").merge("B").publish().branch == "edict/1"
+    assert git(repo, "show", "edict/1:app.py") == "three"
+
+
+def test_a_publication_that_has_lost_its_step_makes_no_branch(store, shop, repo):
+    attempt = Job(store, shop).prepare().work("A", "echo two > app.py").merge("A").run(tasks.Publish())
+    store.transact(lambda tx: steps.drop(tx, attempt.queued.id))
+    with pytest.raises(steps.Fenced):
+        perform(attempt)
+    assert not git(repo, "branch", "--list", "edict/*")
+
+
+@pytest.mark.parametrize("lines", [1, 100])
+def test_a_diff_masks_keys_that_come_go_or_stand_nearby_and_outlasts_the_bundles(store, shop, repo, lines):
+    ours = "the-courts-own-secret"
+    shop = shop.model_copy(update={"model": ModelSettings(api_key=ours)})
+    commit(repo, {"app.py": f"{KEYS['aws']}\n{ours}\n", "signing": KEYS["pem"] + "\n"})
+    job = Job(store, shop).prepare().work("A", f"rm signing; seq {lines} >> app.py")
+
+    def shown():
+        outcome = job.do(tasks.Gather(as_diff=True))
+        assert bool(outcome.file) == (lines > 1)
+        return job.contents([outcome.file])["edict-1.diff"].decode() if outcome.file else outcome.text
+
+    unmerged = shown()
+    assert f"\n+{lines}\n" in unmerged and "--- a/signing" in unmerged
+    assert not any(secret in unmerged for secret in (KEYS["aws"], ours, *KEYS["pem"].split("\n")[1:3]))
+    job.merge("A").integrate()
+    job.edict.state = State.DONE
+    job.expire()
+    assert shown() == unmerged
