@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pipeline.projects.shell import HostShell
@@ -18,25 +19,31 @@ def changed_paths(host: HostShell, repo: Path, old: str, new: str) -> set[bytes]
 class Incoming:
     host: HostShell
     repo: Path
-    since: str
     commit: str
-    paths: set[bytes]
-    """Empty once the branch holds the work, whether it was merged, squashed or rebased onto it."""
+    tip: str
+    since: str
+    """The last commit that both have."""
 
     @classmethod
     def of(cls, host: HostShell, repo: Path, branch: str, commit: str) -> "Incoming | None":
         """None if the repository lacks either, or they share no history."""
-        tip = f"refs/heads/{branch}"
-        since = host.try_git(repo, "merge-base", tip, commit).text
-        if not since:
-            return None
-        paths = changed_paths(host, repo, since, commit)
-        return cls(host, repo, since, commit, paths and paths & changed_paths(host, repo, tip, commit))
+        done = host.try_git(repo, "rev-parse", f"refs/heads/{branch}...{commit}")
+        match done.text.split():
+            case [_, tip, since, *_] if done.code == 0:
+                return cls(host, repo, commit, tip, since.removeprefix("^"))
+        return None
+
+    @cached_property
+    def paths(self) -> set[bytes]:
+        """Empty once the branch holds the work, whether it was merged, squashed or rebased onto it."""
+        paths = changed_paths(self.host, self.repo, self.since, self.commit)
+        return paths and paths & changed_paths(self.host, self.repo, self.tip, self.commit)
 
     def diffstat(self) -> str:
-        if not self.paths:
+        diverged = self.since != self.tip
+        if diverged and not self.paths:
             return ""
-        only = map(os.fsdecode, self.paths) if len(self.paths) <= MOST_PATHSPECS else ()
+        only = map(os.fsdecode, self.paths) if diverged and len(self.paths) <= MOST_PATHSPECS else ()
         arguments = ("diff-tree", "-r", "-M", DIFFSTAT, self.since, self.commit, "--", *only)
         stat = self.host.git(self.repo, *arguments, env={"GIT_LITERAL_PATHSPECS": "1"}).stdout
         return stat.decode(errors="replace").rstrip()
