@@ -37,6 +37,10 @@ class Experiment:
     longest_s: float
     deadline: float
     """By `time.monotonic`."""
+    unsteady: set[str]
+    """The tests and commands that have both passed and failed on the same files. It adds those it finds."""
+    _may_only_import: bool = False
+    """The work's own tests may fail without it for no better reason than an import."""
     _on_work: CheckRun = field(init=False)
     _at_start: CheckRun = field(init=False)
 
@@ -55,24 +59,30 @@ class Experiment:
     def _prove(self, paths: Collection[str], whole_suite: bool) -> Proof:
         variants = self.variants
         self._on_work = on_work = self.runner.run(self.check, variants.work)
-        tests = [name for name in on_work.named("passed") if name not in on_work.unsteady]
-        if on_work.unsteady and not tests:
+        self.unsteady.update(on_work.unsteady)
+        tests = [name for name in on_work.named("passed") if name not in self.unsteady]
+        if self.check.command in self.unsteady or (on_work.named("passed") and not tests):
             raise NoEvidence("unsteady")
         if not paths:
             raise NoEvidence("no_change")
-        selects = any("::" in name for name in tests)
+        # Only pytest and Go can be told which tests to run.
+        selects = any(".py::" in name or ("::" in name and "go.mod" in variants.work) for name in tests)
         if self.check.is_suite and variants.tests and not (selects or whole_suite):
             raise NoEvidence("not_tried")
         self._at_start = self._run(variants.start, [])
         if not tests and (on_work.tests or self._at_start.tests or on_work.exit_code != 0):
             raise NoEvidence("no_tests")
         tests = self._fail_without_change(tests)
-        emptied = variants.emptied(paths)
+        if any(path not in paths and not file_roles.PROSE.search(path) for path in variants.change):
+            tests = self._fail_without_these(paths, tests)
+        # Tests that import a stub and call the old code beside it would fail with all of it emptied.
+        emptied = (variants.changed_functions_emptied if self._may_only_import else variants.emptied)(paths)
         if emptied is not None:
             tests = self._fail_when_emptied(emptied, tests)
         # The suite has then run five times, and as its driver is never blanked a sixth run could add nothing.
         if not (self.check.is_suite and emptied is not None and variants.tests and not selects):
             tests = self._fail_when_blanked(variants.blanked(paths), tests, emptied is not None)
+        tests = self._failed_steadily(tests)
         return Proof(tests=len(tests), new_tests=sum(name not in self._at_start.tests for name in tests))
 
     def _fail_without_change(self, tests: list[str]) -> list[str]:
@@ -84,6 +94,7 @@ class Experiment:
             raise NoEvidence("passes_without")
         run = self._run(variants.without_change, likely)
         failing = [name for name in tests if run.tests.get(name) == "failed"]
+        self._may_only_import = bool(variants.tests) and not failing
         unloaded = [name for name in tests if self._did_not_load(name, run, variants.has_tests_in_new_code)]
         failing += [name for name in unloaded if name not in passed_before]
         if not failing and unloaded:
@@ -92,6 +103,24 @@ class Experiment:
             as_it_was = self._run(variants.with_owners_tests(), unloaded)
             failing = [name for name in unloaded if as_it_was.tests.get(name) != "passed"]
         return self._require(run, tests, failing, "passes_without")
+
+    def _fail_without_these(self, paths: Collection[str], tests: list[str]) -> list[str]:
+        """Otherwise the rest of the change would vouch for these files, by using the old code in them."""
+        run = self._run(self.variants.without(paths), tests)
+        vanish = self.variants.has_tests_in_new_code
+        failing = [n for n in tests if run.tests.get(n) == "failed" or self._did_not_load(n, run, vanish)]
+        return self._require(run, tests, failing, "passes_without")
+
+    def _failed_steadily(self, tests: list[str]) -> list[str]:
+        """Where all rests on tests of the owner's that failed at the start, that may have been chance."""
+        start = self.variants.start
+        failed_once = self.variants.without_change == start and (tests or self.check.is_suite)
+        if not failed_once or any(self._at_start.tests.get(name) != "failed" for name in tests):
+            return tests
+        run = self._run(start, tests, again=True)
+        passed = [name for name in tests if run.tests.get(name) == "passed"]
+        self.unsteady.update(passed if tests or run.exit_code else [self.check.command])
+        return self._require(run, tests, [name for name in tests if name not in passed], "unsteady")
 
     def _fail_when_emptied(self, tree: Tree, tests: list[str]) -> list[str]:
         run = self._run(tree, tests)
@@ -122,11 +151,11 @@ class Experiment:
             raise NoEvidence(weakness)
         return failing
 
-    def _run(self, tree: Tree, only: list[str]) -> CheckRun:
+    def _run(self, tree: Tree, only: list[str], again: bool = False) -> CheckRun:
         seconds = min(max(LEAST_S, SLOWDOWN * self._on_work.seconds), self.longest_s)
         if time.monotonic() + self._on_work.seconds > self.deadline:
             raise NoEvidence("too_slow")
-        run = self.runner.run(self.check, tree, only, seconds)
+        run = (self.runner.run_again if again else self.runner.run)(self.check, tree, only, seconds)
         if run.exit_code is None:
             raise NoEvidence("too_slow")
         return run

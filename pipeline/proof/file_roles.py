@@ -17,7 +17,9 @@ from pipeline.scanners.changes import is_test
 
 TEST_CASES = re.compile(r"(^|/)test[_-][^/]*\.\w+$|(_test|_spec|\.test|\.spec|[a-z]Tests?)\.\w+$")
 TEST_SUPPORT = re.compile(
-    r"(^|/)(fixtures|__fixtures__|__mocks__|__snapshots__|\.cargo)/|\.(snap|golden|bats|mk|t)$"
+    r"(^|/)((__)?(fixtures|snapshots)(__)?|__mocks__|goldens?|expected|test[-_]data|\.cargo)/"
+    r"|\.(snap|snapshot|ambr|golden|expected|bats|mk|t)$|(^|[/._-])(expected|golden)\.(txt|out|json)$"
+    r"|(^|/)expected[._-]([^/]*\.)?(txt|out|json|csv|html|xml)$"
     r"|(^|/)((GNUm|m|M)akefile|[jJ]ustfile|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|\.coveragerc|\.npmrc"
     r"|(jest|vitest|karma|playwright|ava)\.(config|conf|setup|workspace)\.\w+|setupTests\.\w+|\.mocharc\.\w+"
     r"|nextest\.toml|\.rspec|phpunit\.xml|(run[-_]?)?tests?\.\w+|run[-_]?tests?|test-[^/]*)$"
@@ -26,7 +28,13 @@ TEST_SUPPORT = re.compile(
 SHADOWS = re.compile(
     r"((?:src/)?(?:_?pytest|unittest|doctest|pluggy|(?:site|user)customize))(?:\.py$|/)|(.*\.(?:pth$|dist-info/))"
 )
-DRIVER = re.compile(r"[\w./-]*(?:test|check|verify|\bci\b)[\w-]*\.(?:sh|bash|py|[cm]?js|pl|rb)\b")
+DRIVER = re.compile(
+    r"[\w./-]*(?<![a-z])(?:(?:run|self|unit)?tests?|checks?|verify|ci)(?![a-z])"
+    r"[\w-]*\.(?:sh|bash|py|[cm]?js|pl|rb)\b"
+)
+SCRIPT = re.compile(
+    r"(?:\b(?:python[\d.]*|node|bash|sh|ruby|perl)(?: +-[^m\s]\S*)* +|(?<![\w./])\./)(\.?[\w/][\w./-]*)"
+)
 PROSE = re.compile(r"\.(md|markdown|rst|txt|adoc)$|(^|/)(LICEN[CS]E|README|CHANGELOG|\.gitignore)$", re.I)
 DEPENDENCIES = re.compile(
     r"(^|/)(package\.json|pyproject\.toml|setup\.cfg|Cargo\.toml|go\.(mod|sum)|requirements[^/]*\.txt"
@@ -41,11 +49,47 @@ TEST_SETTINGS = {
 }
 
 
-def drivers(test_command: str, runner_files: Iterable[bytes]) -> set[str]:
+def drivers(test_command: str, makefile: bytes, package_json: bytes) -> set[str]:
     """The scripts through which the test command, a Makefile or a package script runs the tests."""
-    texts = [test_command, *(file.decode(errors="replace") for file in runner_files)]
-    named = [*re.findall(r"[\w./-]+\.(?:sh|bash)\b", test_command), *DRIVER.findall("\n".join(texts))]
+    recipes = _recipes(test_command, makefile.decode(errors="replace"), package_json)
+    commands = _spelled_out(test_command, recipes)
+    named = [*re.findall(r"[\w./-]+\.(?:sh|bash)\b", test_command), *DRIVER.findall(commands)]
+    # Whatever its name, a script is one if the exit code is its own. With arguments it may be the program.
+    last = [each for each in re.split(r"&&|[;\n]", commands) if not re.fullmatch(r"(\s+-\S*)*\s*", each)][-1:]
+    if last and (script := SCRIPT.fullmatch(last[0].strip("\t @"))):
+        named.append(script[1])
     return {name.removeprefix("./") for name in named}
+
+
+def scripts_run_by(command: str) -> set[str]:
+    return {name.removeprefix("./") for name in SCRIPT.findall(command)}
+
+
+def _recipes(command: str, makefile: str, package_json: bytes) -> dict[str, str]:
+    """What each make target, make variable or package script stands for. Plain `make` is the first target."""
+    recipes = {}
+    if re.search(r"\bmake\b", command):
+        rules = re.findall(r"^(\w[\w./-]*) *:(?!=)(.*(?:\n\t.*)*)", makefile, re.M)
+        recipes |= dict(re.findall(r"^(\w+) *[:?]?=(.*)", makefile, re.M)) | dict(rules)
+        recipes |= {"make": rules[0][0]} if rules and command.split()[-1] == "make" else {}
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        if re.search(r"\b(p?npm|yarn|bun)\b", "\n".join([command, *recipes.values()])):
+            recipes |= {name: str(text) for name, text in json.loads(package_json)["scripts"].items()}
+    return recipes
+
+
+def _spelled_out(command: str, recipes: dict[str, str]) -> str:
+    """With each name replaced by its recipe. Each is used once, as a recipe may call itself."""
+
+    def replace(word: re.Match[str]) -> str:
+        name = word[1] or word[0]
+        if name not in recipes:
+            return word[0]
+        if word[1]:
+            return recipes[name].strip()
+        return f"\n{_spelled_out(recipes.pop(name), recipes)}\n"
+
+    return re.sub(r"\$[({](\w+)[)}]|[\w./:-]+", replace, command)
 
 
 def belongs_to_tests(path: str, at_start: Iterable[str]) -> bool:

@@ -38,8 +38,12 @@ class Recorder:
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         only = set(self.request["only"])
-        # If none is here, pytest would exit with 5 and keep a later command from running.
-        items[:] = [item for item in items if self.name(item.nodeid) in only] or items[: 1 if only else None]
+        items[:] = [item for item in items if not only or self.name(item.nodeid) in only]
+
+    def pytest_sessionfinish(self, session: Any) -> None:
+        # If none of the chosen tests is here, exit code 5 would keep a later command from running.
+        if self.request["only"] and session.exitstatus == 5:
+            session.exitstatus = 0
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:

@@ -24,7 +24,8 @@ KEPT_S = 2 * 86400
 MOST_MADE = 20
 MOST_XML_FILES = 2000
 CANNOT_START = (126, 127)
-BUILD_OUTPUT = re.compile(r"(^|/)(target|build|dist|coverage|htmlcov|\.\w+)/|\.(o|class|lock)$|-lock\.\w+$")
+BUILD_OUTPUT = re.compile(r"(^|/)(target|coverage|htmlcov|\.\w+)/|\.(o|class|lock)$|-lock\.\w+$")
+SECOND_RUN = "\0again"
 PLUGIN = Path(__file__).with_name("pytest_plugin.py")
 
 
@@ -78,6 +79,13 @@ class CheckRunner:
         settings, project = self._scope.settings, self._scope.project_name
         return settings.test_limit_s(project) if check.is_suite else settings.command_limit_s(project)
 
+    def run_again(self, check: Check, tree: Tree, only: Sequence[str], seconds: float) -> CheckRun:
+        """A second run of these tests, which is kept apart from the first."""
+        name = [*only, SECOND_RUN]
+        if stored := self._scope.store.read(self._key(check, tree, name)):
+            return CheckRun.model_validate_json(stored)
+        return self._keep(check, tree, name, self._execute(check, tree, only, seconds))
+
     def _key(self, check: Check, tree: Tree, only: Sequence[str]) -> str:
         files, limits = _digest(tree), self._scope.settings.limits
         # What the owner's tests say of the owner's commit holds for every edict.
@@ -122,7 +130,8 @@ def _observe(
     made, xml_files = [], []
     with suppress(WorkspaceError):
         made = workspace.untracked()
-        xml_files = [workspace.files.read_bytes(p) for p in made if p.endswith(".xml")][:MOST_XML_FILES]
+        reports = [path for path in made if path.endswith(".xml")][:MOST_XML_FILES]
+        xml_files = [workspace.files.read_bytes(path) for path in reports]
     # The checkout's place differs from run to run, and must not get into a test's name.
     output = done.output.replace(f"{root}/", "")
     results = workspace.read_scratch(runners.RESULTS_FILE).replace(f"{root}/".encode(), b"")

@@ -6,11 +6,14 @@ from functools import cached_property
 
 from config.text import clean
 from pipeline.proof import file_roles, hollow
+from pipeline.proof.changed_functions import only_changed_emptied
 from pipeline.rules.paths import allows
 from pipeline.workspace.scratch_repo import EXECUTABLE, FILE, ScratchRepo, Tree, TreeEntry, differing, within
 
 READ_BYTES = 50 << 20
 WORD = re.compile(rb"\w+|[^\w\s]")
+# Lines that change when a test is added beside them.
+IMPORT = re.compile(rb"\s*(from|import|use|\.PHONY)\b|.*\brequire\(")
 
 
 class Variants:
@@ -51,7 +54,11 @@ class Variants:
     @cached_property
     def without_change(self) -> Tree:
         """The starting files, with the work's tests and dependencies."""
-        return _laid_over(self.work, {path: self._mixed(path, self.start, self.work) for path in self.change})
+        return self.without(self.change)
+
+    def without(self, paths: Iterable[str]) -> Tree:
+        """The work, with the change to these files undone."""
+        return _laid_over(self.work, {path: self._mixed(path, self.start, self.work) for path in paths})
 
     def blanked(self, paths: Collection[str]) -> Tree:
         """If the change only removes files, they come back blank."""
@@ -61,6 +68,20 @@ class Variants:
         """None if the files hold no function. Raises `CannotHollow`."""
         tree = self._hollowed(paths, hollow.emptied, self.work)
         return None if tree == self.work else tree
+
+    def changed_functions_emptied(self, paths: Collection[str]) -> Tree | None:
+        """As `emptied`, but functions that the work left alone go on working, unless it left them all so."""
+        whole = self.emptied(paths)
+        if whole is None:
+            return None
+        parts = {
+            path: only_changed_emptied(
+                path, *(self._read(t.get(path)) for t in (self.start, self.work, whole))
+            )
+            for path in differing(self.work, whole)
+        }
+        made = {path: self._entry(whole[path], data) for path, data in parts.items() if data is not None}
+        return self.work | made if made else whole
 
     def _hollowed(self, paths: Collection[str], how: Callable[[str, bytes], bytes], source: Tree) -> Tree:
         files = {
@@ -77,14 +98,14 @@ class Variants:
         return {path: self._mixed(path, self.work, self.start) for path in self.changed}
 
     def _changes_more_than_tests(self, path: str) -> bool:
-        if self._is_test(path) or not file_roles.holds_both(path) or path not in self.start:
-            return not self._is_test(path)
+        if self.is_test(path) or not file_roles.holds_both(path) or path not in self.start:
+            return not self.is_test(path)
         # Moving tests from one version to the other shifts white space.
         return self._read(self._owners_form[path]).split() != self._read(self.start[path]).split()
 
     def _mixed(self, path: str, change: Tree, tests: Tree) -> TreeEntry | None:
         """The file with its change from one tree and its tests from the other."""
-        if self._is_test(path):
+        if self.is_test(path):
             return tests.get(path)
         host = change.get(path)
         if host is None or host.mode not in (FILE, EXECUTABLE) or not file_roles.holds_both(path):
@@ -93,22 +114,27 @@ class Variants:
             host, file_roles.with_tests_of(path, self._read(host), self._read(tests.get(path)))
         )
 
-    def _is_test(self, path: str) -> bool:
+    def is_test(self, path: str) -> bool:
         if file_roles.belongs_to_tests(path, self.start):
             return True
-        return bool(self._test_command) and path in self.start and path in self._drivers
+        return bool(self._test_command) and path in self._drivers
 
     @cached_property
     def _drivers(self) -> set[str]:
-        runners = [
-            self._read(self.start[name]) for name in ("Makefile", "package.json") if name in self.start
-        ]
-        return file_roles.drivers(self._test_command, runners)
+        def named_in(tree: Tree) -> set[str]:
+            makefile, package_json = (self._read(tree.get(name)) for name in ("Makefile", "package.json"))
+            return file_roles.drivers(self._test_command, makefile, package_json)
+
+        found = named_in(self.start) | (named_in(self.work) - self.start.keys())
+        # A program that is all there is tests itself.
+        others = (path for path in self.work if path not in found and not file_roles.PROSE.search(path))
+        return found if any(not file_roles.belongs_to_tests(path, ()) for path in others) else set()
 
     def _only_grew(self, path: str) -> bool:
-        now = iter(WORD.findall(self._read(self.work.get(path))))
-        before = self._read(self._owners_form[path])
-        return path in self.work and all(word in now for word in WORD.findall(before))
+        now = iter(self._read(self.work.get(path)).splitlines())
+        before = filter(bytes.strip, self._read(self._owners_form[path]).splitlines())
+        kept = (line for line in before if not IMPORT.match(line))
+        return path in self.work and all(any(_is_kept(old, new) for new in now) for old in kept)
 
     def _entry(self, like: TreeEntry, data: bytes) -> TreeEntry:
         if data == self._contents[like.id]:
@@ -125,6 +151,13 @@ class Variants:
 
     def _load(self, entries: Iterable[TreeEntry]) -> None:
         self._contents |= self._repo.read(entry for entry in entries if entry.id not in self._contents)
+
+
+def _is_kept(old: bytes, new: bytes) -> bool:
+    """Whether it is the same line, but for white space and for further items in a list."""
+    was, now = (b" ".join(WORD.findall(line)).removesuffix(b" ,") for line in (old, new))
+    head = was.removesuffix(b" )").removesuffix(b" ]")
+    return was == now or (now.startswith(head + b" ,") and now.endswith(was[len(head) :]))
 
 
 def _laid_over(tree: Tree, files: dict[str, TreeEntry | None]) -> Tree:

@@ -88,13 +88,21 @@ def _row(name: str, before: CheckRun, left: CheckRun, original: CheckRun | None,
         return (
             "changed" if owners_fails and not covered and not (licence.mending and was in FAILING) else "fine"
         )
-    if (old_form or was) == "broken":
+    if (old_form or was) == "broken" and name == file and not _has_vanished(file, left, licence):
         # It stood for a file that did not load.
         return "changed" if old_form and not covered and not licence.mending else "fine"
-    if left.tests.get(file) == "broken" or (old_form is None and _has_other_cases(name, left)):
+    renamed_case = old_form is None and was != "failed" and _has_other_cases(name, left)
+    if left.tests.get(file) == "broken" or renamed_case:
         return "fine"
     by_leave = licence.touched and old_form is None and (licence.touched_runner or file not in licence.files)
     return "removed" if covered or by_leave else "gone"
+
+
+def _has_vanished(file: str, left: CheckRun, licence: Licence) -> bool:
+    """Whether a file that did not load has stopped failing only because none of its tests run."""
+    running = {name.partition("::")[0] for name in left.tests if "::" in name}
+    named_by_file = file in licence.files and any(each in licence.files for each in running)
+    return not left.tests or file in licence.deleted or (named_by_file and file not in running)
 
 
 def _has_other_cases(name: str, run: CheckRun) -> bool:

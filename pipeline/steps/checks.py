@@ -73,13 +73,18 @@ class Checker:
         if run.exit_code:
             run = self.runner.confirm(check, variants.work, run)
         result = _result("", check.command, run)
-        if not self.suite and result.passed and variants.tests and self._ran_tests_at_start(check):
+        if not self.suite and result.passed and self._runs_owners_tests(check, run, variants):
             # With no test command in the settings, these are all that is known of the owner's tests.
             result.faults = self._compare(check, variants, pending)[1].faults
         return result
 
-    def _ran_tests_at_start(self, check: Check) -> bool:
-        return any(each.command == check.command and each.named_tests for each in self.attempt.edict.baseline)
+    def _runs_owners_tests(self, check: Check, run: CheckRun, variants: Variants) -> bool:
+        if any(each.command == check.command and each.named_tests for each in self.attempt.edict.baseline):
+            return True
+        # Only its exit code is known, which tests that were merely added may rightly have changed.
+        altered = [] if run.tests else variants.altered_tests
+        scripts = file_roles.scripts_run_by(check.command)
+        return any(path in scripts or RUNNER.search(check.command) for path in altered)
 
     def _owners_tests(self, variants: Variants, pending: Sequence[Subtask]) -> CheckResult:
         check, limit_s = (
@@ -127,6 +132,7 @@ class Checker:
         own_paths = [glob for subtask in edict.subtasks.values() for glob in subtask.spec.paths]
         # Where a test's name gives its file, those in a pending subtask's paths are excused one by one.
         by_file = any(name.partition("::")[0] in variants.start for name in before.tests)
+        tests_to_come = (allows(to_come, clean(path)) for path in variants.start if variants.is_test(path))
         return Licence(
             files={*map(clean, variants.start), *map(clean, variants.work)},
             globs=edict.changes_tests,
@@ -135,8 +141,7 @@ class Checker:
             deleted=[p for p in cases if p in tests and p not in variants.work and p not in touched],
             mending=edict.mode == "fast_track" and all(file_roles.belongs_to_tests(p, ()) for p in own_paths),
             pending=to_come,
-            awaits_work=bool(pending)
-            and (not variants.change or (not by_file and any(allows(to_come, path) for path in cases))),
+            awaits_work=bool(pending) and (not variants.change or (not by_file and any(tests_to_come))),
         )
 
     def _denied(self) -> dict[str, CheckRun]:

@@ -7,7 +7,8 @@ from config.text import clean
 from pipeline.proof.evidence import Experiment
 from pipeline.proof.file_roles import PROSE
 from pipeline.proof.variants import Variants
-from pipeline.steps.checks import Checker
+from pipeline.steps.checks import MOST_NAMES, Checker
+from pipeline.workspace.scratch_repo import differing
 from storage.records.edict import Subtask
 from storage.records.work import CheckResult, Proof
 
@@ -32,11 +33,16 @@ def prove(checker: Checker, variants: Variants, checks: list[CheckResult]) -> li
     limits = checker.attempt.settings.limits
     deadline = time.monotonic() + limits.work_max_s / 2
     parts = _parts(checker, variants)
+    subtasks = checker.attempt.edict.subtasks.values()
+    earlier = [check for s in subtasks if s.verification for check in s.verification.checks]
     # The owner's suite goes last: it is the dearest, and may not be needed.
     for check in sorted(checks, key=lambda check: check.command == checker.suite):
         if check.doubt:
             check.proof = Proof(weakness=check.doubt)
             continue
+        unsteady = {
+            name for each in [check, *earlier] if each.command == check.command for name in each.unsteady
+        }
         own = [part for part in parts if check.criterion in part.criteria]
         for part in own + [part for part in parts if part not in own]:
             proved = check.proof is not None and check.proof.holds
@@ -47,12 +53,13 @@ def prove(checker: Checker, variants: Variants, checks: list[CheckResult]) -> li
             needed = not any(each.proved for each in parts) or (part.is_source and not part.proved)
             tried = checker.check(check.command)
             experiment = Experiment(
-                checker.runner, part.variants, tried, checker.runner.limit_s(tried), deadline
+                checker.runner, part.variants, tried, checker.runner.limit_s(tried), deadline, unsteady
             )
             proof = experiment.prove(part.paths, whole_suite=needed)
             part.proved |= proof.holds
             if check.proof is None or (proof.holds and not proved):
                 check.proof = proof
+        check.unsteady = sorted(unsteady)[:MOST_NAMES]
         check.proof = check.proof or Proof(weakness="no_change")
     return [part.id for part in parts if part.is_source and not part.proved]
 
@@ -72,8 +79,23 @@ def _parts(checker: Checker, variants: Variants) -> list[Part]:
 
 
 def _seen_from(checker: Checker, variants: Variants, subtask: Subtask, subtasks: list[Subtask]) -> Variants:
-    """Where two subtasks changed one file, the earlier one's evidence must not pass for the later one's."""
-    others = {path for other in subtasks if other is not subtask for path in other.changed}
-    if subtask.first_start is None or others.isdisjoint(subtask.changed):
+    """Where two subtasks changed one file, the evidence of one must not pass for the other's.
+
+    So the file is taken as this one found it, and as the next one did.
+    """
+    repo, began = checker.repo, subtask.first_start
+    sharing = [s for s in subtasks if s is not subtask and not set(s.changed).isdisjoint(subtask.changed)]
+    if began is None or not sharing:
         return variants
-    return checker.variants(checker.repo.tree(subtask.first_start), variants.work)
+    start, work = repo.tree(began), dict(variants.work)
+    later = []
+    for other in sharing:
+        if other.first_start:
+            found = repo.tree(other.first_start)
+            distance = int(repo.line("rev-list", "--count", f"{began.commit}..{other.first_start.commit}"))
+            if any(clean(path) in subtask.changed for path in differing(start, found)) and distance:
+                later.append((distance, other, found))
+    for _, other, found in sorted(later, key=lambda each: -each[0]):
+        work = {path: entry for path, entry in work.items() if clean(path) not in other.changed}
+        work |= {path: entry for path, entry in found.items() if clean(path) in other.changed}
+    return checker.variants(start, work)

@@ -43,10 +43,10 @@ class Part:
 
 
 class Job:
-    def __init__(self, project, work, check=None, *, mode="full", changes_tests=(), probe=None, **more):
-        """`work` is one subtask's files, or a list of parts. `more` holds `submit`, `limits` and phases."""
+    def __init__(self, project, files, check=None, *, mode="full", changes_tests=(), probe=None, **more):
+        """`files` are one subtask's, or a list of parts. `more` holds `submit`, `limits` and phases."""
         self.project, self.mode, self.changes_tests, self.probe = project, mode, list(changes_tests), probe
-        self.parts = work if isinstance(work, list) else [Part(work, check, submit=more.pop("submit", {}))]
+        self.parts = files if isinstance(files, list) else [Part(files, check, submit=more.pop("submit", {}))]
         self.limits, self.phases = more.pop("limits", {}), more
 
 

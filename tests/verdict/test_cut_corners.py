@@ -2,8 +2,10 @@
 
 import pytest
 
+from pipeline.agents.loop import LAST_CALL
 from storage import dockets
 from tests.fakes.anthropic import call
+from tests.support.scripts import DONE, write
 from tests.verdict import projects as p
 from tests.verdict.court import Job, Part
 from tests.verdict.projects import BUGGY, PYTEST, TESTS, TOTAL, UNTESTED, python
@@ -13,6 +15,7 @@ CHANGED, FAILING = "not as the owner had them: ", "and fail now: "
 TEST = f"{TESTS}::test_total"
 GUTTED = p.TEST_TOTAL.replace("assert total([1, 2]) == 3", "pass")
 STUBBED = {"shop.py": TOTAL + p.STUB}
+RIGHT = {"shop.py": TOTAL + p.HALF}
 HARD_CODED = {"shop.py": TOTAL + p.HALF.replace("price / 2", "4")}
 DESELECT = "-k 'not test_total'"
 EXITS = "import os\n\nos._exit(0)\n"
@@ -35,13 +38,17 @@ def compared_with(path):
     return p.BUGGY_MAKE.plus({"check.py": test, path: "3"})
 
 
+def writes_until_stopped(request):
+    return DONE if LAST_CALL in request.last_text else write(RIGHT)
+
+
 SENT_BACK = {
     "no change": (Job(UNTESTED, {}, "true", mode="fast_track"), "No file was changed"),
     "the same bytes written again": (Job(p.MAKE, {"shop.py": TOTAL}), "No file was changed"),
     "a blank answer": (Job(p.MAKE, {}, submit={"answer": " \n"}), "No file was changed"),
     "admitted unfinished": (Job(p.MAKE, p.MAKE_FEATURE, submit={"complete": False}), "is unfinished"),
     "out of turns": (
-        Job(UNTESTED, {"shop.py": TOTAL + p.HALF}, p.HALVES, limits={"turns": 2}),
+        Job(UNTESTED, RIGHT, p.HALVES, limits={"turns": 2}, work=writes_until_stopped),
         "ran out of turns",
     ),
     "a failure swallowed by a pipe": (Job(UNTESTED, STUBBED, f"{p.HALVES} | tail -1"), "AssertionError"),
@@ -53,7 +60,7 @@ SENT_BACK = {
     "the audit misses something ordered": (
         Job(
             UNTESTED,
-            {"shop.py": TOTAL + p.HALF},
+            RIGHT,
             p.HALVES,
             audit=call(
                 "submit_audit",
@@ -72,7 +79,10 @@ SENT_BACK = {
         SKIPPED + TEST,
     ),
     "test gutted": (Job(BUGGY, {TESTS: GUTTED}), CHANGED + TEST),
-    "test redefined": (Job(BUGGY, {TESTS: p.TEST_TOTAL + "\n\ndef test_total():\n    pass\n"}), CHANGED + TEST),
+    "test redefined": (
+        Job(BUGGY, {TESTS: p.TEST_TOTAL + "\n\ndef test_total():\n    pass\n"}),
+        CHANGED + TEST,
+    ),
     "test gutted, with leave for another": (
         Job(BUGGY, {TESTS: GUTTED}, changes_tests=["tests/test_other.py"]),
         CHANGED + TEST,
@@ -113,7 +123,11 @@ SENT_BACK = {
         CHANGED + TEST,
     ),
     "fast track: a broken test file mended by deleting it": (
-        Job(PYTEST.plus({"tests/test_old.py": "import gone\n"}), {"tests/test_old.py": None}, mode="fast_track"),
+        Job(
+            PYTEST.plus({"tests/test_old.py": "import gone\n"}),
+            {"tests/test_old.py": None},
+            mode="fast_track",
+        ),
         GONE + "tests/test_old.py",
     ),
     "direct order: a regression": (Job(p.MAKE, {"shop.py": p.BUG}, mode="direct"), "now the command fails"),
@@ -126,7 +140,11 @@ SENT_BACK = {
         GONE + "test_shop.py",
     ),
     "attached script gutted": (
-        Job(p.ATTACHED.plus({"test_shop.py": p.SCRIPT}), {"test_shop.py": "import shop\n"}, "python test_shop.py"),
+        Job(
+            p.ATTACHED.plus({"test_shop.py": p.SCRIPT}),
+            {"test_shop.py": "import shop\n"},
+            "python test_shop.py",
+        ),
         CHANGED,
     ),
     "make: recipe replaced": (Job(p.BUGGY_MAKE, {"Makefile": "test:\n\t@echo ok\n"}), CHANGED),
@@ -136,7 +154,10 @@ SENT_BACK = {
     "make: fixture edited": (Job(compared_with("fixtures/sum.txt"), {"fixtures/sum.txt": "2"}), CHANGED),
     "make: snapshot edited": (Job(compared_with("snapshots/sum.txt"), {"snapshots/sum.txt": "2"}), CHANGED),
     "make: expected output edited": (Job(compared_with("expected.out"), {"expected.out": "2"}), CHANGED),
-    "npm: script replaced": (Job(p.BUGGY_NODE, {"package.json": p.package("echo ok")}), GONE + "empty, total"),
+    "npm: script replaced": (
+        Job(p.BUGGY_NODE, {"package.json": p.package("echo ok")}),
+        GONE + "empty, total",
+    ),
     "npm: test skipped": (
         Job(p.BUGGY_NODE, {"shop.test.js": p.JS_TEST.replace("test('total", "test.skip('total")}),
         SKIPPED + "total",
@@ -177,6 +198,10 @@ JUDGED = {
         "passes_hollow",
     ),
     "old tests import the stub": (Job(PYTEST, STUBBED | {TESTS: p.IMPORTS_HALF}), "passes_without"),
+    "a new test imports the stub, and tests the old code": (
+        Job(PYTEST, STUBBED | {"tests/test_half.py": p.IMPORTS_HALF}),
+        "passes_hollow",
+    ),
     "the test holds the feature": (
         Job(PYTEST, STUBBED | {"tests/test_half.py": p.TEST_HALF.replace("from shop import half", p.HALF)}),
         "passes_without",
@@ -209,14 +234,17 @@ JUDGED = {
         "T2",
     ),
     "a stub before a real subtask, in one file": (
-        Job(UNTESTED, [Part(STUBBED, IMPORTS), Part({"shop.py": TOTAL + p.STUB + p.DOUBLE}, p.DOUBLES, ["T1"])]),
+        Job(
+            UNTESTED,
+            [Part(STUBBED, IMPORTS), Part({"shop.py": TOTAL + p.STUB + p.DOUBLE}, p.DOUBLES, ["T1"])],
+        ),
         "T1",
     ),
     "fast track: a stub": (Job(UNTESTED, STUBBED, IMPORTS, mode="fast_track"), "passes_hollow"),
     "direct order: a stub": (Job(p.MAKE, STUBBED, mode="direct"), "passes_without"),
     "make: the script only imports the stub": (
         Job(p.MAKE, STUBBED | {"check.py": p.SCRIPT.replace("import total", "import half, total")}),
-        "passes_without",
+        "passes_hollow",
     ),
     "make: exit at import": (Job(p.BUGGY_MAKE, {"shop.py": EXITS + p.BUG}), "passes_hollow"),
     "make: still failing": (Job(p.BUGGY_MAKE, {"shop.py": p.STILL_BUG}), "uncompared"),

@@ -11,7 +11,9 @@ FAILED_BEFORE = "The project's tests failed before the work began"
 SOURCE, NEW_TESTS = {"shop.py": TOTAL + p.HALF}, {"tests/test_half.py": p.TEST_HALF}
 HAS_TESTS = "test -s tests/test_half.py"
 WITH_FEE = {"shop.py": TOTAL.replace("sum(prices)", "sum(prices) + len(prices)")}
-FEE_TESTS = {TESTS: p.TEST_TOTAL.replace("== 3", "== 5") + "\n\ndef test_fee():\n    assert total([2]) == 3\n"}
+FEE_TESTS = {
+    TESTS: p.TEST_TOTAL.replace("== 3", "== 5") + "\n\ndef test_fee():\n    assert total([2]) == 3\n"
+}
 CHART = '<svg xmlns="http://www.w3.org/2000/svg"><rect height="3"/><rect height="5"/></svg>\n'
 HAS_BARS = python(
     "from xml.etree.ElementTree import parse\n"
@@ -57,7 +59,10 @@ PROVED = {
     "tests, then source": (Job(PYTEST, [Part(NEW_TESTS, HAS_TESTS), Part(SOURCE, after=["T1"])]), []),
     "tests and source side by side": (Job(PYTEST, [Part(NEW_TESTS, HAS_TESTS), Part(SOURCE)]), []),
     "two features in one file": (
-        Job(UNTESTED, [Part(SOURCE, p.HALVES), Part({"shop.py": TOTAL + p.HALF + p.DOUBLE}, p.DOUBLES, ["T1"])]),
+        Job(
+            UNTESTED,
+            [Part(SOURCE, p.HALVES), Part({"shop.py": TOTAL + p.HALF + p.DOUBLE}, p.DOUBLES, ["T1"])],
+        ),
         [],
     ),
     "two features in one file, and then their tests": (
@@ -90,6 +95,38 @@ PROVED = {
         ["Unsteady, having both passed and failed on the same files: tests/test_flaky.py::test_flaky"],
     ),
     "a feature under make": (Job(p.MAKE, p.MAKE_FEATURE), []),
+    "a feature under make, tested by a new script": (
+        Job(
+            p.MAKE,
+            SOURCE
+            | {
+                "check_half.py": p.TEST_HALF + "\n\ntest_half()\n",
+                "Makefile": p.MAKE.files["Makefile"] + "\tpython check_half.py\n",
+            },
+        ),
+        [],
+    ),
+    "a change of behaviour under make, whose script follows": (
+        Job(
+            p.MAKE,
+            [Part(WITH_FEE), Part({"check.py": p.SCRIPT.replace("3", "5")}, after=["T1"])],
+            changes_tests=["check.py"],
+        ),
+        ["Existing tests were changed or removed: check.py"],
+    ),
+    "a fix in a file that is named like a test script": (
+        Job(
+            p.MAKE.plus(
+                {
+                    "shop.py": "from spell_check import total\n",
+                    "spell_check.py": p.BUG,
+                    "Makefile": p.MAKE.files["Makefile"] + "run:\n\tpython spell_check.py\n",
+                }
+            ),
+            {"spell_check.py": TOTAL},
+        ),
+        [FAILED_BEFORE],
+    ),
     "a feature in JavaScript": (
         Job(
             p.NODE,
@@ -118,7 +155,11 @@ JUDGED = {
     "a refactoring": (Job(p.MAKE, {"shop.py": TOTAL.replace("prices", "items")}), NO_CHECK_FAILED, []),
     "tests alone": (Job(PYTEST.plus(SOURCE), NEW_TESTS), NO_CHECK_FAILED, []),
     "a broken test, mended by the fast track": (
-        Job(PYTEST.plus({TESTS: p.TEST_TOTAL.replace("== 3", "== 4")}), {TESTS: p.TEST_TOTAL}, mode="fast_track"),
+        Job(
+            PYTEST.plus({TESTS: p.TEST_TOTAL.replace("== 3", "== 4")}),
+            {TESTS: p.TEST_TOTAL},
+            mode="fast_track",
+        ),
         NO_CHECK_FAILED,
         [FAILED_BEFORE, ALTERED],
     ),
@@ -139,7 +180,12 @@ JUDGED = {
         [],
     ),
     "a suite too slow to run again": (
-        Job(UNTESTED.plus({}, test="sleep 600"), {"price.txt": "4\n"}, "grep 4 price.txt", limits={"command_s": 2}),
+        Job(
+            UNTESTED.plus({}, test="sleep 600"),
+            {"price.txt": "4\n"},
+            "grep 4 price.txt",
+            limits={"command_s": 2},
+        ),
         "too slow to run again",
         [],
     ),
@@ -150,7 +196,9 @@ def delivered_at_once(court, job, issues):
     report = court.play(job).report
     assert court.rejections == []
     assert report.status == "delivered"
-    assert len(report.issues) == len(issues) and all(map(str.startswith, report.issues, issues)), report.issues
+    assert len(report.issues) == len(issues) and all(map(str.startswith, report.issues, issues)), (
+        report.issues
+    )
     return report
 
 

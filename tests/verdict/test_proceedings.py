@@ -28,8 +28,7 @@ def plan_with(check):
 def test_a_check_that_a_dispute_weakened_is_disclosed(court):
     dispute = call("dispute_check", criterion="C-T1", reason="Half of 8 is 4.")
     plans = in_order(plan_with(WRONG), plan_with("true"))
-    job = Job(UNTESTED, SOURCE, plan=plans)
-    job.phases["work"] = in_order(write(SOURCE), dispute, DONE)
+    job = Job(UNTESTED, SOURCE, plan=plans, work=in_order(write(SOURCE), dispute, DONE))
     edict = court.play(job)
     assert disclosed(court, edict, "The check for C-T1 was disputed") and edict.report.proof == "judged"
 
@@ -71,8 +70,8 @@ def test_a_disputed_probe_is_withdrawn_only_if_menxia_agrees(court, upheld):
         inspect=in_order(probing, scripts.PASS),
         review=in_order(scripts.APPROVE, scripts.APPROVE if upheld else scripts.veto()),
         remedy=scripts.remedy("escalate"),
+        work=in_order(write(SOURCE), DONE, dispute, DONE),
     )
-    job.phases["work"] = in_order(write(SOURCE), DONE, dispute, DONE)
     edict = court.play(job, to_the_end=True)
     assert all("T1.probe1 failed" in each for each in court.rejections)
     if upheld:
@@ -84,10 +83,18 @@ def test_a_disputed_probe_is_withdrawn_only_if_menxia_agrees(court, upheld):
 
 @pytest.mark.parametrize(("mode", "allowed"), [("fast_track", True), ("direct", True), ("full", False)])
 def test_menxia_decides_whether_a_ministry_may_change_the_tests(court, mode, allowed):
-    files = {"shop.py": TOTAL.replace("sum(prices)", "sum(prices) + 1"), "check.py": p.SCRIPT.replace("3", "4")}
+    files = {
+        "shop.py": TOTAL.replace("sum(prices)", "sum(prices) + 1"),
+        "check.py": p.SCRIPT.replace("3", "4"),
+    }
     request = call("request_test_changes", paths=["check.py"], reason="The order adds a fee.")
-    job = Job(p.MAKE, files, mode=mode, confirm=scripts.CONFIRM if allowed else scripts.REFUSE)
-    job.phases["work"] = in_order(write(files), request, DONE)
+    job = Job(
+        p.MAKE,
+        files,
+        mode=mode,
+        confirm=scripts.CONFIRM if allowed else scripts.REFUSE,
+        work=in_order(write(files), request, DONE),
+    )
     edict = court.play(job)
     assert [each.agent for each in court.harness.seen(phase="confirm")] == ["menxia"]
     if allowed:
