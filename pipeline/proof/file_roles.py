@@ -67,7 +67,7 @@ def scripts_run_by(command: str) -> set[str]:
 
 def _recipes(command: str, makefile: str, package_json: bytes) -> dict[str, str]:
     """What each make target, make variable or package script stands for. Plain `make` is the first target."""
-    recipes = {}
+    recipes: dict[str, str] = {}
     if re.search(r"\bmake\b", command):
         rules = re.findall(r"^(\w[\w./-]*) *:(?!=)(.*(?:\n\t.*)*)", makefile, re.M)
         recipes |= dict(re.findall(r"^(\w+) *[:?]?=(.*)", makefile, re.M)) | dict(rules)

@@ -73,7 +73,7 @@ class Court:
                 engine.receive(message)
 
         harness.store.transact(order)
-        drain(harness.store, harness.settings, until=lambda: not to_the_end and self.rejections, horizon_s=0)
+        drain(harness.store, harness.settings, until=lambda: not to_the_end and self.rejections)
         return harness.edict(self.id)
 
     def logged(self, *actions):
