@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from threading import Event
 
 from config.settings import Settings
+from pipeline.projects import submodules
 from pipeline.projects.shell import Exit, HostShell, ProjectError
 from pipeline.projects.sources import checkout, is_url, without_credentials
 
@@ -51,7 +52,7 @@ class Mirror:
         with self.locked():
             self._fetch(f"+{self.branch}:refs/heads/base")
             commit = self.host.git(self.path, "rev-parse", "refs/heads/base").text
-            self._mark(commit).touch()
+            self._complete(commit)
             return commit
 
     def require(self, commit: str) -> None:
@@ -61,7 +62,7 @@ class Mirror:
             if not self.resolve(commit):
                 # The branch has been rewritten or switched since another host fetched it.
                 self._fetch(f"{commit}:refs/bases/{commit}")
-            self._mark(commit).touch()
+            self._complete(commit)
 
     def resolve(self, revision: str) -> str | None:
         return self.host.resolve(self.path, revision) if self.path.exists() else None
@@ -108,6 +109,10 @@ class Mirror:
             self.host.git(folder, "remote", "set-url", "--", "origin", self.source)
             self.host.git(folder, "checkout", "--quiet", "--detach", commit)
             yield folder
+
+    def _complete(self, commit: str) -> None:
+        submodules.Fetcher(self.host, self.path, self.source, self.checkout).fetch(commit)
+        self._mark(commit).touch()
 
     def _mark(self, commit: str) -> Path:
         """Exists once the commit is here. Every step asks, and this spares it a process."""

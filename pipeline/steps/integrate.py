@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from config.text import clean
 from pipeline.engine.attempt import Attempt
-from pipeline.projects import ProjectError
+from pipeline.projects import ProjectError, submodules
 from pipeline.research import trail
 from pipeline.rules.events import Diffed, Gathered, Integrated
 from pipeline.steps.checks import Checker
@@ -43,7 +43,7 @@ def integrate(attempt: Attempt) -> Integrated:
             checks=checks,
             tests_touched=[clean(path) for path in variants.altered_tests],
             files=delivery.files,
-            notes=delivery.notes,
+            notes=[*delivery.notes, *_missing_submodules(attempt)],
         )
         integration.short_diff = short_diff(integration.diff, attempt.settings)
         earlier = repo.read(start[path] for path in variants.changed if path in start and _is_writing(path))
@@ -62,6 +62,16 @@ def integrate(attempt: Attempt) -> Integrated:
     cited = trail.unfetched(attempt.store, edict.key, "\n".join(research), before)
     integration.unfetched = cited[:MOST_UNFETCHED]
     return Integrated(integration)
+
+
+def _missing_submodules(attempt: Attempt) -> list[str]:
+    base = attempt.edict.head.base if attempt.edict.head else None
+    every = submodules.listed(attempt.scope.mirror(base), base) if base else None
+    return [
+        attempt.words.line("repo.empty_submodule", path=each.path, cause=each.problem)
+        for each in every or []
+        if each.problem
+    ]
 
 
 def _is_writing(path: str) -> bool:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from config.text import clean
+from pipeline.projects import submodules
 from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.process import MB, Bounds, execute
 from pipeline.workspace import WorkspaceError
@@ -83,6 +84,8 @@ class Clone:
         self._kept: set[str] = set()
         """In the work whatever .gitignore says."""
         self._submodules: tuple[str, ...] = ()
+        self._filled: list[submodules.Submodule] = []
+        self._in_submodules: dict[str, Signature] = {}
         self._seen: dict[str, Signature] = {}
         self._left_out: dict[str, Signature] = {}
         self._shown = False
@@ -116,6 +119,9 @@ class Clone:
 
     def check_out(self, commit: str) -> None:
         self._adopt(self.script('git read-tree --reset -u "$1"; git ls-files -sz', commit))
+        if self._source and self._submodules:
+            self._filled = submodules.fill(*self._source, self._directory.work)
+            self._in_submodules = self._submodule_files()
         self._move(commit)
 
     def keep(self, path: str) -> None:
@@ -125,10 +131,14 @@ class Clone:
         return path in self._tracked
 
     def lost(self, written: Iterable[str]) -> set[str]:
-        """Those of these files that are here but not in `head`, and all that lie in a submodule's folder."""
+        """Those of these files that are here but not in `head`, and all that were written in a submodule."""
         work = self._directory.work
-        inside = {path for folder in self._submodules for path in scan(work, folder.rstrip("/"))}
+        inside = {path for path, _ in self._submodule_files().items() - self._in_submodules.items()}
         return inside | {path for path in written if path not in self._tracked and find(work, path)}
+
+    def _submodule_files(self) -> dict[str, Signature]:
+        scans = (scan(self._directory.work, folder.rstrip("/")) for folder in self._submodules)
+        return {path: _signature(entry) for files in scans for path, entry in files.items()}
 
     def untracked(self) -> list[str]:
         return sorted(self._files().keys() - self._tracked)
@@ -189,6 +199,10 @@ class Clone:
         self._shown = True
         decoy = self._directory.work / ".git"
         self._lay_out(decoy, self.objects, "refs/heads/main")
+        # Or a build's `git submodule update --init` would fail on folders that are full already.
+        names = (each.name.replace("\\", "\\\\").replace('"', '\\"') for each in self._filled)
+        skipped = "".join(f'[submodule "{name}"]\n    update = none\n' for name in names)
+        (decoy / "config").write_text(CONFIG + skipped)
         (decoy / "info/exclude").write_text("\n".join([*CACHES, *(f"*{end}" for end in CACHE_ENDINGS)]))
         if self.head:
             (decoy / "refs/heads/main").write_text(f"{self.head}\n")

@@ -11,7 +11,7 @@ from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.process import Bounds, execute
 from pipeline.sandbox.python import INTERPRETER
 from pipeline.workspace import WorkspaceError
-from pipeline.workspace.clone import Clone, Source, split_names
+from pipeline.workspace.clone import GITLINK, Clone, Source, split_names
 from pipeline.workspace.copy_setup import SetupCopier
 from pipeline.workspace.folders import area, command_slot, hold_one, remove, sandbox_dir
 from pipeline.workspace.scope import Scope
@@ -57,7 +57,7 @@ def _key(clone: Clone, project: Project, source: Source) -> str:
         path = row.partition("\t")[2]
         folder, _, name = path.rpartition("/")
         listed = folder.endswith("requirements") or any(fnmatchcase(name, each) for each in DEPENDENCY_FILES)
-        if listed or path in words:
+        if listed or path in words or row.startswith(GITLINK):
             digest.update(os.fsencode(row))
     return digest.hexdigest()[:16]
 
