@@ -127,15 +127,36 @@ def channel_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 
 def sandbox_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    from pipeline.sandbox.bubblewrap import apparmor_cure
     from pipeline.sandbox.protocol import SandboxError
-    from pipeline.sandbox.registry import choose
+    from pipeline.sandbox.registry import choose, passed_over
+    from pipeline.sandbox.self_test import SelfTest, self_test
+
+    def result(test: SelfTest) -> str:
+        if test.trouble:
+            return words.line("doctor.self_test_trouble", cause=test.trouble)
+        names = (words.line(f"doctor.refusal.{name}") for name in test.allowed or test.refused)
+        key = "doctor.self_test_passed" if test.passed else "doctor.self_test_failed"
+        return words.line(key, tried=words.line("doctor.separator").join(names))
+
+    def with_cure(name: str, cause: str) -> str:
+        cure = apparmor_cure(cause) if name == "bubblewrap" else None
+        return words.line("doctor.apparmor", cause=cause.rstrip("."), command=cure) if cure else cause
 
     try:
         sandbox = choose(settings.sandbox.mode)
     except SandboxError as error:
-        yield Diagnosis("fault", str(error))
+        yield Diagnosis("fault", with_cure(settings.sandbox.mode, str(error)))
         return
-    yield Diagnosis("ok", sandbox.name)
+    if sandbox.confines:
+        test = self_test(sandbox)
+        text = words.line("doctor.self_tested", name=sandbox.name, result=result(test))
+        yield Diagnosis("ok" if test.passed else "fault", text)
+    else:
+        yield Diagnosis("ok", sandbox.name)
+    for name, why in passed_over(settings.sandbox.mode).items():
+        cause = with_cure(name, why) if isinstance(why, str) else result(why)
+        yield Diagnosis("note", words.line("doctor.passed_over", name=name, cause=cause))
     yield from (Diagnosis("note", gap) for gap in sandbox.describe())
 
 

@@ -1,15 +1,21 @@
 """The preferred sandbox, bubblewrap: new Linux namespaces, in which only the listed folders exist."""
 
+import re
+import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from pipeline.sandbox.process import try_out
 from pipeline.sandbox.protocol import Launch, Sandbox, View, holding
 
 TMPFS_BYTES = 512 << 20
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+# AppArmor lets the namespace be made, and then refuses the first privileged thing done in it.
+APPARMOR_SIGNS = re.compile(r"[ug]id map: Permission denied|loopback: Failed RTM_NEW(ADDR|LINK)")
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,18 @@ class Bubblewrap:
 def find() -> Sandbox | str:
     program = shutil.which("bwrap")
     return _try_versions(program) if program else "bwrap is not installed (the package is called bubblewrap)"
+
+
+def apparmor_cure(cause: str) -> str | None:
+    """The command that lets bwrap make user namespaces, if AppArmor is the likely reason why it failed."""
+    blocked = bool(APPARMOR_SIGNS.search(cause))
+    with suppress(OSError):
+        blocked = APPARMOR_SWITCH.read_text().strip() == "1"
+    if not (blocked and (program := shutil.which("bwrap"))):
+        return None
+    profile = f'abi <abi/4.0>, profile bwrap "{Path(program).resolve()}" flags=(unconfined) {{ userns, }}'
+    file = "/etc/apparmor.d/bwrap"
+    return f"echo {shlex.quote(profile)} | sudo tee {file} && sudo apparmor_parser -r {file}"
 
 
 @cache

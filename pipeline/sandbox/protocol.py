@@ -1,6 +1,6 @@
 """The Sandbox protocol, and the `View` that says which files and network a sandboxed process may reach."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
@@ -64,7 +64,9 @@ class Launch:
     """A pipe that ends the command when written to or closed. Without one, kill the process group."""
 
 
-class Sandbox(Protocol):
+class Sandbox(Hashable, Protocol):
+    """Equal sandboxes share one self-test."""
+
     @property
     def name(self) -> str: ...
 

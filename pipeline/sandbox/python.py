@@ -71,9 +71,12 @@ class Python:
 
     @property
     def readable(self) -> list[Path]:
-        base = [Path(sys.base_prefix, name) for name in ("bin", "lib", "lib64", "include", "ssl")]
         shared = {entry.parent for entry in shared_packages()}
-        return [self.prefix, self.tools, *self.layers, INTERPRETER, *base, *shared]
+        return [self.prefix, self.tools, *self.layers, *interpreter_files(), *shared]
+
+
+def interpreter_files() -> list[Path]:
+    return [INTERPRETER, *(Path(sys.base_prefix, name) for name in ("bin", "lib", "lib64", "include", "ssl"))]
 
 
 @cache

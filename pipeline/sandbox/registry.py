@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from pipeline.sandbox import bubblewrap, landlock
 from pipeline.sandbox.protocol import Sandbox, SandboxError
+from pipeline.sandbox.self_test import SelfTest, self_test
 from pipeline.sandbox.unconfined import Unconfined
 
 SANDBOXES: dict[str, Callable[[], Sandbox | str]] = {
@@ -16,8 +17,29 @@ SANDBOXES: dict[str, Callable[[], Sandbox | str]] = {
 
 
 def choose(mode: str) -> Sandbox:
-    """The sandbox of that name, or for "auto" the first that works. Raises `SandboxError` if it does not."""
-    for name in SANDBOXES if mode == "auto" else [mode]:
-        if not isinstance(found := SANDBOXES[name](), str):
-            return found
-    raise SandboxError(f'sandbox.mode is "{mode}", but {found}. Mend that, or set sandbox.mode to "auto".')
+    """The sandbox of that name, or for "auto" the first that works and passes its self-test.
+
+    Raises `SandboxError` if a named one does not work.
+    """
+    name = next(name for name in SANDBOXES if not _objection(name)) if mode == "auto" else mode
+    if isinstance(found := SANDBOXES[name](), str):
+        raise SandboxError(
+            f'sandbox.mode is "{mode}", but {found}. Mend that, or set sandbox.mode to "auto".'
+        )
+    return found
+
+
+def passed_over(mode: str) -> dict[str, str | SelfTest]:
+    """The better sandboxes that "auto" did not take, each with why it does not work or the test it failed."""
+    reasons = {}
+    for name in SANDBOXES if mode == "auto" else []:
+        if (objection := _objection(name)) is None:
+            break
+        reasons[name] = objection
+    return reasons
+
+
+def _objection(name: str) -> str | SelfTest | None:
+    if isinstance(found := SANDBOXES[name](), str):
+        return found
+    return self_test(found) if found.confines and not self_test(found).passed else None

@@ -1,5 +1,6 @@
 """From a code step to the code that does it, and from its errors to outcomes."""
 
+import logging
 from contextlib import suppress
 
 from config.settings import Settings
@@ -8,7 +9,7 @@ from pipeline.projects import ProjectError
 from pipeline.rules.events import Baselined, Failed, NeedsApproval, Outcome
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.sandbox.python import shared_packages
-from pipeline.sandbox.registry import choose
+from pipeline.sandbox.registry import choose, passed_over
 from pipeline.steps.checks import Checker, Unapproved
 from pipeline.steps.integrate import gather, gather_diff, integrate
 from pipeline.steps.merge import catch_up, merge
@@ -32,12 +33,16 @@ from storage.records.tasks import (
 from storage.steps import Fenced
 from storage.store import StoreError
 
+log = logging.getLogger(__name__)
+
 
 def warm(settings: Settings) -> None:
     """Do once, before workers are forked, what each would do before its first command. Starts no thread."""
     shared_packages()
     with suppress(SandboxError):
-        choose(settings.sandbox.mode)
+        sandbox = choose(settings.sandbox.mode)
+        if better := " or ".join(passed_over(settings.sandbox.mode)):
+            log.info("The sandbox is %s, not %s. `sansheng doctor` says why", sandbox.name, better)
 
 
 def perform(attempt: Attempt) -> Outcome:
