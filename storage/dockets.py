@@ -94,6 +94,13 @@ def open_edicts(reader: Reader, newest: int | None = None) -> list[Edict]:
     return reader.many(EDICTS, ids[-newest:] if newest else ids)
 
 
+def has_worked_on(reader: Reader, project: str, before: int) -> bool:
+    """Whether an earlier edict on the project got as far as planning."""
+    ids = range(before - 1, 0, -1)
+    batches = (reader.many(EDICTS, ids[at : at + 20]) for at in range(0, len(ids), 20))
+    return any(edict.project == project and edict.start for batch in batches for edict in batch)
+
+
 def closed_ids(reader: Reader, count: int, skip: int = 0) -> list[int]:
     """Newest first."""
     return [int(id) for id in cast(list[bytes], reader.redis.zrevrange(CLOSED, skip, skip + count - 1))]

@@ -5,6 +5,7 @@ import stat
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
+from threading import Event
 from typing import Literal
 
 from redis import RedisError
@@ -176,7 +177,42 @@ def project_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
         yield Diagnosis("ok", words.line("doctor.none"))
     for name in settings.projects:
         fault = check(settings, name)
-        yield Diagnosis("fault", fault) if fault else Diagnosis("ok", name)
+        yield Diagnosis("fault", fault) if fault else _tried(settings, words, name)
+
+
+def _tried(settings: Settings, words: Words, name: str) -> Diagnosis:
+    """Runs the project's commands, or those found in its files. Only the owner's own can be a fault."""
+    from pipeline.projects import ProjectError, head
+    from pipeline.rules.trial import cure, details, outcome
+    from pipeline.sandbox.protocol import SandboxError
+    from pipeline.steps.trial import find_commands, has_commands, try_commands, try_found
+    from pipeline.workspace import WorkspaceError
+    from pipeline.workspace.scope import Scope
+    from storage.records.work import Snapshot
+
+    try:
+        commit = head(settings, name)
+        with opened(settings) as store:
+            scope, start = Scope(store, settings, Event(), None, name), Snapshot(commit=commit, base=commit)
+            if has_commands(scope):
+                trial = try_commands(scope, start, afresh=True)
+            elif (found := find_commands(scope, commit)).tools:
+                trial = try_found(scope, start, found, afresh=True)
+            else:
+                return Diagnosis("ok", words.line("doctor.no_commands", name=name))
+    except ProjectError as error:
+        return Diagnosis("fault", str(error))
+    except (StoreError, RedisError, SandboxError, WorkspaceError, OSError) as error:
+        return Diagnosis("note", words.line("doctor.untried", name=name, cause=str(error)))
+    lines = [outcome(words, name, trial), *map(flatten, details(words, name, trial))]
+    lines += [flatten(cure(words, name, trial))] if trial.problem else []
+    lines += [words.line("doctor.found", name=name)] if trial.tools and not trial.problem else []
+    text = "\n    ".join(lines)
+    if trial.problem in ("setup", "test") and not trial.tools:
+        return Diagnosis("fault", text)
+    return Diagnosis(
+        "note" if trial.problem or trial.missing or (trial.run and trial.run.exit_code) else "ok", text
+    )
 
 
 def prompt_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:

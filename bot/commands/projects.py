@@ -1,18 +1,25 @@
-"""/project: lists, adds, removes and selects the git repositories that the agents work on."""
+"""/project: lists, adds, removes and selects the git repositories to work on, and sets their commands."""
 
 import re
 
 from pydantic import TypeAdapter, ValidationError
 
+from bot.commands.arguments import fold
 from bot.commands.call import Call, Refusal
 from bot.commands.overview import paragraphs, section
 from bot.commands.registry import command
 from bot.commands.targets import project_named
 from config.settings import Project, ProjectName
 from config.text import one_line
+from config.words import join
 from pipeline.rules.court import end_network_grant
 from storage import dockets
 from storage.records.chat import Button
+from storage.records.work import ProjectCommands
+
+COMMAND_CHARS = 4000
+DURATION = re.compile(r"(\d{1,6}(?:\.\d{1,3})?) *(s|sec|seconds?|秒|m|min|minutes?|分钟?|h|hours?|小时)?")
+UNITS_S = {"m": 60, "分": 60, "h": 3600, "小": 3600}
 
 
 @command()
@@ -22,6 +29,8 @@ def project(call: Call) -> None:
     )
     if verb == "add":
         _add(call)
+    elif verb == "set" and len(call.arguments.rest.split()) > 1:
+        _set(call)
     elif verb == "remove":
         _remove(call)
     elif verb == "offline":
@@ -42,14 +51,16 @@ def _list(call: Call) -> None:
 
     words, projects = call.words, call.settings.projects
     default = call.preferences.default_projects.get(call.message.chat.key)
-    lines = [
-        words(
-            "project_command.default_line" if name == default else "project_command.line",
-            name=name,
-            repo=without_credentials(each.repo),
-        )
-        for name, each in projects.items()
-    ]
+    lines = []
+    for name, each in projects.items():
+        line = "project_command.default_line" if name == default else "project_command.line"
+        commands = {"setup": each.setup, "test": each.test}
+        shown = [
+            words(f"project_command.{which}", command=without_credentials(command))
+            for which, command in commands.items()
+            if command
+        ]
+        lines.append(join([words(line, name=name, repo=without_credentials(each.repo)), *shown]))
     lines += [
         words("project_command.online", name=name)
         for name in projects
@@ -96,6 +107,53 @@ def _add(call: Call) -> None:
     call.say(call.words("project_command.added", name=name), buttons=[use])
 
 
+def _set(call: Call) -> None:
+    name = project_named(call, call.arguments.word(), "/project use")
+    which = call.arguments.keyword("setup", "test", "timeout", "test_timeout_s")
+    typed = _as_meant(call.arguments.rest)
+    if not (which and typed):
+        raise Refusal(call.words("project_command.set_usage", name=name))
+    if len(typed) > COMMAND_CHARS or "\0" in typed:
+        raise Refusal(call.words("project_command.too_long", most=COMMAND_CHARS))
+    value: str | float | None
+    if which in ("setup", "test"):
+        value = {"none": "", "default": None}.get(fold(typed), typed)
+    else:
+        which, value = "test_timeout_s", None if fold(typed) == "default" else _seconds(call, typed)
+    chosen, working = call.preferences, [e for e in dockets.open_edicts(call.tx) if e.project == name]
+    # To correct one of the commands that were found and shown is to accept the other.
+    if found := next((each.found_commands for each in working if each.found_commands), None):
+        chosen.found_commands[name] = found
+    earlier = chosen.project_commands.get(name) or ProjectCommands()
+    chosen.project_commands[name] = earlier.model_copy(update={which: value})
+    call.save_preferences()
+    if which == "test_timeout_s":
+        now = call.words.duration(call.settings.test_limit_s(name))
+    else:
+        now = getattr(call.settings.projects[name], which) or call.words.line("project_command.nothing")
+    call.say(
+        call.words(f"project_command.set_{which}", name=name, value=now),
+        call.words("project_command.also_open") if working else [],
+    )
+    call.engine.commands_changed(name)
+
+
+def _as_meant(command: str) -> str:
+    """Without the backticks around it, and what a phone makes of quotes and of two hyphens."""
+    command = command.strip()
+    if fenced := re.fullmatch(r"```(?:\w*\n)?(.*)```|`([^`]*)`", command, re.DOTALL):
+        command = fenced[1] or fenced[2] or ""
+    straight = command.translate(str.maketrans("“”‘’\u00a0", "\"\"'' "))
+    return re.sub(r"(?<=\s)[—–](?=[A-Za-z])", "--", straight).strip()
+
+
+def _seconds(call: Call, typed: str) -> float:
+    found = DURATION.fullmatch(fold(typed))
+    if not (found and float(found[1])):
+        raise Refusal(call.words("project_command.bad_time", typed=one_line(typed)))
+    return float(found[1]) * UNITS_S.get((found[2] or "s")[0], 1)
+
+
 def _remove(call: Call) -> None:
     name = project_named(call, call.arguments.word(), "/project remove")
     if name in call.configured.projects:
@@ -103,6 +161,8 @@ def _remove(call: Call) -> None:
     if working := next((each for each in dockets.open_edicts(call.tx) if each.project == name), None):
         raise Refusal(call.words("project_command.busy", name=name, id=working.id))
     del call.preferences.projects[name]
+    call.preferences.found_commands.pop(name, None)
+    call.preferences.project_commands.pop(name, None)
     defaults = call.preferences.default_projects
     call.preferences.default_projects = {chat: each for chat, each in defaults.items() if each != name}
     call.save_preferences()

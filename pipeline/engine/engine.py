@@ -8,7 +8,7 @@ from config.roles import Ministry
 from config.settings import Settings
 from config.words import Text, words_for
 from pipeline.engine import commit, new_edict
-from pipeline.rules import choices, closing, intake, orders, recovery, triage
+from pipeline.rules import choices, closing, intake, orders, project_tests, recovery, triage, trial
 from pipeline.rules import events as ev
 from pipeline.rules import routing as step_rules
 from pipeline.rules.court import note_emperor
@@ -19,6 +19,7 @@ from pipeline.rules.turn import (
     EdictTurn,
     Effect,
     Enact,
+    KeepCommands,
     Memo,
     Post,
     Raised,
@@ -73,6 +74,7 @@ class Engine:
 
     def __init__(self, tx: Tx, settings: Settings, now: float | None = None) -> None:
         self.tx = tx
+        self._configured = settings
         self.settings = preferences.in_force(tx, settings)
         self.words = words_for(self.settings.language)
         self.now = time.time() if now is None else now
@@ -151,6 +153,13 @@ class Engine:
         """Apply a function of `pipeline.rules.court`. The caller has checked the person's rights."""
         self._change(dockets.COURT, lambda turn: rule(turn.court))
 
+    def commands_changed(self, project: str) -> None:
+        """Bring the open edicts in line with the project's commands, as the preferences now have them."""
+        self.settings = preferences.in_force(self.tx, self._configured)
+        for edict in dockets.open_edicts(self.tx):
+            if edict.project == project:
+                self._apply(edict, lambda turn: trial.corrected(cast(EdictTurn, turn)))
+
     def ask_again(self, decision: Decision, chat: Chat | None = None) -> None:
         commit.ask(self.tx, decision, chat or decision.chat, self.words("decision.reminder"))
 
@@ -161,6 +170,11 @@ class Engine:
         if step.needs_slot and not court.is_tripped(step.actor):
             self.report(step, ev.Started())
         docket = self._docket_of(step)
+        project = self.settings.projects.get(step.project or "")
+        if isinstance(docket, Edict) and project_tests.is_behind(docket, project):
+            # config.toml may have changed since the last step.
+            self._apply(docket, lambda turn: project_tests.catch_up(cast(EdictTurn, turn)))
+            docket = self._docket_of(step)
         return docket, docket.steps[step.id], court
 
     def report(self, step: QueuedStep, event: ev.Interim) -> str | None:
@@ -259,6 +273,11 @@ class Engine:
                 self._change(
                     dockets.edict_key(id), lambda turn: closing.superseded(cast(EdictTurn, turn), by)
                 )
+            case KeepCommands(project, found):
+                chosen = preferences.load(self.tx)
+                chosen.found_commands[project] = found
+                preferences.save(self.tx, chosen)
+                self.commands_changed(project)
             case Raised(period):
                 for held in held_for(self.tx, "budget"):
                     self._change(held, lambda turn: recovery.period_raised(turn, period))

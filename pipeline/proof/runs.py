@@ -11,6 +11,7 @@ from pathlib import Path
 from config.text import clean, cut
 from pipeline.proof import runners
 from pipeline.proof.strict_shell import strict
+from pipeline.rules.causes import never_started
 from pipeline.scanners.keys import mask
 from pipeline.workspace import WorkspaceError, toolbox
 from pipeline.workspace.scope import Scope
@@ -59,7 +60,22 @@ class CheckRunner:
         for name in dict.fromkeys([self._key(check, tree, ()), self._key(check, tree, only)]):
             if stored := self._scope.store.read(name):
                 return CheckRun.model_validate_json(stored)
+        if check.is_suite and not (only or seconds) and _digest(tree) == self._start:
+            return self._run_at_start(check, tree)
         return self._keep(check, tree, only, self._execute(check, tree, only, seconds))
+
+    def _run_at_start(self, check: Check, tree: Tree) -> CheckRun:
+        """An edict waits once for a suite that does not finish. The next may find the host less busy."""
+        name = self._key(check, tree, [f"\0cut off in {self._scope.edict}"])
+        if stored := self._scope.store.read(name):
+            return CheckRun.model_validate_json(stored)
+        run = self.run_afresh(check, tree)
+        if run.exit_code is None and run.seconds >= self.limit_s(check):
+            self._scope.store.transact(lambda tx: tx.set(name, run.model_dump_json().encode(), KEPT_S))
+        return run
+
+    def run_afresh(self, check: Check, tree: Tree) -> CheckRun:
+        return self._keep(check, tree, (), self._execute(check, tree, (), None))
 
     def confirm(self, check: Check, tree: Tree, first: CheckRun) -> CheckRun:
         """Run a failure once more. Whatever passed in either run has passed, and is unsteady."""
@@ -95,7 +111,9 @@ class CheckRunner:
 
     def _keep(self, check: Check, tree: Tree, only: Sequence[str], run: CheckRun) -> CheckRun:
         # These may be mended on the host, with no change to the files.
-        if run.exit_code not in (None, *CANNOT_START):
+        if run.exit_code not in (None, *CANNOT_START) and not (
+            check.is_suite and never_started(run.exit_code, run.output, len(run.tests))
+        ):
             data = run.model_dump_json().encode()
             self._scope.store.transact(lambda tx: tx.set(self._key(check, tree, only), data, KEPT_S))
         return run

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import cast
 
-from pipeline.rules import breakers, closing, orders, planning, recovery, remedies, requests, triage
+from pipeline.rules import breakers, closing, orders, planning, recovery, remedies, requests, triage, trial
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn, Turn
 from storage.records.chat import File, Option
@@ -47,6 +47,8 @@ def _rule_on_edict(turn: EdictTurn, question: Question, choice: Choice) -> None:
             closing.offer_taken(turn, action)
         case _, "cancel":
             closing.cancel(turn, "emperor", f"ruling on {question.kind}")
+        case "trial", _:
+            trial.ruled(turn, question, action)
         case "inquiry", _:
             tapped = choice.option.label if action == "answer" else ""
             answer = f"{tapped} {choice.text}".strip()

@@ -10,7 +10,15 @@ from storage.records.chat import File
 from storage.records.docket import Overspend, Permission
 from storage.records.forms import Form, Level, TodoItem
 from storage.records.tasks import DirectChannel, Reform, TestChanges, WiderPaths
-from storage.records.work import CheckResult, Integration, Publication, Snapshot, Verification
+from storage.records.work import (
+    CheckResult,
+    CheckRun,
+    Integration,
+    ProjectCommands,
+    Publication,
+    Snapshot,
+    Verification,
+)
 
 # How a step ends.
 
@@ -85,6 +93,24 @@ class Prepared:
     """The starting tree; or, when the edict has one, its head with the late files added."""
 
     tree: Snapshot
+    slow_tests: bool = False
+    """The project's tests did not finish on it."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a project's commands did on the starting tree. As an outcome, it needs the emperor's answer."""
+
+    commands: ProjectCommands
+    problem: Literal["setup", "test", "slow", "toolchain", "untried"] | None = None
+    """test: it could not start. toolchain: nothing can run here. untried: there is no sandbox."""
+    output: str = ""
+    run: CheckRun | None = None
+    """Of the tests."""
+    tools: list[str] = field(default_factory=list)
+    """Whose files the commands were found in. Empty if they are the owner's."""
+    missing: list[str] = field(default_factory=list)
+    """Programs that some of those tools need, and this host lacks."""
 
 
 @dataclass(frozen=True)
@@ -172,7 +198,7 @@ CodeResult = (
     | Diffed
     | HostActionRan
 )
-Outcome = Answered | Failed | OverBudget | NeedsApproval | Request | CodeResult
+Outcome = Answered | Failed | OverBudget | NeedsApproval | Trial | Request | CodeResult
 
 # What a step reports while it runs. The rules may refuse, with a reason for the model.
 
@@ -226,6 +252,11 @@ class HostActionBegun:
 
 
 @dataclass(frozen=True)
+class TrialBegun:
+    found: ProjectCommands
+
+
+@dataclass(frozen=True)
 class Noted:
     """An entry for the audit log, such as `tool_refused` with a reason that starts with R09."""
 
@@ -243,6 +274,7 @@ Interim = (
     | ActionProposed
     | GrantUsed
     | HostActionBegun
+    | TrialBegun
     | Noted
 )
 

@@ -3,7 +3,7 @@
 import re
 
 from config.roles import Ministry
-from pipeline.rules import breakers, planning, plans
+from pipeline.rules import breakers, planning, plans, project_tests
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
 from storage.records.edict import PlanVersion, State
@@ -79,8 +79,10 @@ def admit(turn: EdictTurn) -> None:
         breakers.ping(turn.at_court(), department)
 
 
-def prepared(turn: EdictTurn, tree: Snapshot) -> None:
+def prepared(turn: EdictTurn, tree: Snapshot, slow_tests: bool = False) -> None:
     edict = turn.edict
+    if slow_tests:
+        project_tests.too_slow(turn)
     edict.attachments += edict.late_files
     edict.head, edict.late_files = tree, []
     if edict.start is not None:

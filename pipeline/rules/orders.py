@@ -133,7 +133,7 @@ def _retry(turn: EdictTurn) -> bool:
     for reason in "paused", "credentials", "outage":
         turn.lift(reason, "emperor")
     for question in list(edict.questions.values()):
-        if question.kind in ("stalled", "escalation", "audit"):
+        if question.kind in ("stalled", "trial", "escalation", "audit"):
             del edict.questions[question.id]
             turn.log("emperor", "retry", question.kind)
             if question.step:

@@ -2,16 +2,15 @@
 
 from config.roles import AgentId
 from config.words import Text, bullets, join, markdown
-from pipeline.rules import dispatch
+from pipeline.rules import dispatch, project_tests
 from pipeline.rules.turn import EdictTurn, Tally
 from storage.records import tasks
 from storage.records.chat import Option
 from storage.records.docket import Step
 from storage.records.edict import Inquiry, PlanVersion, State, Subtask
-from storage.records.forms import AskForm, Criterion, Plan, ReviewForm, SubtaskSpec
+from storage.records.forms import AskForm, Plan, ReviewForm, SubtaskSpec
 from storage.records.work import CheckResult
 
-PROJECT_TESTS = "project-tests"
 STRIKES = 3
 REPLANS = 3
 WEAK_CHECKS = (
@@ -116,7 +115,7 @@ def adopt(turn: EdictTurn, by: str, reason: str) -> None:
     earlier = edict.criteria
     edict.plan = plan = edict.versions[-1].plan.model_copy(deep=True)
     edict.changes_tests = [*(edict.changes_tests if edict.merged else []), *plan.changes_tests]
-    _add_project_tests(turn, plan)
+    project_tests.add_to(turn, plan)
     for old in earlier:
         if old.check and all(old.check != new.check for new in plan.criteria):
             turn.note_for_report("remark.check_dropped", text=old.text)
@@ -154,24 +153,6 @@ def _subtask_for(turn: EdictTurn, spec: SubtaskSpec) -> Subtask:
     return subtask
 
 
-def _add_project_tests(turn: EdictTurn, plan: Plan) -> None:
-    if not (turn.project and turn.project.test):
-        return
-    # A new plan may have copied them from the last.
-    plan.acceptance_criteria = [c for c in plan.acceptance_criteria if not is_project_tests(turn, c)]
-    id = PROJECT_TESTS
-    while any(criterion.id == id for criterion in plan.criteria):
-        id += "+"
-    text = turn.words.line("project_tests")
-    plan.acceptance_criteria.append(Criterion(id=id, text=text, check=turn.project.test))
-
-
-def is_project_tests(turn: EdictTurn, criterion: Criterion) -> bool:
-    """The owner's own check, as against a planner's that has a similar id."""
-    command = (turn.project.test or "").strip() if turn.project else ""
-    return bool(command) and criterion.check == command and criterion.id.rstrip("+") == PROJECT_TESTS
-
-
 def begin(turn: EdictTurn) -> None:
     if any(criterion.check for criterion in turn.edict.criteria):
         turn.assign("workshop", tasks.Baseline())
@@ -181,16 +162,19 @@ def begin(turn: EdictTurn) -> None:
 
 def baselined(turn: EdictTurn, checks: list[CheckResult]) -> None:
     turn.edict.baseline = checks
-    owners = [criterion.id for criterion in turn.edict.criteria if is_project_tests(turn, criterion)]
+    owners = [
+        criterion.id
+        for criterion in turn.edict.criteria
+        if project_tests.is_project_tests(turn.project, criterion)
+    ]
     if _shows_nothing(turn, [check for check in checks if check.criterion not in owners]):
         turn.edict.told_of_weak_checks, turn.edict.plan = True, None
         turn.log("engine", "weak_checks", "every check passes on the starting files")
         replan(turn, "shangshu", WEAK_CHECKS)
         return
     for check in checks:
-        if check.criterion in owners and not check.passed and check.exit_code is not None:
-            turn.say("tests_failed_before", command=check.command)
-            turn.note_for_report("remark.tests_failed_before", command=check.command)
+        if check.criterion in owners:
+            project_tests.seen_at_start(turn, check)
     dispatch.advance(turn)
 
 

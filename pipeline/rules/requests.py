@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from config.roles import MINISTRIES, AgentId
 from config.words import code
-from pipeline.rules import authority, dispatch, paths, planning, remedies
+from pipeline.rules import authority, dispatch, paths, remedies
 from pipeline.rules import events as ev
+from pipeline.rules.project_tests import is_project_tests
 from pipeline.rules.turn import EdictTurn, Enact
 from storage.records import tasks
 from storage.records.edict import Note, NoteChannel, Problem, State, Subtask
@@ -151,7 +152,7 @@ def helped(turn: EdictTurn, helper: Subtask, summary: str) -> None:
 def _dispute(turn: EdictTurn, subtask: Subtask, criterion: str, reason: str) -> str | None:
     assert turn.edict.plan
     planned = subtask.spec.acceptance_criteria + turn.edict.plan.acceptance_criteria + turn.edict.probes
-    ids = [each.id for each in planned if each.check and not planning.is_project_tests(turn, each)]
+    ids = [each.id for each in planned if each.check and not is_project_tests(turn.project, each)]
     if criterion not in ids:
         return f"You may dispute only these checks: {', '.join(ids) or 'none'}."
     if subtask.disputes >= DISPUTES:

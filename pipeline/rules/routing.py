@@ -16,6 +16,7 @@ from pipeline.rules import (
     remedies,
     requests,
     triage,
+    trial,
 )
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn, Remind, Tally, Turn
@@ -66,6 +67,8 @@ def report(turn: Turn[Docket], step: Step, event: ev.Interim) -> str | None:
         case ev.GrantUsed(permission), _:
             step.granted = [each for each in step.granted if each != permission]
             turn.log(step.agent, "grant_used", f"{permission.need}: {permission.subject}")
+        case ev.TrialBegun(found), _ if isinstance(turn, EdictTurn):
+            trial.begun(turn, found)
         case ev.HostActionBegun(), tasks.RunHostAction() as errand:
             errand.begun = True
             turn.log("engine", "errand_begun", errand.offer.command)
@@ -87,6 +90,8 @@ def finish(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
             recovery.hold_for_budget(turn, step, overspend)
         case ev.NeedsApproval(permission):
             recovery.ask_approval(turn, step, permission)
+        case ev.Trial() if isinstance(turn, EdictTurn):
+            trial.ask(turn, step, outcome)
         case _ if isinstance(step.task, tasks.Ping):
             _probed(turn, step, isinstance(outcome, ev.Answered))
         case ev.Failed():
@@ -140,8 +145,8 @@ def _succeeded(turn: EdictTurn, step: Step, outcome: ev.Outcome) -> None:
             ev.HelpWanted() | ev.Disputed() | ev.LeaveAsked() | ev.Stuck()
         ) as request:
             requests.requested(turn, subtasks[id], request)
-        case tasks.Prepare(), ev.Prepared(tree):
-            intake.prepared(turn, tree)
+        case tasks.Prepare(), ev.Prepared(tree, slow_tests):
+            intake.prepared(turn, tree, slow_tests)
         case tasks.Baseline(), ev.Baselined(checks):
             planning.baselined(turn, checks)
         case tasks.Verify(subtask=id), ev.Verified(verification):

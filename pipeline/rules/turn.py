@@ -16,7 +16,7 @@ from storage.records.docket import Court, Docket, EdictRequest, HoldReason, Ques
 from storage.records.edict import Edict, PendingMove, State, Subtask
 from storage.records.forms import RosterChange
 from storage.records.report import AuditEntry, Handoff
-from storage.records.work import CheckResult
+from storage.records.work import CheckResult, ProjectCommands
 
 D = TypeVar("D", bound=Docket, covariant=True)
 
@@ -61,6 +61,12 @@ class Enact:
 
 
 @dataclass(frozen=True)
+class KeepCommands:
+    project: str
+    found: ProjectCommands
+
+
+@dataclass(frozen=True)
 class Remind:
     decision: int
 
@@ -76,7 +82,19 @@ class Memo:
     text: str
 
 
-Effect = AuditEntry | Post | EdictRequest | Raised | Steer | Superseded | Enact | Remind | Tally | Memo
+Effect = (
+    AuditEntry
+    | Post
+    | EdictRequest
+    | Raised
+    | Steer
+    | Superseded
+    | Enact
+    | KeepCommands
+    | Remind
+    | Tally
+    | Memo
+)
 
 
 @dataclass(frozen=True)

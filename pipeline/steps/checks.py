@@ -73,6 +73,8 @@ class Checker:
         if run.exit_code:
             run = self.runner.confirm(check, variants.work, run)
         result = _result("", check.command, run)
+        if run.exit_code is None and run.seconds and self._is_the_slow_suite(check):
+            return result.model_copy(update={"excused": True, "doubt": "too_slow"})
         if not self.suite and result.passed and self._runs_owners_tests(check, run, variants):
             # With no test command in the settings, these are all that is known of the owner's tests.
             result.faults = self._compare(check, variants, pending)[1].faults
@@ -87,17 +89,14 @@ class Checker:
         return any(path in scripts or RUNNER.search(check.command) for path in altered)
 
     def _owners_tests(self, variants: Variants, pending: Sequence[Subtask]) -> CheckResult:
-        check, limit_s = (
-            self.check(self.suite),
-            self.attempt.settings.test_limit_s(self.attempt.edict.project),
-        )
-        first = next((each for each in self.attempt.edict.baseline if each.command == self.suite), None)
-        if first and first.exit_code is None and first.seconds:
+        check = self.check(self.suite)
+        first = self._suite_at_start()
+        if first.exit_code is None and first.seconds:
             return first.model_copy(update={"excused": True, "doubt": "too_slow"})
         run = self.runner.run(check, variants.work)
         if run.exit_code is None:
             # A suite that had time to spare before has been made to hang.
-            slow = bool(first and first.seconds > limit_s / 2)
+            slow = first.seconds > self.runner.limit_s(check) / 2
             update = {"excused": True, "doubt": "too_slow"} if slow else {}
             return _result("", self.suite, run).model_copy(update=update)
         run, judgement = self._compare(check, variants, pending)
@@ -109,6 +108,24 @@ class Checker:
         )
         result.doubt = "uncompared" if judgement.uncompared else None
         return result
+
+    def _suite_at_start(self) -> CheckResult:
+        """The baseline's result, unless the command or its limit has been corrected since."""
+        edict, check = self.attempt.edict, self.check(self.suite)
+        limit_s = self.runner.limit_s(check)
+        for each in edict.baseline:
+            stands = each.exit_code is not None or each.seconds >= limit_s or edict.tests_cut_off_s == limit_s
+            if each.command == self.suite and stands:
+                return each
+        assert edict.start
+        return _result("", self.suite, self.runner.run(check, self.repo.tree(edict.start)))
+
+    def _is_the_slow_suite(self, check: Check) -> bool:
+        """Whether a plan's check runs, in other words, tests that are known not to finish."""
+        if not (self.suite and RUNNER.search(check.command)):
+            return False
+        own = [each for each in self.attempt.edict.baseline if each.command == check.command]
+        return bool(own) and all(e.exit_code is None and e.seconds for e in (*own, self._suite_at_start()))
 
     def _compare(
         self, check: Check, variants: Variants, pending: Sequence[Subtask]

@@ -7,13 +7,13 @@ from zipfile import ZipFile
 from pipeline import projects
 from pipeline.engine.attempt import Attempt
 from pipeline.projects.mirror import Mirror
-from pipeline.rules.events import Failed, Prepared
+from pipeline.rules.events import Prepared, Trial
+from pipeline.rules.trial import needs_an_answer
 from pipeline.steps.deliverables import archive_name, patch_name
 from pipeline.steps.publish import published_ref
-from pipeline.workspace import WorkspaceError
+from pipeline.steps.trial import before_planning
 from pipeline.workspace.attachments import FOLDER, attachment_paths, free_name
 from pipeline.workspace.scratch_repo import EXECUTABLE, FILE, ScratchRepo, Tree, open_scratch_repo
-from pipeline.workspace.workspace import open_workspace
 from storage import blobs
 from storage.dockets import EDICTS
 from storage.records.edict import Edict
@@ -21,7 +21,7 @@ from storage.records.work import Snapshot
 from storage.store import StoreError
 
 
-def prepare(attempt: Attempt) -> Prepared | Failed:
+def prepare(attempt: Attempt) -> Prepared | Trial:
     edict = attempt.edict
     with open_scratch_repo(attempt.scope) as repo:
         origin, tree = (edict.head, repo.tree(edict.head)) if edict.head else _origin(attempt, repo)
@@ -32,14 +32,10 @@ def prepare(attempt: Attempt) -> Prepared | Failed:
                 repo.write(tree), origin.commit if origin else None, "Add the emperor's files"
             )
             origin = repo.save(commit, origin)
-    if edict.head is None and attempt.project and attempt.project.setup:
-        with open_workspace(attempt.scope, origin) as workspace:
-            try:
-                workspace.set_up(retry=True)
-            except WorkspaceError as error:
-                cause = attempt.words.line("step.setup_failed", name=str(edict.project), cause=str(error))
-                return Failed("broken", cause)
-    return Prepared(origin)
+    trial = before_planning(attempt, origin) if edict.head is None else None
+    if trial and needs_an_answer(trial):
+        return trial
+    return Prepared(origin, slow_tests=bool(trial and trial.problem == "slow"))
 
 
 def _origin(attempt: Attempt, repo: ScratchRepo) -> tuple[Snapshot | None, Tree]:

@@ -24,6 +24,7 @@ def describe_tools(reader: Reader, settings: Settings, project: Project | None) 
     packages = toolbox.approved(reader)
     standard = f"{', '.join(toolbox.CONTENTS)}; matplotlib's default font draws Chinese, so set no font"
     limits = settings.limits
+    seconds = max(limits.command_s, (project and project.test_timeout_s) or 0)
     lines = [
         f"Programs: python and python3 ({platform.python_version()}), pytest, the usual shell tools, "
         f"{', '.join(present)}." + (f" Not installed: {', '.join(missing)}." if missing else ""),
@@ -40,7 +41,7 @@ def describe_tools(reader: Reader, settings: Settings, project: Project | None) 
         "Other Python packages come from install_packages too, by name; `pip install` does not work.",
         "Commands start in the workspace's root; use relative paths, and $TMPDIR for scratch files. "
         "Only workspace files that git does not ignore are kept. A check starts any server it needs.",
-        f"Limits: no network unless granted, {limits.command_s:g} s and {limits.command_memory_mb} MB of "
+        f"Limits: no network unless granted, {seconds:g} s and {limits.command_memory_mb} MB of "
         f"memory for a command, {limits.file_mb:g} MB for a file.",
         choose(settings.sandbox.mode).advice,
     ]

@@ -26,6 +26,7 @@ QuestionKind = Literal[
     "approval",
     "plan",
     "missing",
+    "trial",
     "reform",
     "offer",
     "clarify",

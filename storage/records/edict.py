@@ -21,7 +21,14 @@ from storage.records.forms import (
 )
 from storage.records.report import Report
 from storage.records.tasks import Confirm, Gather
-from storage.records.work import CheckResult, Integration, Publication, Snapshot, Verification
+from storage.records.work import (
+    CheckResult,
+    Integration,
+    ProjectCommands,
+    Publication,
+    Snapshot,
+    Verification,
+)
 
 
 class State(StrEnum):
@@ -166,6 +173,15 @@ class Edict(Docket):
     allowance: float = 1
     """The multiple of the configured budget that the emperor has allowed."""
     grants: list[Need] = []
+
+    found_commands: ProjectCommands | None = None
+    """Found in the project's files, and not yet accepted."""
+    trial_waived: bool = False
+    """The emperor goes ahead without those, or with tests that cannot start."""
+    test_commands: list[str] = []
+    """Each test command that the project has had during this edict, with the one in force last."""
+    tests_cut_off_s: float | None = None
+    """The limit that the emperor has been told is too short for the project's tests."""
 
     inquiry: Inquiry | None = None
     versions: list[PlanVersion] = []

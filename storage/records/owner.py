@@ -7,6 +7,7 @@ from config.settings import Language, Project
 from storage.records.base import Record, Stored
 from storage.records.chat import Person, UserMessage
 from storage.records.forms import RosterChange
+from storage.records.work import ProjectCommands
 
 
 class MemoryEntry(Record):
@@ -32,6 +33,10 @@ class Preferences(Stored):
     budget: dict[str, float] = {}
     """By the name of the `[budget]` key."""
     projects: dict[str, Project] = {}
+    found_commands: dict[str, ProjectCommands] = {}
+    """By project: found in its files, and accepted with a tap. config.toml wins over these."""
+    project_commands: dict[str, ProjectCommands] = {}
+    """By project: given with `/project set`."""
     default_projects: dict[str, str] = {}
     """By chat key."""
 

@@ -15,6 +15,14 @@ class Snapshot(Record):
     bundles: list[str] = []
 
 
+class ProjectCommands(Record):
+    """What is laid over a project's settings. None leaves one as it is, and an empty command removes it."""
+
+    setup: str | None = None
+    test: str | None = None
+    test_timeout_s: float | None = None
+
+
 TestState = Literal["passed", "failed", "skipped", "broken"]
 """A test is broken if it could not be loaded or set up."""
 Doubt = Literal["too_slow", "uncompared"]

@@ -3,6 +3,7 @@ import pytest
 from bot.cli.doctor import doctor
 from storage import preferences
 from storage.records.owner import Preferences
+from tests.support.repos import make_repo
 
 
 @pytest.fixture
@@ -58,3 +59,15 @@ def test_a_mistyped_setting_gets_the_nearest_one(home, config, capsys):
     config.write_text("budget.daly_usd = 3\n")
     assert doctor() == 1
     assert "budget.daily_usd" in marked(capsys, "✗")["Settings"]
+
+
+def test_a_projects_commands_are_tried(home, config, tmp_path, capsys):
+    repo = make_repo(tmp_path / "shop", {"Makefile": "test:\n\ttrue\n"})
+    projects = {"found": "", "typo": 'test = "mkae test"', "broken": 'setup = "echo no such package; false"'}
+    sections = "".join(f'[projects.{name}]\nrepo = "{repo}"\n{line}\n' for name, line in projects.items())
+    config.write_text(f'{config.read_text()}sandbox.mode = "none"\n{sections}')
+    assert doctor() == 1
+    report = capsys.readouterr().out
+    assert "✓ Projects: found uses make.\n    Tests: make test (it passes)" in report
+    assert "✗ Projects: The tests of typo cannot start: mkae is not installed" in report
+    assert "✗ Projects: broken cannot be set up: no such package" in report

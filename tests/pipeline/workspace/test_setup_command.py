@@ -141,7 +141,6 @@ def test_a_failing_setup_stops_the_edict_with_its_output_and_runs_again_on_a_ret
     setup = f"test -e {tmp_path}/mended || {{ echo no such package; exit 7; }}"
     job = Job(store, with_project(settings, repo, setup=setup))
     outcome = job.do(tasks.Prepare())
-    assert isinstance(outcome, events.Failed) and outcome.kind == "broken"
-    assert "projects.shop.setup" in outcome.detail and "exited with 7.\nno such package" in outcome.detail
+    assert outcome.problem == "setup" and "exited with 7.\nno such package" in outcome.output
     (tmp_path / "mended").touch()
     assert isinstance(job.do(tasks.Prepare()), events.Prepared)
