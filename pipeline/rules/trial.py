@@ -1,4 +1,4 @@
-"""A project's commands are tried before the first plan, and may be corrected from the chat (rule B9)."""
+"""A project's commands are tried before the first plan, and may be corrected from the chat (rule B11)."""
 
 from config.text import cut
 from config.words import Text, Words, code, join
