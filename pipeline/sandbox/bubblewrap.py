@@ -75,6 +75,8 @@ def _mounts(view: View) -> list[str]:
     covered = [path for path in view.hidden if path.is_dir() and holding(path, roots)]
     mounts = {path: ["--ro-bind", str(path), str(path)] for path in roots}
     mounts |= {path: ["--tmpfs", str(path)] for path in covered}
+    secrets = [path for path in view.hidden if path.is_file() and holding(path, roots)]
+    mounts |= {path: ["--ro-bind", "/dev/null", str(path)] for path in secrets}
     mounts |= {path: ["--bind", str(path), str(path)] for path in view.writable}
     for path in sorted(view.readable):
         if not holding(path, mounts) and path.exists() and (real := path.resolve()) != path:

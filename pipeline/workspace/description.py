@@ -6,6 +6,7 @@ import shutil
 
 from config.settings import Project, Settings
 from pipeline.sandbox.directory import toolchain_path
+from pipeline.sandbox.protocol import SYSTEM_PATH
 from pipeline.sandbox.registry import choose
 from pipeline.workspace import toolbox
 from storage.store import Reader
@@ -18,7 +19,7 @@ PROGRAMS = (
 
 def describe_tools(reader: Reader, settings: Settings, project: Project | None) -> str:
     """A few lines for a model. They hold for acceptance checks too, and change only with the tools."""
-    path = os.pathsep.join(map(str, toolchain_path(project.read_only if project else [])))
+    path = os.pathsep.join(map(str, toolchain_path(project.read_only) if project else SYSTEM_PATH))
     missing = [name for name in PROGRAMS if not shutil.which(name, path=path)]
     present = [name for name in PROGRAMS if name not in missing]
     packages = toolbox.approved(reader)

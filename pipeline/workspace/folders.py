@@ -85,7 +85,9 @@ def private_folder(settings: Settings) -> Iterator[Path]:
         yield folder
 
 
-def sandbox_dir(settings: Settings, folder: Path, stop: Event, read_only: Sequence[str] = ()) -> SandboxDir:
+def sandbox_dir(
+    settings: Settings, folder: Path, stop: Event, read_only: Sequence[str] | None = None
+) -> SandboxDir:
     return SandboxDir(choose(settings.sandbox.mode), folder, stop, settings.home, read_only)
 
 

@@ -30,7 +30,7 @@ class Workspace:
 
     def __init__(self, scope: Scope, folder: Path, start: Snapshot | None) -> None:
         self._scope = scope
-        read_only, limits = scope.project.read_only if scope.project else [], scope.settings.limits
+        read_only, limits = scope.project.read_only if scope.project else None, scope.settings.limits
         self._directory = sandbox_dir(scope.settings, folder, scope.stop, read_only)
         self.project_env = self._directory.project_env = scope.project.env if scope.project else {}
         self._source = (scope.mirror(start.base), start.base) if start and start.base else None
