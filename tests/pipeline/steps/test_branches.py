@@ -193,3 +193,13 @@ def test_a_diff_masks_keys_that_come_go_or_stand_nearby_and_outlasts_the_bundles
     job.edict.state = State.DONE
     job.expire()
     assert shown() == unmerged
+
+
+def test_a_resumed_subtask_gets_late_files_and_hears_of_a_conflict(store, shop):
+    job = Job(store, shop).prepare().work("A", "echo mine > app.py").work("B", "echo theirs > app.py")
+    job.merge("B").edict.late_files = job.files([("spec", b"late")])
+    outcome = job.prepare().do(tasks.CatchUp(subtask="A"))
+    assert (outcome.head, outcome.conflicts) == (job.edict.head, ["app.py"])
+    job.edict.subtasks["A"].start, job.edict.subtasks["A"].work = outcome.head, outcome.work
+    job.work("A", "grep -q mine app.py && cp .sansheng/spec app.py")
+    assert job.verify("A").changed == ["app.py"]
