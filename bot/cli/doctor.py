@@ -5,6 +5,7 @@ import stat
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
+from threading import Event
 from typing import Literal
 
 from redis import RedisError
@@ -21,8 +22,10 @@ from config.words import Words, flatten, words_for
 from pipeline.model.client import ping
 from pipeline.model.prices import is_priced
 from pipeline.projects import check
+from pipeline.sandbox.bubblewrap import apparmor_cure
 from pipeline.sandbox.protocol import SandboxError
-from pipeline.sandbox.registry import choose
+from pipeline.sandbox.registry import choose, passed_over
+from pipeline.sandbox.self_test import SelfTest, self_test
 from storage import people, preferences
 from storage.connection import opened, risks
 from storage.store import StoreError
@@ -130,12 +133,31 @@ def channel_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 
 def sandbox_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    def result(test: SelfTest) -> str:
+        if test.trouble:
+            return words.line("doctor.self_test_trouble", cause=test.trouble)
+        names = (words.line(f"doctor.refusal.{name}") for name in test.allowed or test.refused)
+        key = "doctor.self_test_passed" if test.passed else "doctor.self_test_failed"
+        return words.line(key, tried=words.line("doctor.separator").join(names))
+
+    def with_cure(name: str, cause: str) -> str:
+        cure = apparmor_cure(cause) if name == "bubblewrap" else None
+        return words.line("doctor.apparmor", cause=cause.rstrip("."), command=cure) if cure else cause
+
     try:
         sandbox = choose(settings.sandbox.mode)
     except SandboxError as error:
-        yield Diagnosis("fault", str(error))
+        yield Diagnosis("fault", with_cure(settings.sandbox.mode, str(error)))
         return
-    yield Diagnosis("ok", sandbox.name)
+    if sandbox.confines:
+        test = self_test(sandbox)
+        text = words.line("doctor.self_tested", name=sandbox.name, result=result(test))
+        yield Diagnosis("ok" if test.passed else "fault", text)
+    else:
+        yield Diagnosis("ok", sandbox.name)
+    for name, why in passed_over(settings.sandbox.mode).items():
+        cause = with_cure(name, why) if isinstance(why, str) else result(why)
+        yield Diagnosis("note", words.line("doctor.passed_over", name=name, cause=cause))
     yield from (Diagnosis("note", gap) for gap in sandbox.describe())
 
 
@@ -153,7 +175,42 @@ def project_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
         yield Diagnosis("ok", words.line("doctor.none"))
     for name in settings.projects:
         fault = check(settings, name)
-        yield Diagnosis("fault", fault) if fault else Diagnosis("ok", name)
+        yield Diagnosis("fault", fault) if fault else _tried(settings, words, name)
+
+
+def _tried(settings: Settings, words: Words, name: str) -> Diagnosis:
+    """Runs the project's commands, or those found in its files. Only the owner's own can be a fault."""
+    from pipeline.projects import ProjectError, head
+    from pipeline.rules.trial import cure, details, outcome
+    from pipeline.sandbox.protocol import SandboxError
+    from pipeline.steps.trial import find_commands, has_commands, try_commands, try_found
+    from pipeline.workspace import WorkspaceError
+    from pipeline.workspace.scope import Scope
+    from storage.records.work import Snapshot
+
+    try:
+        commit = head(settings, name)
+        with opened(settings) as store:
+            scope, start = Scope(store, settings, Event(), None, name), Snapshot(commit=commit, base=commit)
+            if has_commands(scope):
+                trial = try_commands(scope, start, afresh=True)
+            elif (found := find_commands(scope, commit)).tools:
+                trial = try_found(scope, start, found, afresh=True)
+            else:
+                return Diagnosis("ok", words.line("doctor.no_commands", name=name))
+    except ProjectError as error:
+        return Diagnosis("fault", str(error))
+    except (StoreError, RedisError, SandboxError, WorkspaceError, OSError) as error:
+        return Diagnosis("note", words.line("doctor.untried", name=name, cause=str(error)))
+    lines = [outcome(words, name, trial), *map(flatten, details(words, name, trial))]
+    lines += [flatten(cure(words, name, trial))] if trial.problem else []
+    lines += [words.line("doctor.found", name=name)] if trial.tools and not trial.problem else []
+    text = "\n    ".join(lines)
+    if trial.problem in ("setup", "test") and not trial.tools:
+        return Diagnosis("fault", text)
+    return Diagnosis(
+        "note" if trial.problem or trial.missing or (trial.run and trial.run.exit_code) else "ok", text
+    )
 
 
 def prompt_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:

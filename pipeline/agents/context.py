@@ -7,6 +7,7 @@ from functools import cached_property
 from config import prompting
 from config.roles import MINISTRIES, AgentId
 from pipeline import projects
+from pipeline.agents.repeats import Shown, abridged
 from pipeline.agents.tools.protocol import PhaseName, Tool, ToolResult
 from pipeline.engine.attempt import Attempt
 from pipeline.model.endpoint import takes_images
@@ -36,6 +37,9 @@ class AgentContext:
         """Laid over the tree when the workspace opens: outside an edict, no tree holds them."""
         self.unsaved: str | None = None
         """Why the workspace's latest changes could not be checkpointed, if so."""
+        self.written: set[str] = set()
+        """The files that this attempt is known to have written."""
+        self.shown = Shown()
         self._cleanup = cleanup
         self._notes_read = 0
 
@@ -48,6 +52,15 @@ class AgentContext:
         """Only for a task that names one."""
         assert self.subtask_id is not None
         return self.attempt.edict.subtasks[self.subtask_id]
+
+    @cached_property
+    def edict_in_brief(self) -> Edict:
+        """The edict as prompts show it, with the order's words only once."""
+        return abridged(self.attempt.edict, replanning=self.phase == "plan")
+
+    @property
+    def subtask_in_brief(self) -> Subtask:
+        return self.edict_in_brief.subtasks[self.subtask.id]
 
     @property
     def person(self) -> Person | None:
@@ -95,8 +108,21 @@ class AgentContext:
         return self.tree
 
     @cached_property
+    def lost(self) -> list[str]:
+        """The subtask's writes that git does not keep. The editing tools keep it up to date."""
+        return self.subtask.lost
+
+    @cached_property
     def workspace(self) -> Workspace:
         """A clone of `tree`. It is made on first use, as most steps never look at a file."""
+        return self._clone()
+
+    @cached_property
+    def throwaway(self) -> Workspace:
+        """Another clone of `tree`, for a reviewer's commands."""
+        return self._clone()
+
+    def _clone(self) -> Workspace:
         attempt, docket = self.attempt, self.attempt.docket
         given = isinstance(docket, Edict) and (docket.attachments or docket.follows)
         if given or attempt.project or self.chat_files:
@@ -119,12 +145,12 @@ class AgentContext:
             "sees": self.sees,
             "auditor_sees": takes_images(attempt.settings, "menxia"),
         }
-        edict = attempt.docket if isinstance(attempt.docket, Edict) else None
-        return prompting.render(attempt.settings.home, prompt, edict=edict, **always, **values)
+        edict = self.edict_in_brief if isinstance(attempt.docket, Edict) else None
+        return prompting.render(attempt.settings.home, prompt, **{"edict": edict} | always | values)
 
     def system(self) -> str:
         home, additions = self.attempt.settings.home, self.standing.additions
-        prompt = prompting.render(home, self.agent)
+        prompt = prompting.render(home, self.agent, inspecting=self.phase == "inspect")
         if additions:
             prompt += "\n\n" + prompting.render(home, "parts/additions", additions=additions)
         return prompt

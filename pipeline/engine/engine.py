@@ -9,13 +9,27 @@ from config.roles import Ministry
 from config.settings import Settings
 from config.words import Text, words_for
 from pipeline.engine import commit
-from pipeline.rules import choices, intake, orders, recovery, triage
+from pipeline.rules import choices, closing, intake, orders, project_tests, recovery, triage, trial
 from pipeline.rules import events as ev
 from pipeline.rules import routing as step_rules
 from pipeline.rules.court import note_emperor
 from pipeline.rules.plans import title_from
 from pipeline.rules.states import IllegalMove
-from pipeline.rules.turn import Cost, EdictTurn, Effect, Enact, Memo, Post, Raised, Remind, Steer, Tally, Turn
+from pipeline.rules.turn import (
+    Cost,
+    EdictTurn,
+    Effect,
+    Enact,
+    KeepCommands,
+    Memo,
+    Post,
+    Raised,
+    Remind,
+    Steer,
+    Superseded,
+    Tally,
+    Turn,
+)
 from storage import audit, dockets, ledger, memory, outbox, preferences, roster, steps
 from storage.records.chat import Button, Chat, Decision, Option, Person, Say, UserMessage
 from storage.records.docket import Court, Desk, Docket, EdictRequest, HoldReason, Question, QueuedStep, Step
@@ -61,6 +75,7 @@ class Engine:
 
     def __init__(self, tx: Tx, settings: Settings, now: float | None = None) -> None:
         self.tx = tx
+        self._configured = settings
         self.settings = preferences.in_force(tx, settings)
         self.words = words_for(self.settings.language)
         self.now = time.time() if now is None else now
@@ -102,10 +117,15 @@ class Engine:
         self._at_desk(chat, lambda turn: triage.promote(turn, person, number))
 
     def order(self, id: int, order: ev.Order, by: Person, chat: Chat) -> None:
-        if edict := self._edict_if_allowed(id, by):
-            self._apply_order(edict, order, by, chat)
-        else:
+        edict = self._edict_if_allowed(id, by)
+        if edict is None:
             self._tell(chat, self.words("refusal.no_edict", id=id))
+        elif isinstance(order, ev.Amend) and not edict.open:
+            self._tell(chat, self.words("order.follow_up", id=id), id)
+            message = UserMessage(chat=chat, sender=by, text=order.text, files=order.files)
+            self._follow_up(edict, message, order.gist)
+        else:
+            self._apply_order(edict, order, by, chat)
 
     def decide(self, id: int, number: int, message: UserMessage) -> None:
         """Answer a decision with its option `number`, counted from 1. The first valid answer wins.
@@ -134,6 +154,13 @@ class Engine:
         """Apply a function of `pipeline.rules.court`. The caller has checked the person's rights."""
         self._change(dockets.COURT, lambda turn: rule(turn.court))
 
+    def commands_changed(self, project: str) -> None:
+        """Bring the open edicts in line with the project's commands, as the preferences now have them."""
+        self.settings = preferences.in_force(self.tx, self._configured)
+        for edict in dockets.open_edicts(self.tx):
+            if edict.project == project:
+                self._apply(edict, lambda turn: trial.corrected(cast(EdictTurn, turn)))
+
     def ask_again(self, decision: Decision, chat: Chat | None = None) -> None:
         commit.ask(self.tx, decision, chat or decision.chat, self.words("decision.reminder"))
 
@@ -144,6 +171,11 @@ class Engine:
         if step.needs_slot and not court.is_tripped(step.actor):
             self.report(step, ev.Started())
         docket = self._docket_of(step)
+        project = self.settings.projects.get(step.project or "")
+        if isinstance(docket, Edict) and project_tests.is_behind(docket, project):
+            # config.toml may have changed since the last step.
+            self._apply(docket, lambda turn: project_tests.catch_up(cast(EdictTurn, turn)))
+            docket = self._docket_of(step)
         return docket, docket.steps[step.id], court
 
     def report(self, step: QueuedStep, event: ev.Interim) -> str | None:
@@ -165,6 +197,9 @@ class Engine:
 
     def tick(self, docket_key: str) -> None:
         self._change(docket_key, step_rules.tick)
+
+    def merged_by_hand(self, id: int) -> None:
+        self._change(dockets.edict_key(id), lambda turn: closing.merged_by_hand(cast(EdictTurn, turn)))
 
     def wake(self, docket_key: str, reason: HoldReason) -> None:
         self._change(docket_key, lambda turn: turn.lift(reason))
@@ -235,6 +270,15 @@ class Engine:
                 self.ask_again(decision)
             case Steer(id, order, message):
                 self._steer(id, order, message)
+            case Superseded(id, by):
+                self._change(
+                    dockets.edict_key(id), lambda turn: closing.superseded(cast(EdictTurn, turn), by)
+                )
+            case KeepCommands(project, found):
+                chosen = preferences.load(self.tx)
+                chosen.found_commands[project] = found
+                preferences.save(self.tx, chosen)
+                self.commands_changed(project)
             case Raised(period):
                 for held in held_for(self.tx, "budget"):
                     self._change(held, lambda turn: recovery.period_raised(turn, period))
@@ -248,10 +292,13 @@ class Engine:
                 message.chat, lambda turn: triage.offer(turn, EdictRequest(message=message), refusal)
             )
         elif isinstance(order, ev.Amend) and not edict.open:
-            form = EdictForm(title=title_from(message.text), summary=order.gist, follows=id)
-            self._create_edict(EdictRequest(message=message, form=form))
+            self._follow_up(edict, message, order.gist)
         else:
             self._apply_order(edict, order, message.sender, message.chat)
+
+    def _follow_up(self, closed: Edict, message: UserMessage, gist: str) -> None:
+        form = EdictForm(title=title_from(message.text), summary=gist, follows=closed.id)
+        self._create_edict(EdictRequest(message=message, form=form, project=closed.project))
 
     def _apply_order(self, edict: Edict, order: ev.Order, by: Person, chat: Chat) -> None:
         self._apply(edict, lambda turn: orders.obey(cast(EdictTurn, turn), order), chat, by)
@@ -306,8 +353,9 @@ class Engine:
         self.tx.set(_awaiting(chat, by), f"{decision.id} {number}".encode(), AWAIT_TEXT_S)
         plain_retry = self.words.line("option.retry")
         buttons = [Button(label=plain_retry, command=f"/decide {decision.id} {number} {plain_retry}")]
-        guiding = decision.options[number - 1].action == "guide"
-        reply = Say(text=self.words("decision.send_text"), buttons=buttons if guiding else [])
+        action = decision.options[number - 1].action
+        text = self.words("decision.send_answer" if action == "own_words" else "decision.send_text")
+        reply = Say(text=text, buttons=buttons if action == "guide" else [])
         outbox.post(self.tx, chat, reply, decision.edict)
 
     def _apply_choice(self, decision: Decision, option: Option, message: UserMessage) -> None:

@@ -9,8 +9,16 @@ from pipeline.rules.authority import ToolRight
 from storage.records.chat import File
 from storage.records.docket import Overspend, Permission
 from storage.records.forms import Form, Level, TodoItem
-from storage.records.tasks import DirectChannel, Reform, WiderPaths
-from storage.records.work import CheckResult, Integration, Publication, Snapshot, Verification
+from storage.records.tasks import DirectChannel, Reform, TestChanges, WiderPaths
+from storage.records.work import (
+    CheckResult,
+    CheckRun,
+    Integration,
+    ProjectCommands,
+    Publication,
+    Snapshot,
+    Verification,
+)
 
 # How a step ends.
 
@@ -20,6 +28,8 @@ class Answered:
     """A model's form, already free of `answers.objections`. A probe answers with `Prose`."""
 
     form: Form
+    out_of_turns: bool = False
+    """The model was told to answer with whatever it had."""
 
 
 FaultKind = Literal["transient", "credentials", "invalid", "timeout", "breaker", "broken"]
@@ -66,7 +76,7 @@ class Disputed:
 
 @dataclass(frozen=True)
 class LeaveAsked:
-    matter: WiderPaths | DirectChannel | Reform
+    matter: WiderPaths | TestChanges | DirectChannel | Reform
     tool_rights: Mapping[str, ToolRight] = field(default_factory=dict)
     """With a `Reform`: the tools that can be granted or revoked, by name."""
 
@@ -83,6 +93,24 @@ class Prepared:
     """The starting tree; or, when the edict has one, its head with the late files added."""
 
     tree: Snapshot
+    slow_tests: bool = False
+    """The project's tests did not finish on it."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a project's commands did on the starting tree. As an outcome, it needs the emperor's answer."""
+
+    commands: ProjectCommands
+    problem: Literal["setup", "test", "slow", "toolchain", "untried"] | None = None
+    """test: it could not start. toolchain: nothing can run here. untried: there is no sandbox."""
+    output: str = ""
+    run: CheckRun | None = None
+    """Of the tests."""
+    tools: list[str] = field(default_factory=list)
+    """Whose files the commands were found in. Empty if they are the owner's."""
+    missing: list[str] = field(default_factory=list)
+    """Programs that some of those tools need, and this host lacks."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +137,15 @@ class Conflicted:
 
 
 @dataclass(frozen=True)
+class CaughtUp:
+    """`work` is the subtask's work merged with `head`, with conflict markers in `conflicts`."""
+
+    head: Snapshot
+    work: Snapshot
+    conflicts: list[str]
+
+
+@dataclass(frozen=True)
 class Integrated:
     integration: Integration
 
@@ -119,8 +156,22 @@ class Published:
 
 
 @dataclass(frozen=True)
+class Unpublished:
+    kept: list[str]
+    """The branches that git would not remove."""
+
+
+@dataclass(frozen=True)
 class Gathered:
     files: list[File]
+
+
+@dataclass(frozen=True)
+class Diffed:
+    """A short change is `text`. A long one is `file`, and `text` is its diffstat."""
+
+    text: str
+    file: File | None = None
 
 
 @dataclass(frozen=True)
@@ -134,9 +185,20 @@ class HostActionRan:
 Request = HelpWanted | Disputed | LeaveAsked | Stuck
 """A ministry's step ends with one of these; the reply is the `note` of its next `Work`."""
 CodeResult = (
-    Prepared | Baselined | Verified | Merged | Conflicted | Integrated | Published | Gathered | HostActionRan
+    Prepared
+    | Baselined
+    | Verified
+    | Merged
+    | Conflicted
+    | CaughtUp
+    | Integrated
+    | Published
+    | Unpublished
+    | Gathered
+    | Diffed
+    | HostActionRan
 )
-Outcome = Answered | Failed | OverBudget | NeedsApproval | Request | CodeResult
+Outcome = Answered | Failed | OverBudget | NeedsApproval | Trial | Request | CodeResult
 
 # What a step reports while it runs. The rules may refuse, with a reason for the model.
 
@@ -149,6 +211,12 @@ class Started:
 @dataclass(frozen=True)
 class Checkpointed:
     work: Snapshot
+
+
+@dataclass(frozen=True)
+class WritesLost:
+    paths: list[str]
+    """All that the subtask has written and git does not keep, as of now."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +252,11 @@ class HostActionBegun:
 
 
 @dataclass(frozen=True)
+class TrialBegun:
+    found: ProjectCommands
+
+
+@dataclass(frozen=True)
 class Noted:
     """An entry for the audit log, such as `tool_refused` with a reason that starts with R09."""
 
@@ -194,12 +267,14 @@ class Noted:
 Interim = (
     Started
     | Checkpointed
+    | WritesLost
     | TodoSet
     | ProblemNoted
     | NoteSent
     | ActionProposed
     | GrantUsed
     | HostActionBegun
+    | TrialBegun
     | Noted
 )
 
@@ -251,4 +326,9 @@ class SendFiles:
     pass
 
 
-Order = Cancel | Pause | Resume | Retry | Hasten | Kill | Amend | SendFiles
+@dataclass(frozen=True)
+class ShowDiff:
+    pass
+
+
+Order = Cancel | Pause | Resume | Retry | Hasten | Kill | Amend | SendFiles | ShowDiff

@@ -3,7 +3,7 @@
 import re
 
 from config.roles import Ministry
-from pipeline.rules import breakers, planning, plans
+from pipeline.rules import breakers, planning, plans, project_tests
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
 from storage.records.edict import PlanVersion, State
@@ -33,7 +33,7 @@ def open_edict(turn: EdictTurn, form: EdictForm | None, ministry: Ministry | Non
         )
         edict.mode = "imperial_direct"
         edict.versions.append(
-            PlanVersion(plan=plans.short_plan(edict.title, spec), author="taizi", at=turn.now)
+            PlanVersion(plan=plans.short_plan(edict.title, spec), author="taizi", at=turn.now, strict=True)
         )
     elif form and form.fast_track:
         plan = plans.fast_track(form, edict.request)
@@ -41,7 +41,7 @@ def open_edict(turn: EdictTurn, form: EdictForm | None, ministry: Ministry | Non
             turn.log("taizi", "fast_track_refused", plan)
         else:
             edict.mode = "fast_track"
-            edict.versions.append(PlanVersion(plan=plan, author="taizi", at=turn.now))
+            edict.versions.append(PlanVersion(plan=plan, author="taizi", at=turn.now, strict=True))
     turn.say(
         f"accepted.{edict.mode}",
         agent=turn.words(f"agent.{ministry or 'zhongshu'}"),
@@ -79,8 +79,10 @@ def admit(turn: EdictTurn) -> None:
         breakers.ping(turn.at_court(), department)
 
 
-def prepared(turn: EdictTurn, tree: Snapshot) -> None:
+def prepared(turn: EdictTurn, tree: Snapshot, slow_tests: bool = False) -> None:
     edict = turn.edict
+    if slow_tests:
+        project_tests.too_slow(turn)
     edict.attachments += edict.late_files
     edict.head, edict.late_files = tree, []
     if edict.start is not None:

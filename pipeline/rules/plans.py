@@ -18,8 +18,10 @@ FILLER = re.compile(
     re.IGNORECASE,
 )
 SENSITIVE = re.compile(
-    r"auth(?!or)|login|passw|secret|credential|\.env|migration|dockerfile|\.github/|deploy|\bproduction\b"
-    r"|密码|密钥|鉴权|生产环境",
+    r"auth(?!or)|authori([sz]|t[yi])|login|\b(log|sign)[-_]in\b|signin(?!g)|\bsign in\b|permission"
+    r"|access[-_ ]?(control|token)|(api|private|ssh)[-_ ]?key|\b(jwt|csrf|sso|rbac|2fa)\b|passw|secret"
+    r"|credential|\.env|migration|dockerfile|\.github/|deploy|\bproduction\b"
+    r"|密码|口令|密钥|私钥|凭证|凭据|鉴权|授权|认证|权限|身份验证|登录|部署|数据库迁移|生产环境",
     re.IGNORECASE,
 )
 
@@ -59,6 +61,11 @@ def plan_faults(plan: Plan, finished: Collection[str] = ()) -> list[str]:
         faults += [f"Every {kind} needs an id."] * any(not name.strip() for name in names)
     for subtask in plan.subtasks:
         faults += _subtask_faults(subtask, {*ids, *finished})
+    faults += [
+        f"`changes_tests` has {glob!r}, which is not inside the root."
+        for glob in plan.changes_tests
+        if escapes(glob)
+    ]
     try:
         TopologicalSorter({subtask.id: subtask.depends_on for subtask in plan.subtasks}).prepare()
     except CycleError as cycle:
@@ -99,12 +106,14 @@ def fast_track(form: EdictForm, request: str) -> Plan | str:
     assert form.fast_track
     spec = SubtaskSpec(id="T1", description=form.summary or request, **dict(form.fast_track))
     plan = short_plan(form.title, spec)
+    plan.changes_tests = form.fast_track.changes_tests
     if faults := plan_faults(plan):
         return " ".join(faults)
     if len(spec.paths) > FAST_TRACK_FILES:
         return f"it changes more than {FAST_TRACK_FILES} files"
     if spec.assigned_to == "libu_hr" or "deploy" in form.needs:
         return "it changes production or the court itself"
-    if sensitive := SENSITIVE.search(" ".join([request, *spec.paths])):
+    said = "\n".join([request, form.title, form.summary, *spec.paths])
+    if sensitive := SENSITIVE.search(unicodedata.normalize("NFKC", said)):
         return f"it touches a red-line area ({sensitive[0]})"
     return plan

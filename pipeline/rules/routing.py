@@ -16,6 +16,7 @@ from pipeline.rules import (
     remedies,
     requests,
     triage,
+    trial,
 )
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn, Remind, Tally, Turn
@@ -26,6 +27,7 @@ from storage.records.edict import Edict
 # A step ends itself on time. These only bound one that has hung.
 GRACE_S = 60
 LOOKUP_EXTENSIONS = 4
+RUNS_OF_A_CHECK = 5
 
 
 def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
@@ -36,12 +38,12 @@ def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
         project = docket.project
         path = dispatch.critical_path(docket, task.subtask) if isinstance(task, tasks.Work) else 0
         rank = int(docket.priority[1]) * 100 - 1 - min(path, 99)
-    limits = settings.limits
+    limits, command_s = settings.limits, settings.command_limit_s(project)
     if step.agent == "workshop":
-        checks = len(docket.criteria) if isinstance(docket, Edict) else 0
-        limit_s = limits.work_max_s + limits.command_s * checks
+        checks = len(docket.criteria + docket.probes) if isinstance(docket, Edict) else 0
+        limit_s = limits.work_max_s + command_s * max(checks, 1) * RUNS_OF_A_CHECK
     elif isinstance(task, tasks.Work):
-        limit_s = max(limits.work_max_s, settings.timeout_of(step.agent)) + limits.command_s + WORK_TIMEOUT_S
+        limit_s = max(limits.work_max_s, settings.timeout_of(step.agent)) + command_s + WORK_TIMEOUT_S
     else:
         limit_s = settings.timeout_of(step.agent) * LOOKUP_EXTENSIONS + limits.command_s
     return QueuedStep(
@@ -53,7 +55,7 @@ def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
         rank=rank,
         needs_slot=isinstance(task, tasks.Work),
         project=project,
-        at_home=isinstance(task, tasks.Publish | tasks.RunHostAction),
+        at_home=isinstance(task, tasks.Publish | tasks.Unpublish | tasks.RunHostAction),
     )
 
 
@@ -65,6 +67,8 @@ def report(turn: Turn[Docket], step: Step, event: ev.Interim) -> str | None:
         case ev.GrantUsed(permission), _:
             step.granted = [each for each in step.granted if each != permission]
             turn.log(step.agent, "grant_used", f"{permission.need}: {permission.subject}")
+        case ev.TrialBegun(found), _ if isinstance(turn, EdictTurn):
+            trial.begun(turn, found)
         case ev.HostActionBegun(), tasks.RunHostAction() as errand:
             errand.begun = True
             turn.log("engine", "errand_begun", errand.offer.command)
@@ -86,6 +90,8 @@ def finish(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
             recovery.hold_for_budget(turn, step, overspend)
         case ev.NeedsApproval(permission):
             recovery.ask_approval(turn, step, permission)
+        case ev.Trial() if isinstance(turn, EdictTurn):
+            trial.ask(turn, step, outcome)
         case _ if isinstance(step.task, tasks.Ping):
             _probed(turn, step, isinstance(outcome, ev.Answered))
         case ev.Failed():
@@ -131,14 +137,16 @@ def _probed(turn: Turn[Docket], probe: Step, answers: bool) -> None:
 def _succeeded(turn: EdictTurn, step: Step, outcome: ev.Outcome) -> None:
     subtasks = turn.edict.subtasks
     match step.task, outcome:
+        case tasks.Work(subtask=id), ev.Answered(forms.WorkForm() as work, out_of_turns):
+            gates.submitted(turn, subtasks[id], work, out_of_turns)
         case _, ev.Answered(form):
             _answered(turn, step, form)
         case tasks.Work(subtask=id), (
             ev.HelpWanted() | ev.Disputed() | ev.LeaveAsked() | ev.Stuck()
         ) as request:
             requests.requested(turn, subtasks[id], request)
-        case tasks.Prepare(), ev.Prepared(tree):
-            intake.prepared(turn, tree)
+        case tasks.Prepare(), ev.Prepared(tree, slow_tests):
+            intake.prepared(turn, tree, slow_tests)
         case tasks.Baseline(), ev.Baselined(checks):
             planning.baselined(turn, checks)
         case tasks.Verify(subtask=id), ev.Verified(verification):
@@ -147,10 +155,16 @@ def _succeeded(turn: EdictTurn, step: Step, outcome: ev.Outcome) -> None:
             gates.merged(turn, subtasks[id], head)
         case tasks.Merge(subtask=id), ev.Conflicted(paths, work):
             gates.conflicted(turn, subtasks[id], paths, work)
+        case tasks.CatchUp(subtask=id), ev.CaughtUp(head, files, conflicts):
+            dispatch.caught_up(turn, subtasks[id], head, files, conflicts)
         case tasks.Integrate(), ev.Integrated(integration):
             closing.integrated(turn, integration)
         case tasks.Publish(), ev.Published(publication):
             closing.deliver(turn, publication)
+        case tasks.Unpublish(), ev.Unpublished(kept):
+            closing.unpublished(turn, kept)
+        case tasks.Gather(), ev.Diffed(text, file):
+            closing.diffed(turn, text, file)
         case tasks.Gather(), ev.Gathered(files):
             closing.gathered(turn, files)
         case tasks.RunHostAction(offer=offer), ev.HostActionRan(ok, output):
@@ -165,10 +179,10 @@ def _answered(turn: EdictTurn, step: Step, form: forms.Form) -> None:
     match step.task, form:
         case tasks.WritePlan(), forms.Plan() as plan:
             planning.drafted(turn, agent, plan)
+        case tasks.WritePlan() as writing, forms.AskForm() as question:
+            planning.asked(turn, writing, question)
         case tasks.Review(late=late), forms.ReviewForm() as review:
             (closing.reviewed_late if late else planning.reviewed)(turn, review)
-        case tasks.Work(subtask=id), forms.WorkForm(summary=summary):
-            (requests.helped if subtasks[id].helps else gates.submitted)(turn, subtasks[id], summary)
         case tasks.Inspect(subtask=id), forms.InspectionForm() as inspection:
             gates.inspected(turn, subtasks[id], inspection)
         case tasks.Remedy() as task, forms.RemedyForm() as remedy:

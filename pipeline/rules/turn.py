@@ -16,11 +16,11 @@ from storage.records.docket import Court, Docket, EdictRequest, HoldReason, Ques
 from storage.records.edict import Edict, PendingMove, State, Subtask
 from storage.records.forms import RosterChange
 from storage.records.report import AuditEntry, Handoff
-from storage.records.work import CheckResult
+from storage.records.work import CheckResult, ProjectCommands
 
 D = TypeVar("D", bound=Docket, covariant=True)
 
-WANT_TEXT = ("instruct", "guide")
+WANT_TEXT = ("instruct", "guide", "own_words")
 UNREMINDED: tuple[QuestionKind, ...] = ("offer", "clarify", "paused")
 # A trouble that has not recurred for this long is news again.
 FORGET_TROUBLE_S = 3600
@@ -48,8 +48,22 @@ class Steer:
 
 
 @dataclass(frozen=True)
+class Superseded:
+    """The work of this edict has been merged as part of its follow-up, `by`."""
+
+    edict: int
+    by: int
+
+
+@dataclass(frozen=True)
 class Enact:
     change: RosterChange
+
+
+@dataclass(frozen=True)
+class KeepCommands:
+    project: str
+    found: ProjectCommands
 
 
 @dataclass(frozen=True)
@@ -68,7 +82,19 @@ class Memo:
     text: str
 
 
-Effect = AuditEntry | Post | EdictRequest | Raised | Steer | Enact | Remind | Tally | Memo
+Effect = (
+    AuditEntry
+    | Post
+    | EdictRequest
+    | Raised
+    | Steer
+    | Superseded
+    | Enact
+    | KeepCommands
+    | Remind
+    | Tally
+    | Memo
+)
 
 
 @dataclass(frozen=True)
@@ -206,6 +232,9 @@ class Turn(Generic[D]):
 
 
 def _seat(agent: Actor, task: tasks.Task) -> str:
+    if isinstance(task, tasks.Audit):
+        # Going on from the review would send the plan and the rules of planning again with every call.
+        return f"{agent}-{task.kind}"
     return f"{agent}-{task.kind}-{task.subtask}" if isinstance(task, tasks.Work | tasks.Inspect) else agent
 
 

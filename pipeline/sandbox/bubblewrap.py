@@ -1,15 +1,21 @@
 """The preferred sandbox, bubblewrap: new Linux namespaces, in which only the listed folders exist."""
 
+import re
+import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from pipeline.sandbox.process import try_out
 from pipeline.sandbox.protocol import Launch, Sandbox, View, holding
 
 TMPFS_BYTES = 512 << 20
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+# AppArmor lets the namespace be made, and then refuses the first privileged thing done in it.
+APPARMOR_SIGNS = re.compile(r"[ug]id map: Permission denied|loopback: Failed RTM_NEW(ADDR|LINK)")
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,7 @@ class Bubblewrap:
     """Version 0.8 or later, which can size a tmpfs and forbid further user namespaces."""
     name = "bubblewrap"
     needs_approval = False
+    confines = True
     advice = ""
 
     def describe(self) -> list[str]:
@@ -45,6 +52,18 @@ def find() -> Sandbox | str:
     return _try_versions(program) if program else "bwrap is not installed (the package is called bubblewrap)"
 
 
+def apparmor_cure(cause: str) -> str | None:
+    """The command that lets bwrap make user namespaces, if AppArmor is the likely reason why it failed."""
+    blocked = bool(APPARMOR_SIGNS.search(cause))
+    with suppress(OSError):
+        blocked = APPARMOR_SWITCH.read_text().strip() == "1"
+    if not (blocked and (program := shutil.which("bwrap"))):
+        return None
+    profile = f'abi <abi/4.0>, profile bwrap "{Path(program).resolve()}" flags=(unconfined) {{ userns, }}'
+    file = "/etc/apparmor.d/bwrap"
+    return f"echo {shlex.quote(profile)} | sudo tee {file} && sudo apparmor_parser -r {file}"
+
+
 @cache
 def _try_versions(program: str) -> Sandbox | str:
     found = try_out(Bubblewrap(program, recent=True))
@@ -56,6 +75,8 @@ def _mounts(view: View) -> list[str]:
     covered = [path for path in view.hidden if path.is_dir() and holding(path, roots)]
     mounts = {path: ["--ro-bind", str(path), str(path)] for path in roots}
     mounts |= {path: ["--tmpfs", str(path)] for path in covered}
+    secrets = [path for path in view.hidden if path.is_file() and holding(path, roots)]
+    mounts |= {path: ["--ro-bind", "/dev/null", str(path)] for path in secrets}
     mounts |= {path: ["--bind", str(path), str(path)] for path in view.writable}
     for path in sorted(view.readable):
         if not holding(path, mounts) and path.exists() and (real := path.resolve()) != path:

@@ -1,6 +1,6 @@
 """The Sandbox protocol, and the `View` that says which files and network a sandboxed process may reach."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
@@ -64,13 +64,19 @@ class Launch:
     """A pipe that ends the command when written to or closed. Without one, kill the process group."""
 
 
-class Sandbox(Protocol):
+class Sandbox(Hashable, Protocol):
+    """Equal sandboxes share one self-test."""
+
     @property
     def name(self) -> str: ...
 
     @property
     def needs_approval(self) -> bool:
         """Whether each command that a model wrote needs the emperor's approval."""
+
+    @property
+    def confines(self) -> bool:
+        """Whether a command is really kept within its view."""
 
     @property
     def advice(self) -> str:

@@ -1,5 +1,6 @@
 """From a code step to the code that does it, and from its errors to outcomes."""
 
+import logging
 from contextlib import suppress
 
 from config.settings import Settings
@@ -8,24 +9,40 @@ from pipeline.projects import ProjectError
 from pipeline.rules.events import Baselined, Failed, NeedsApproval, Outcome
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.sandbox.python import shared_packages
-from pipeline.sandbox.registry import choose
-from pipeline.steps.checks import Unapproved, run_checks
-from pipeline.steps.integrate import gather, integrate
-from pipeline.steps.merge import merge
+from pipeline.sandbox.registry import choose, passed_over
+from pipeline.steps.checks import Checker, Unapproved
+from pipeline.steps.integrate import gather, gather_diff, integrate
+from pipeline.steps.merge import catch_up, merge
 from pipeline.steps.prepare import prepare
-from pipeline.steps.publish import publish, run_host_action
+from pipeline.steps.publish import publish, run_host_action, unpublish
 from pipeline.steps.verify import verify
 from pipeline.workspace import WorkspaceError
-from storage.records.tasks import Baseline, Gather, Integrate, Merge, Prepare, Publish, RunHostAction, Verify
+from pipeline.workspace.scratch_repo import open_scratch_repo
+from storage.records.tasks import (
+    Baseline,
+    CatchUp,
+    Gather,
+    Integrate,
+    Merge,
+    Prepare,
+    Publish,
+    RunHostAction,
+    Unpublish,
+    Verify,
+)
 from storage.steps import Fenced
 from storage.store import StoreError
+
+log = logging.getLogger(__name__)
 
 
 def warm(settings: Settings) -> None:
     """Do once, before workers are forked, what each would do before its first command. Starts no thread."""
     shared_packages()
     with suppress(SandboxError):
-        choose(settings.sandbox.mode)
+        sandbox = choose(settings.sandbox.mode)
+        if better := " or ".join(passed_over(settings.sandbox.mode)):
+            log.info("The sandbox is %s, not %s. `sansheng doctor` says why", sandbox.name, better)
 
 
 def perform(attempt: Attempt) -> Outcome:
@@ -50,17 +67,25 @@ def _do(attempt: Attempt) -> Outcome:
         case Prepare():
             return prepare(attempt)
         case Baseline():
-            return Baselined(run_checks(attempt, attempt.edict.start, attempt.edict.criteria))
+            assert attempt.edict.start
+            with open_scratch_repo(attempt.scope) as repo:
+                return Baselined(
+                    Checker(attempt, repo).baseline(repo.tree(attempt.edict.start), attempt.edict.criteria)
+                )
         case Verify(subtask=subtask):
             return verify(attempt, attempt.edict.subtasks[subtask])
         case Merge(subtask=subtask):
             return merge(attempt, attempt.edict.subtasks[subtask])
+        case CatchUp(subtask=subtask):
+            return catch_up(attempt, attempt.edict.subtasks[subtask])
         case Integrate():
             return integrate(attempt)
         case Publish():
             return publish(attempt)
-        case Gather():
-            return gather(attempt)
+        case Unpublish():
+            return unpublish(attempt)
+        case Gather(as_diff=as_diff):
+            return gather_diff(attempt) if as_diff else gather(attempt)
         case RunHostAction() as errand:
             return run_host_action(attempt, errand)
         case task:

@@ -9,11 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from config.text import clean
+from pipeline.projects import submodules
 from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.process import MB, Bounds, execute
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.attachments import FOLDER
-from pipeline.workspace.listing import CACHE_ENDINGS, CACHES, find, scan
+from pipeline.workspace.listing import CACHE_ENDINGS, CACHES, find, make_readable, scan
 
 Source = tuple[Path, str]
 """A project's git directory, and the commit that the work starts from."""
@@ -46,7 +47,7 @@ VERBATIM = ATTRIBUTES + "* -text\n"
 IN_A_PROJECT = ATTRIBUTES + f"/{FOLDER}** -text\n"
 COMMIT = """\
 [ ! -s "$GIT_DIR/removed" ] || git update-index -z --force-remove --stdin <"$GIT_DIR/removed"
-[ ! -s "$GIT_DIR/added" ] || git update-index -z --add --replace --stdin <"$GIT_DIR/added"
+[ ! -s "$GIT_DIR/added" ] || git update-index -z --add --remove --replace --stdin <"$GIT_DIR/added"
 tree=$(git write-tree)
 if [ -n "$1" ] && [ "$tree" = "$(git rev-parse "$1^{tree}")" ]; then echo "$1"
 else git commit-tree "$tree" ${1:+-p "$1"}; fi
@@ -83,6 +84,8 @@ class Clone:
         self._kept: set[str] = set()
         """In the work whatever .gitignore says."""
         self._submodules: tuple[str, ...] = ()
+        self._filled: list[submodules.Submodule] = []
+        self._in_submodules: dict[str, Signature] = {}
         self._seen: dict[str, Signature] = {}
         self._left_out: dict[str, Signature] = {}
         self._shown = False
@@ -116,6 +119,9 @@ class Clone:
 
     def check_out(self, commit: str) -> None:
         self._adopt(self.script('git read-tree --reset -u "$1"; git ls-files -sz', commit))
+        if self._source and self._submodules:
+            self._filled = submodules.fill(*self._source, self._directory.work)
+            self._in_submodules = self._submodule_files()
         self._move(commit)
 
     def keep(self, path: str) -> None:
@@ -123,6 +129,19 @@ class Clone:
 
     def holds(self, path: str) -> bool:
         return path in self._tracked
+
+    def lost(self, written: Iterable[str]) -> set[str]:
+        """Those of these files that are here but not in `head`, and all that were written in a submodule."""
+        work = self._directory.work
+        inside = {path for path, _ in self._submodule_files().items() - self._in_submodules.items()}
+        return inside | {path for path in written if path not in self._tracked and find(work, path)}
+
+    def _submodule_files(self) -> dict[str, Signature]:
+        scans = (scan(self._directory.work, folder.rstrip("/")) for folder in self._submodules)
+        return {path: _signature(entry) for files in scans for path, entry in files.items()}
+
+    def untracked(self) -> list[str]:
+        return sorted(self._files().keys() - self._tracked)
 
     def leave_out(self, paths: Iterable[str]) -> None:
         """These files and folders are no part of the work, for as long as they stay unchanged."""
@@ -180,6 +199,10 @@ class Clone:
         self._shown = True
         decoy = self._directory.work / ".git"
         self._lay_out(decoy, self.objects, "refs/heads/main")
+        # Or a build's `git submodule update --init` would fail on folders that are full already.
+        names = (each.name.replace("\\", "\\\\").replace('"', '\\"') for each in self._filled)
+        skipped = "".join(f'[submodule "{name}"]\n    update = none\n' for name in names)
+        (decoy / "config").write_text(CONFIG + skipped)
         (decoy / "info/exclude").write_text("\n".join([*CACHES, *(f"*{end}" for end in CACHE_ENDINGS)]))
         if self.head:
             (decoy / "refs/heads/main").write_text(f"{self.head}\n")
@@ -252,7 +275,7 @@ class Clone:
             )
         for path, entry in files.items():
             if stat.S_ISREG(entry.st_mode) and not entry.st_mode & stat.S_IRUSR:
-                (self._directory.work / path).chmod(entry.st_mode | stat.S_IRUSR)
+                make_readable(self._directory.work, path)
 
 
 def split_names(output: bytes) -> list[str]:

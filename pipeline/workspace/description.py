@@ -6,6 +6,7 @@ import shutil
 
 from config.settings import Project, Settings
 from pipeline.sandbox.directory import toolchain_path
+from pipeline.sandbox.protocol import SYSTEM_PATH
 from pipeline.sandbox.registry import choose
 from pipeline.workspace import toolbox
 from storage.store import Reader
@@ -18,12 +19,13 @@ PROGRAMS = (
 
 def describe_tools(reader: Reader, settings: Settings, project: Project | None) -> str:
     """A few lines for a model. They hold for acceptance checks too, and change only with the tools."""
-    path = os.pathsep.join(map(str, toolchain_path(project.read_only if project else [])))
+    path = os.pathsep.join(map(str, toolchain_path(project.read_only) if project else SYSTEM_PATH))
     missing = [name for name in PROGRAMS if not shutil.which(name, path=path)]
     present = [name for name in PROGRAMS if name not in missing]
     packages = toolbox.approved(reader)
     standard = f"{', '.join(toolbox.CONTENTS)}; matplotlib's default font draws Chinese, so set no font"
     limits = settings.limits
+    seconds = max(limits.command_s, (project and project.test_timeout_s) or 0)
     lines = [
         f"Programs: python and python3 ({platform.python_version()}), pytest, the usual shell tools, "
         f"{', '.join(present)}." + (f" Not installed: {', '.join(missing)}." if missing else ""),
@@ -39,8 +41,8 @@ def describe_tools(reader: Reader, settings: Settings, project: Project | None) 
     lines += [
         "Other Python packages come from install_packages too, by name; `pip install` does not work.",
         "Commands start in the workspace's root; use relative paths, and $TMPDIR for scratch files. "
-        "Only workspace files that git does not ignore are kept, and no process outlives its command.",
-        f"Limits: no network unless granted, {limits.command_s:g} s and {limits.command_memory_mb} MB of "
+        "Only workspace files that git does not ignore are kept. A check starts any server it needs.",
+        f"Limits: no network unless granted, {seconds:g} s and {limits.command_memory_mb} MB of "
         f"memory for a command, {limits.file_mb:g} MB for a file.",
         choose(settings.sandbox.mode).advice,
     ]

@@ -26,9 +26,11 @@ QuestionKind = Literal[
     "approval",
     "plan",
     "missing",
+    "trial",
     "reform",
     "offer",
     "clarify",
+    "inquiry",
     "breaker",
 ]
 

@@ -23,7 +23,14 @@ from storage.records.forms import (
 )
 from storage.records.report import Report
 from storage.records.tasks import Confirm, Gather
-from storage.records.work import CheckResult, Integration, Publication, Snapshot, Verification
+from storage.records.work import (
+    CheckResult,
+    Integration,
+    ProjectCommands,
+    Publication,
+    Snapshot,
+    Verification,
+)
 
 
 class State(StrEnum):
@@ -52,6 +59,18 @@ class PlanVersion(Record):
     author: AgentId
     at: float
     review: ReviewForm | None = None
+    strict: bool = False
+    """A failure anywhere inside one of its checks fails that check. Planners were not always told so."""
+
+
+class Inquiry(Record):
+    """zhongshu's one question to the emperor."""
+
+    question: str
+    place: int
+    """How many instructions there were when it was asked. The next one answers it."""
+    note: str = ""
+    """That of the `WritePlan` which it interrupted."""
 
 
 class Subtask(Record):
@@ -61,10 +80,21 @@ class Subtask(Record):
     state: SubtaskState = "pending"
     start: Snapshot | None = None
     """What its diff is taken against."""
+    first_start: Snapshot | None = None
+    """What it began from, before any conflict or mending."""
     work: Snapshot | None = None
     """Its last checkpoint."""
     todo: list[TodoItem] = []
     summary: str = ""
+    answer: str = ""
+    unfinished: Literal["admitted", "out_of_turns"] | None = None
+    probes: list[Criterion] = []
+    """xingbu's own checks of it."""
+    probes_made: int = 0
+    lost: list[str] = []
+    """Files that it wrote and that git does not keep."""
+    changed: list[str] = []
+    """The files that its merged work changed."""
     verification: Verification | None = None
     inspection: InspectionForm | None = None
     cleared: bool = False
@@ -146,6 +176,16 @@ class Edict(Docket):
     """The multiple of the configured budget that the emperor has allowed."""
     grants: list[Need] = []
 
+    found_commands: ProjectCommands | None = None
+    """Found in the project's files, and not yet accepted."""
+    trial_waived: bool = False
+    """The emperor goes ahead without those, or with tests that cannot start."""
+    test_commands: list[str] = []
+    """Each test command that the project has had during this edict, with the one in force last."""
+    tests_cut_off_s: float | None = None
+    """The limit that the emperor has been told is too short for the project's tests."""
+
+    inquiry: Inquiry | None = None
     versions: list[PlanVersion] = []
     strikes: int = 0
     must_adopt_view: bool = False
@@ -154,13 +194,21 @@ class Edict(Docket):
     plan: Plan | None = None
     """The approved plan, with the project's test command among its criteria."""
     unreviewed: bool = False
+    told_of_weak_checks: bool = False
+    changes_tests: list[str] = []
+    """Globs of the owner's tests that the work may change."""
+    approved_checks: list[str] = []
+    """With no sandbox: the commands that the emperor has allowed, on any version of the files."""
 
     subtasks: dict[str, Subtask] = {}
+    set_aside: list[Subtask] = []
+    """Unfinished when the plan was given up. The next plan resumes those that it repeats."""
     problems: list[Problem] = []
     links: list[NoteChannel] = []
     notes: list[Note] = []
     actions: list[str] = []
     """The project's actions that bingbu has proposed."""
+    changed_agents: bool = False
     remarks: list[str] = []
     """What the report must mention besides: stand-ins, waivers, rewritten checks."""
 
@@ -180,6 +228,8 @@ class Edict(Docket):
     accepted: bool = False
     """The emperor has taken the work unfinished."""
     publication: Publication | None = None
+    half_published: list[Snapshot] = []
+    """Heads whose publishing was interrupted, and which may have a branch."""
     report: Report | None = None
 
     @property
@@ -191,8 +241,22 @@ class Edict(Docket):
         return self.plan.criteria if self.plan else []
 
     @property
+    def probes(self) -> list[Criterion]:
+        return [probe for subtask in self.subtasks.values() for probe in subtask.probes]
+
+    @property
     def waived_criteria(self) -> set[str]:
-        return {c.id for s in self.subtasks.values() if s.waived for c in s.spec.acceptance_criteria}
+        waived = [s for s in self.subtasks.values() if s.waived]
+        return {c.id for s in waived for c in [*s.spec.acceptance_criteria, *s.probes]}
+
+    @property
+    def has_result_beside_files(self) -> bool:
+        return bool(self.actions or self.changed_agents or any(s.answer for s in self.subtasks.values()))
+
+    @property
+    def unmerged(self) -> list[Subtask]:
+        """The subtasks with work that `head` lacks."""
+        return [s for s in [*self.set_aside, *self.subtasks.values()] if s.work and not s.merged]
 
     @property
     def uninspected(self) -> list[Subtask]:

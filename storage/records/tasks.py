@@ -96,6 +96,14 @@ class WiderPaths(Record):
     reason: str
 
 
+class TestChanges(Record):
+    """More paths for the plan's `changes_tests`."""
+
+    kind: Literal["tests"] = "tests"
+    paths: list[str]
+    reason: str
+
+
 class DirectChannel(Record):
     kind: Literal["channel"] = "channel"
     ministry: AgentId
@@ -120,7 +128,8 @@ class Reinstatement(Record):
 
 
 Matter = Annotated[
-    Cancellation | WiderPaths | DirectChannel | Reform | Reinstatement, Field(discriminator="kind")
+    Cancellation | WiderPaths | TestChanges | DirectChannel | Reform | Reinstatement,
+    Field(discriminator="kind"),
 ]
 
 
@@ -159,6 +168,13 @@ class Merge(Record):
     subtask: str
 
 
+class CatchUp(Record):
+    """Bring what has been merged or attached meanwhile into the files of a subtask that resumes."""
+
+    kind: Literal["catch_up"] = "catch_up"
+    subtask: str
+
+
 class Integrate(Record):
     kind: Literal["integrate"] = "integrate"
 
@@ -167,10 +183,17 @@ class Publish(Record):
     kind: Literal["publish"] = "publish"
 
 
+class Unpublish(Record):
+    """Remove any branch that an interrupted `Publish` had already made."""
+
+    kind: Literal["unpublish"] = "unpublish"
+
+
 class Gather(Record):
     """Collect the work so far, merged or not."""
 
     kind: Literal["gather"] = "gather"
+    as_diff: bool = False
 
 
 class RunHostAction(Record):
@@ -181,7 +204,9 @@ class RunHostAction(Record):
     begun: bool = False
 
 
-CodeTask = Prepare | Baseline | Verify | Merge | Integrate | Publish | Gather | RunHostAction
+CodeTask = (
+    Prepare | Baseline | Verify | Merge | CatchUp | Integrate | Publish | Unpublish | Gather | RunHostAction
+)
 AgentTask = (
     Triage
     | LookInto

@@ -227,7 +227,9 @@ class Sim:
             "confirm": lambda: YES,
             "probe": lambda: forms.Prose(text="ready"),
             "publish": lambda: ev.Published(Publication(branch="edict/1", offers=offers)),
-            "gather": lambda: ev.Gathered([]),
+            "catch_up": lambda: ev.CaughtUp(self.docket.head, tree, []),
+            "unpublish": lambda: ev.Unpublished([]),
+            "gather": lambda: ev.Diffed("") if task.as_diff else ev.Gathered([]),
             "errand": lambda: ev.HostActionRan(True, "ok"),
         }[task.kind]()
 
@@ -250,6 +252,11 @@ def edict(*specs, form=None, ministry=None, at=None, request="Write the converte
     sim.plan = plan(*specs)
     intake.open_edict(sim.turn(), form, ministry)
     return sim
+
+
+def edict_with(kind):
+    """The simplest edict that has a step of this kind. shangshu writes a report only for several subtasks."""
+    return edict(spec("T1"), spec("T2", depends_on=["T1"])) if kind == "report" else edict()
 
 
 def desk(at=None, **settings):
