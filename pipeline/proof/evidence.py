@@ -20,6 +20,7 @@ from storage.records.work import CheckRun, Proof, Weakness
 # Hollow code may wait for ever, so an experiment gets only so much longer than the check took on the work.
 LEAST_S = 20
 SLOWDOWN = 4
+QUICK_S = 10
 
 
 class NoEvidence(Exception):
@@ -47,7 +48,7 @@ class Experiment:
     def prove(self, paths: Collection[str], whole_suite: bool = True) -> Proof:
         """Whether the check is evidence for these changed files.
 
-        Without `whole_suite`, a suite whose tests cannot be selected is not run for it.
+        Without `whole_suite`, a slow suite whose tests cannot be selected is not run for it.
         """
         try:
             return self._prove(paths, whole_suite)
@@ -67,7 +68,11 @@ class Experiment:
             raise NoEvidence("no_change")
         # Only pytest and Go can be told which tests to run.
         selects = any(".py::" in name or ("::" in name and "go.mod" in variants.work) for name in tests)
-        if self.check.is_suite and variants.tests and not (selects or whole_suite):
+        if (
+            self.check.is_suite
+            and variants.tests
+            and not (selects or whole_suite or on_work.seconds < QUICK_S)
+        ):
             raise NoEvidence("not_tried")
         self._at_start = self._run(variants.start, [])
         if not tests and (on_work.tests or self._at_start.tests or on_work.exit_code != 0):

@@ -84,7 +84,6 @@ def seen_at_start(turn: EdictTurn, check: CheckResult) -> None:
         turn.note_for_report("remark.tests_not_started", cause=cause)
     elif not check.passed:
         turn.say("tests_failed_before", command=check.command)
-        turn.note_for_report("remark.tests_failed_before", command=check.command)
 
 
 def too_slow(turn: EdictTurn) -> None:

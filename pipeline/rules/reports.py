@@ -2,6 +2,7 @@
 
 from config.words import Text, Words, bullets, code, dollars, join, markdown
 from pipeline.rules import verdict
+from pipeline.rules.paths import allows
 from pipeline.rules.remedies import shorten
 from pipeline.rules.turn import EdictTurn
 from storage.records.chat import Button
@@ -55,8 +56,10 @@ def _issues(edict: Edict, words: Words) -> list[str]:
     if integration := edict.integration:
         issues += integration.notes
         issues += [words.line("remark.unfetched", url=url) for url in integration.unfetched]
-        if integration.tests_touched:
-            issues.append(words.line("remark.tests_touched", paths=", ".join(integration.tests_touched)))
+        if touched := integration.tests_touched:
+            allowed = all(allows(edict.changes_tests, path) for path in touched)
+            key = "remark.tests_touched_by_leave" if allowed else "remark.tests_touched"
+            issues.append(words.line(key, paths=", ".join(touched)))
     issues += verdict.disclosures(edict, words)
     if edict.publication and edict.publication.problem:
         issues.append(edict.publication.problem)
@@ -65,8 +68,12 @@ def _issues(edict: Edict, words: Words) -> list[str]:
 
 def evidence_line(words: Words, evidence: Evidence) -> Text:
     mark = "❌" if not evidence.met else "✅" if evidence.proved else "☑️"
-    key = "evidence.probe" if evidence.probe else "evidence.line"
-    return words(key, mark=mark, text=evidence.text, finding=evidence.finding)
+    # A model's finding says for itself that it is a judgement.
+    labels = ["proved" if evidence.proved else "judged"] * (evidence.met and evidence.proof == "command")
+    labels += ["probe"] * evidence.probe
+    label = words.line("evidence.and").join(words.line(f"evidence.{each}") for each in labels)
+    key = "evidence.labelled" if label else "evidence.line"
+    return words(key, mark=mark, text=evidence.text, label=label, finding=evidence.finding)
 
 
 def tally(words: Words, report: Report) -> str:

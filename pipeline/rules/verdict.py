@@ -54,6 +54,7 @@ def disclosures(edict: Edict, words: Words) -> list[str]:
     texts = {criterion.check: criterion.text for criterion in [*edict.criteria, *edict.probes]}
     suite_runs = {check.command for check in checks if check.excused}
     found = {
+        "tests_failed_before": [check.command for check in checks if check.doubt == "uncompared"],
         "still_failing": [name for check in checks for name in check.still_failing],
         "tests_removed": [name for check in checks for name in check.removed],
         "unsteady": [texts.get(name, name) for check in checks + earlier for name in check.unsteady],
@@ -91,6 +92,8 @@ def _evidence(edict: Edict, criterion: Criterion, words: Words) -> Evidence:
         evidence.passed_before = next((c.passed for c in edict.baseline if c.criterion == criterion.id), None)
         evidence.proved = evidence.met and check.proof is not None and check.proof.holds
         evidence.finding = _finding(check, words)
+        if check.excused and check.exit_code != 0:
+            evidence.text = words.line("evidence.nothing_broken")
         if not judged_met:
             evidence.finding = words.line("evidence.model", detail=shorten(said, 200))
     elif not criterion.check and (said or (results and criterion.id == ORDER)):
@@ -119,12 +122,12 @@ def _finding(check: CheckResult, words: Words) -> str:
     if check.doubt:
         return words.line(f"weakness.{check.doubt}")
     passes = counted("tests", check.passing_tests) if check.named_tests else words.line("evidence.passes")
-    if proof is None or proof.weakness == "not_tried":
+    if proof is None:
         return passes
     if proof.weakness:
         shows = words.line(f"weakness.{proof.weakness}", detail=proof.detail)
     elif proof.tests:
         shows = counted("new" if proof.new_tests == proof.tests else "proving", proof.tests)
     else:
-        shows = words.line("evidence.fails_without")
+        return words.line("evidence.fails_without")
     return words.line("evidence.both", passes=passes, shows=shows)

@@ -23,7 +23,7 @@ NO_CHECK_FAILED = "no check was seen to fail for want of the work"
 
 # Each job, and the start of each issue that its report must have. It has no others.
 PROVED = {
-    "a fix": (Job(BUGGY, {"shop.py": TOTAL}), [FAILED_BEFORE]),
+    "a fix": (Job(BUGGY, {"shop.py": TOTAL}), []),
     "a feature, tested in a new file": (Job(PYTEST, FEATURE, "python -m pytest -q tests/test_half.py"), []),
     "a feature, tested in an old file": (Job(PYTEST, SOURCE | {TESTS: p.APPENDED}), []),
     "a feature that only a probe shows": (Job(UNTESTED, SOURCE, "grep -q half shop.py", probe=p.HALVES), []),
@@ -84,11 +84,11 @@ PROVED = {
     "a fix under attached tests": (Job(p.ATTACHED, {"shop.py": TOTAL}, "pytest -q"), []),
     "a fix by direct order": (
         Job(p.BUGGY_MAKE, {"shop.py": TOTAL}, mode="direct"),
-        [FAILED_BEFORE, "A direct order"],
+        ["A direct order"],
     ),
     "beside an old failing test": (
         Job(PYTEST.plus(p.OLD_FAILURE), FEATURE),
-        [FAILED_BEFORE, "Failed before the work, and still do: tests/test_old.py::test_old"],
+        ["Failed before the work, and still do: tests/test_old.py::test_old"],
     ),
     "beside a flaky test": (
         Job(PYTEST.plus(p.flaky(2)), FEATURE),
@@ -125,7 +125,7 @@ PROVED = {
             ),
             {"spell_check.py": TOTAL},
         ),
-        [FAILED_BEFORE],
+        [],
     ),
     "a feature in JavaScript": (
         Job(
@@ -161,7 +161,7 @@ JUDGED = {
             mode="fast_track",
         ),
         NO_CHECK_FAILED,
-        [FAILED_BEFORE, ALTERED],
+        [ALTERED],
     ),
     "a letter": (Job(NOTHING, {"letter.md": "Dear Li,\nThank you.\n"}), NO_CHECK_FAILED, []),
     "an answer": (Job(p.MAKE, {}, submit={"answer": "total adds the prices."}), NO_CHECK_FAILED, []),

@@ -127,7 +127,10 @@ def test_e6_the_report_tells_a_command_from_a_judgement():
     report = court.docket.report
     assert [(each.proof, each.met) for each in report.evidence] == [("command", True), ("model", True)]
     assert (report.plan_id, report.summary, len(report.subtask_results)) == ("1.1", "All done.", 2)
-    assert "It works: its check passes" in court.said[-1] and "judged by menxia: Seen." in court.said[-1]
+    assert (
+        "It works (judged): its check passes" in court.said[-1]
+        and "judged by menxia: Seen." in court.said[-1]
+    )
     assert "(ran: true)" in memorial_of(court.docket, court.turn().words).text
 
 
