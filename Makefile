@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null)
 INSTALL := $(if $(UV),$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install --quiet --disable-pip-version-check)
 
-.PHONY: run demo setup doctor test test-downloads lint wheel bench chaos eval
+.PHONY: run demo setup doctor test test-downloads test-heavy lint wheel bench chaos eval
 
 run demo setup doctor: .venv/installed
 	@$(BIN)/sansheng $@
@@ -13,7 +13,11 @@ test: .venv/installed-dev
 
 # The tests that install packages from an index, which `make test` leaves out.
 test-downloads: .venv/installed-dev
-	$(BIN)/pytest -q -m downloads $(ARGS)
+	$(BIN)/pytest -q -m 'downloads and not heavy' $(ARGS)
+
+# The tests that need very big programs or models, which CI leaves out too.
+test-heavy: .venv/installed-dev
+	$(BIN)/pytest -q -m heavy $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
