@@ -19,7 +19,7 @@ _BATCH = 200
 def search(
     reader: Reader, query: str = "", *, count: int, skip: int = 0, owner: str | None = None
 ) -> list[Memorial]:
-    """The newest memorials whose title or text holds every word of the query, in any case.
+    """The newest memorials whose title or content holds every word of the query, in any case.
 
     A word matches anywhere, so Chinese needs no spaces. `owner` is a person's key, and keeps to theirs.
     """
@@ -47,7 +47,7 @@ def _matches(reader: Reader, terms: list[set[str]], owner: str | None) -> Iterat
         lowered = raw.lower()
         if all(any(spelling in lowered for spelling in term) for term in sieve):
             memorial = MEMORIALS.parse(id, raw)
-            text = f"{memorial.title}\n{memorial.text}".lower()
+            text = f"{memorial.title}\n{memorial.content}".lower()
             if owner in (None, memorial.owner) and all(any(s in text for s in term) for term in terms):
                 yield memorial
 

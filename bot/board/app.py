@@ -270,7 +270,7 @@ def sections(memorial: Memorial) -> list[tuple[str, str]]:
 
 
 def _excerpt(memorial: Memorial, pattern: re.Pattern[str]) -> tuple[str, str, str]:
-    text = " ".join(" ".join(body for _, body in sections(memorial)[1:]).split())
+    text = " ".join(memorial.content.split())
     start, end = match.span() if (match := pattern.search(text)) else (0, 0)
     before = "…" * (start > BEFORE_CHARS) + text[max(0, start - BEFORE_CHARS) : start]
     return before, text[start:end], shorten(text[end:], AFTER_CHARS)

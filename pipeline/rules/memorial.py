@@ -1,22 +1,24 @@
 """A closed edict as a Markdown memorial (rule H4)."""
 
+from collections.abc import Iterator
+
 from config.words import Words, flatten
 from pipeline.rules.reports import evidence_line, footer
 from storage.records.edict import Edict
+from storage.records.forms import ORDER
 from storage.records.report import Evidence, Memorial
 
 
 def memorial_of(edict: Edict, words: Words) -> Memorial:
     report = edict.report
     status = words.line(f"status.{report.proof or report.status}" if report else f"state.{edict.state}")
-    vetoes = [v.review for v in edict.versions if v.review and not v.review.approve]
     later = list(edict.instructions)
     if edict.inquiry:
         later.insert(edict.inquiry.place, words.line("memorial.asked", question=edict.inquiry.question))
     sections = {
         "order": "\n\n".join([edict.request, *later]),
         "plan": _list([f"{s.id} ({s.assigned_to}): {s.spec.description}" for s in edict.subtasks.values()]),
-        "vetoes": _list([reason for veto in vetoes for reason in veto.reasons]),
+        "vetoes": _list(_vetoes(edict)),
     }
     if report:
         sections |= {
@@ -40,7 +42,27 @@ def memorial_of(edict: Edict, words: Words) -> Memorial:
         closed_at=edict.closed_at or edict.created_at,
         owner=edict.sender.key,
         text="\n\n".join(parts) + "\n",
+        content="\n".join(filter(None, _content(edict))),
     )
+
+
+def _content(edict: Edict) -> Iterator[str | None]:
+    """What is particular to this edict."""
+    yield from [edict.request, edict.inquiry.question if edict.inquiry else None, *edict.instructions]
+    yield from (subtask.spec.description for subtask in edict.subtasks.values())
+    yield from _vetoes(edict)
+    if report := edict.report:
+        yield report.summary
+        for each in report.evidence:
+            yield from [each.text if each.criterion != ORDER else None, each.command]
+            yield each.detail if each.proof == "model" else None
+        yield from [*report.issues, *report.recommendations, report.branch]
+        yield from (file.name for file in report.deliverables)
+
+
+def _vetoes(edict: Edict) -> list[str]:
+    reviews = [version.review for version in edict.versions if version.review]
+    return [reason for review in reviews if not review.approve for reason in review.reasons]
 
 
 def _evidence(words: Words, evidence: Evidence) -> str:

@@ -1,12 +1,19 @@
 """The account of what happened: an edict's report and memorial, audit entries, and the ledger's totals."""
 
+import re
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from typing import Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from config.settings import Language
+from config.words import words_for
 from storage.records.base import Record, Stored
 from storage.records.chat import File
+
+SECTIONS = ("order", "plan", "vetoes", "summary", "evidence", "issues", "recommendations", "deliverables")
+"""A memorial's sections, in order. The locales hold their headings under `memorial`."""
 
 
 class Evidence(Record):
@@ -60,6 +67,29 @@ class Memorial(Stored):
     closed_at: float
     owner: str
     text: str
+    content: str = ""
+    """What a search looks through: the text without the headings and labels that every memorial has."""
+
+    @model_validator(mode="after")
+    def _complete_older(self) -> Self:
+        if not self.content:
+            self.content = "\n".join(body for _, _, body in self.sections)
+        return self
+
+    @property
+    def sections(self) -> list[tuple[str, str, str]]:
+        """The name, heading and body of each."""
+        names = _section_names()
+        _, *rest = re.split(rf"\n\n## ({'|'.join(map(re.escape, names))})\n\n", self.text.rstrip())
+        return [(names[heading], heading, body) for heading, body in zip(rest[::2], rest[1::2], strict=True)]
+
+
+@cache
+def _section_names() -> dict[str, str]:
+    """By heading. A memorial stays in the language that it was written in."""
+    return {
+        words_for(each).line(f"memorial.{name}"): name for each in get_args(Language) for name in SECTIONS
+    }
 
 
 class Handoff(Record):

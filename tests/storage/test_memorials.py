@@ -12,9 +12,8 @@ def archive(store):
     def fill(tx):
         for id in range(1, 451):
             owner = "telegram:7" if id < 3 else "telegram:77"
-            memorial = Memorial(
-                id=id, title="Work", status="delivered", closed_at=id, owner=owner, text=TEXTS.get(id, "")
-            )
+            text = f"# #{id} Work\n\nDelivered\n\n## The order\n\n{TEXTS.get(id, 'Sweep')}\n\n## 结果\n\nOK\n"
+            memorial = Memorial(id=id, title="Work", status="delivered", closed_at=id, owner=owner, text=text)
             tx.put(dockets.MEMORIALS, id, memorial)
         tx.write(lambda pipe: pipe.zadd(dockets.CLOSED, {str(id): id for id in range(1, 451)}))
 
@@ -28,6 +27,7 @@ def test_every_word_must_appear_in_any_case_width_or_script(archive):
     assert archive("отчёт café") == [2]
     assert archive('c:\\APP "v2"') == archive("页，") == [1]
     assert archive("closed_at") == archive(".*") == []
+    assert archive("order") == archive("结果") == archive("delivered") == []
 
 
 def test_results_come_newest_first_in_pages_and_keep_to_their_owner(archive):

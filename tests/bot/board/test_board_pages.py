@@ -117,6 +117,18 @@ def test_memorials_are_searched_paged_read_and_downloaded(site, web):
     )
 
 
+def test_a_search_matches_what_was_said_and_not_what_every_memorial_says(site, web):
+    results = [{"criterion": name, "met": True, "evidence": "Seen in the teapot"} for name in ("C1", "order")]
+    site.model.script = ScriptedCourt(audit=call("submit_audit", approve=True, results=results))
+    site.open_edict("Write a greeting")
+    site.drain()
+    assert "All that you ordered" in web.get("/memorials/1.md").text
+    for word in ("order", "evidence", "delivered", "judged", "menxia", "gongbu"):
+        assert "No memorial matches" in web.get("/memorials", params={"q": word}).text, word
+    for word in ("greeting", "teapot"):
+        assert f"<mark>{word}</mark>" in web.get("/memorials", params={"q": word}).text
+
+
 def test_officials_show_health_and_spending_by_day(web, store, settings):
     assert "No model has been called" in web.get("/officials").text
     today = local_time(settings, time.time()).date()
