@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from uuid import uuid4
 
 from config.roles import AgentId
@@ -86,7 +87,7 @@ def ask(
 
 def failure(error: ModelError) -> Failed:
     """The outcome of an attempt that this error ends."""
-    return Failed(error.kind, error.detail, error.retry_after)
+    return Failed(error.kind, error.detail, error.retry_after, billed=error.billed)
 
 
 def ping_step(attempt: Attempt) -> Outcome:
@@ -95,3 +96,17 @@ def ping_step(attempt: Attempt) -> Outcome:
     if isinstance(result, Reply):
         return Answered(Prose(text=result.text))
     return failure(result) if isinstance(result, ModelError) else result
+
+
+def probe_first(attempt: Attempt) -> Outcome | None:
+    """For a step whose calls keep failing at full price: ask for one word before sending it all again.
+
+    Returns the attempt's outcome if the model is still down, and None if the step should go ahead.
+    """
+    if not attempt.step.costly_outages:
+        return None
+    match ping_step(attempt):
+        case Failed(kind="transient" | "timeout") as fault:
+            return replace(fault, kind="transient")
+        case _:
+            return None

@@ -13,7 +13,7 @@ from config.roles import MINISTRIES, AgentId
 from pipeline.agents import briefing, rote, taizi
 from pipeline.agents.context import AgentContext
 from pipeline.agents.loop import converse
-from pipeline.agents.meter import ping_step
+from pipeline.agents.meter import ping_step, probe_first
 from pipeline.agents.tools import registry
 from pipeline.agents.tools.function import Declaration
 from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName
@@ -194,6 +194,8 @@ def perform(attempt: Attempt) -> Outcome:
     """Have the step's agent do its task, which must be an `AgentTask`."""
     if isinstance(attempt.step.task, tasks.Ping):
         return ping_step(attempt)
+    if still_down := probe_first(attempt):
+        return still_down
     # If taizi's model fails, the agent's own is tried: that failure must not pass for the agent's.
     if (cheaper := rote.on_taizis_model(attempt)) and not isinstance(outcome := _converse(cheaper), Failed):
         return outcome

@@ -11,7 +11,16 @@ from config.settings import Settings
 from pipeline import abort
 from pipeline.model import prices
 from pipeline.model.endpoint import ANTHROPIC_URL, endpoint_of, is_claude
-from pipeline.model.protocol import Message, Model, ModelError, ModelRequest, Reply, TextPart, Usage
+from pipeline.model.protocol import (
+    CHARS_PER_TOKEN,
+    Message,
+    Model,
+    ModelError,
+    ModelRequest,
+    Reply,
+    TextPart,
+    Usage,
+)
 
 # By name, so that a format's SDK is imported only if an agent uses it.
 FORMATS = {
@@ -34,7 +43,7 @@ def send(
 ) -> tuple[Reply | ModelError, Usage]:
     """Make one try, until `deadline` (by `time.monotonic`) or `stop`; either gives a timeout.
 
-    The usage is what is known to have been billed, whatever the result.
+    The usage is what was billed, whatever the result: an estimate, if the call was cut off before any count.
     """
     endpoint, billed = endpoint_of(settings, request.agent), [Usage()]
     line = endpoint.words.line
@@ -46,7 +55,17 @@ def send(
     usual = settings.model.max_tokens or min(most, prices.window(settings, endpoint.model) // 4)
     request = replace(request, max_tokens=request.max_tokens or usual)
     result = abort.complete(_model(endpoint.api).send(endpoint, request, billed.append), deadline, stop)
-    return result or ModelError("timeout", line("model_call.timeout")), billed[-1]
+    result, usage = result or ModelError("timeout", line("model_call.timeout"), billed=True), billed[-1]
+    if isinstance(result, ModelError) and (result.billed or usage.tokens):
+        return replace(result, billed=True), usage if usage.tokens else Usage(input=_input_tokens(request))
+    return result, usage
+
+
+def _input_tokens(request: ModelRequest) -> int:
+    """`request.tokens` leaves out the system prompt and the tools until a provider has counted them."""
+    said = [part.text for message in request.messages for part in message.parts if isinstance(part, TextPart)]
+    texts = [request.system, *map(str, request.tools), *said]
+    return max(request.tokens, sum(len(text.encode()) for text in texts) // CHARS_PER_TOKEN)
 
 
 def ping(settings: Settings, agent: AgentId) -> ModelError | None:

@@ -135,6 +135,8 @@ class ModelError:
     detail: str
     """For the chat: what happened, and what to do."""
     retry_after: float | None = None
+    billed: bool = False
+    """The provider took the request, and so charges for it although no reply came."""
 
 
 class Model(Protocol):

@@ -15,6 +15,7 @@ from pipeline.model.endpoint import Endpoint
 from pipeline.model.protocol import ModelError
 
 TIMEOUT = httpx2.Timeout(300, connect=10)
+AFTER_SENDING = (httpx2.ReadError, httpx2.ReadTimeout, httpx2.RemoteProtocolError)
 # Empty credit and a limit that the owner set arrive as a plain 400 or 429, told apart only by their words.
 NO_CREDIT = re.compile(r"credit balance|insufficient[ _](balance|quota|credit|funds)|billing_|余额不足", re.I)
 SPEND_LIMIT = re.compile(r"spend[ _]limit|usage limits?\b", re.I)
@@ -68,7 +69,8 @@ def unreachable(endpoint: Endpoint, error: Exception) -> ModelError:
     cause = error.__cause__ or error
     said = quote(endpoint, str(cause) or type(cause).__name__)
     detail = endpoint.words.line("model_call.unreachable", said=said, setting=endpoint.url_setting)
-    return ModelError("transient", detail)
+    sent = any(isinstance(each, AFTER_SENDING) for each in (error, cause))
+    return ModelError("transient", detail, billed=sent)
 
 
 def quote(endpoint: Endpoint, message: str) -> str:

@@ -48,6 +48,8 @@ class Failed:
     """The model answered at least once in this attempt, so its retries start afresh."""
     form: Form | None = None
     """For `invalid`: the last well-typed form that drew objections."""
+    billed: bool = False
+    """The call that failed was paid for."""
 
 
 @dataclass(frozen=True)

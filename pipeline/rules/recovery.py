@@ -10,13 +10,14 @@ from storage.records.edict import Edict
 
 # A provider may name any wait; past this one we would rather ask it again.
 LONGEST_WAIT_S = 3600
+MOST_DOUBLINGS = 4
 
 
 def retry(turn: Turn[Docket], step: Step, fault: ev.Failed) -> bool:
     """Run the step again after a delay, unless its retries have run out."""
     delays = turn.settings.limits.retry_delays_s
     if fault.progressed:
-        step.retries = 0
+        step.retries = step.costly_outages = 0
     health = turn.court.health.get(step.agent) if step.agent != "workshop" else None
     if step.retries >= len(delays) or (health and health.down_since and not fault.progressed):
         return False
@@ -33,8 +34,14 @@ def ping_for(turn: Turn[Docket], step: Step, stand_in: AgentId) -> None:
 
 
 def wait_out(turn: Turn[Docket], step: Step) -> None:
-    """Nobody can do the step now, so it is tried again later. Work that still goes well is left to run."""
+    """Nobody can do the step now, so it is tried again later. Work that still goes well is left to run.
+
+    While tries cost money, each wait is twice the last, and the next try begins with a probe.
+    """
     delay = turn.settings.limits.outage_delay_s
+    if step.failed_at_cost:
+        delay *= 2 ** min(step.costly_outages, MOST_DOUBLINGS)
+        step.costly_outages += 1
     docket = turn.docket
     turn.say_once("outage", "trouble.outage", agent=turn.words(f"agent.{step.agent}"), detail=step.error)
     if any(docket.runs(other) and not other.error for other in docket.steps.values() if other is not step):

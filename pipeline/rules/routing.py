@@ -106,7 +106,7 @@ def finish(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
 
 def _failed(turn: Turn[Docket], step: Step, fault: ev.Failed) -> None:
     if fault.kind != "breaker":
-        step.error = fault.detail
+        step.error, step.failed_at_cost = fault.detail, fault.billed
         turn.log(step.agent, "fault", f"{fault.kind}: {fault.detail}")
     if fault.kind == "credentials":
         recovery.hold_for_credentials(turn, step, fault.detail)

@@ -64,6 +64,10 @@ class Step(Record):
     """Raised to have the step run again."""
     retries: int = 0
     timeouts: int = 0
+    failed_at_cost: bool = False
+    """Its last try was paid for, and gave nothing."""
+    costly_outages: int = 0
+    """How often it has waited out such a failure since its model last replied."""
     not_before: float = 0
     waiting: bool = False
     """Paused until a question or a ping is answered."""

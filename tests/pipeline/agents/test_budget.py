@@ -3,7 +3,7 @@ from datetime import date, datetime
 
 import pytest
 
-from config.settings import Settings, local_time, zone
+from config.settings import Limits, Settings, local_time, zone
 from pipeline.agents.meter import ping_step
 from pipeline.model import prices
 from pipeline.model.protocol import Usage
@@ -103,3 +103,20 @@ def test_a_provider_that_reports_no_usage_is_charged_an_estimate(steps, model, s
     model.script = in_order(say("word " * 600).using(0, 0))
     ping_step(steps.run())
     assert ledger.edict_spend(store, 1).tokens == 1000
+
+
+def test_while_every_stream_breaks_only_probes_are_paid_for_and_work_then_resumes(harness):
+    harness.configure(limits=Limits(retry_delays_s=[0], outage_retry_s=600))
+    working, harness.model.script = harness.model.script, in_order(say("Half").breaking("cut"))
+    harness.engine(lambda engine: engine.open_edict(harness.message("Write a greeting")))
+
+    def try_again():
+        harness.engine(lambda engine: engine.wake("e1", "outage"))
+
+    for _ in range(3):
+        try_again()
+    assert (len(harness.seen(phase="plan")), harness.edict().held) == (2, "outage")
+    assert len(harness.seen(phase="probe", agent="zhongshu")) == 3
+    harness.model.script = working
+    try_again()
+    assert harness.edict().report.status == "delivered"

@@ -1,4 +1,5 @@
 import os
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
@@ -143,6 +144,28 @@ def test_a_broken_stream_is_billed_as_far_as_known(settings, model):
     model.script = in_order(say("x" * 3000).using(500, cache_read_input_tokens=40).breaking("cut"))
     _, usage = send(settings)
     assert (usage.input, usage.cache_read, usage.output) == (500, 40, 1000)
+
+
+def test_a_call_that_is_cut_off_before_its_first_byte_is_billed_at_an_estimate(settings, model):
+    model.script, stop = in_order(say("Never").held(Event())), Event()
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(send, settings, 600, stop, system="x" * 3000)
+        until(lambda: model.requests)
+        stop.set()
+        failure, usage = sending.result(60)
+    assert failure.billed and usage.input == usage.tokens == 1001
+
+
+def test_a_request_that_was_dropped_is_billed_and_one_that_was_refused_is_not(settings, model):
+    model.script = in_order(error(529))
+    assert send(settings, tokens=500)[1].tokens == 0
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        settings = changed(settings, model={"base_url": f"http://127.0.0.1:{server.getsockname()[1]}"})
+        sending = pool.submit(send, settings, tokens=500)
+        with server.accept()[0] as connection:
+            connection.recv(65536)
+        assert sending.result(60)[1].input == 500
+    assert send(settings, tokens=500)[1].tokens == 0
 
 
 def test_odd_replies_are_made_fit_to_store_and_send_back(settings, model):

@@ -145,6 +145,17 @@ def test_g5_when_the_provider_is_down_for_all_the_emperor_is_told_once_and_work_
     assert not first.audit("stand_in")
 
 
+@pytest.mark.parametrize(("billed", "waits"), [(True, [60, 120, 240, 480, 960, 960]), (False, [60] * 6)])
+def test_g5_the_wait_grows_while_failed_tries_cost_money(billed, waits):
+    fault = ev.Failed("transient", "The stream broke", billed=billed)
+    court = sim.edict().to("audit").fail(fault, 3)
+    for wait in waits:
+        assert court.end(fault).docket.holds["outage"] == court.now + wait
+        court.wait(wait)
+    court.end(ev.Failed("transient", "The stream broke", progressed=True, billed=billed)).fail(fault, 3)
+    assert court.docket.holds["outage"] == court.now + 60
+
+
 def test_g5_after_an_hour_of_standing_in_work_is_held():
     court = sim.edict().to("plan")
     court.court.health["zhongshu"] = AgentHealth(down_since=court.now - 3601)
