@@ -87,6 +87,7 @@ class Limits(Section):
     outage_retry_s: PositiveFloat | None = None
     stand_in_s: PositiveFloat = 3600
     reminder_s: PositiveFloat = 4 * 3600
+    offer_days: PositiveFloat = 7
     work_max_s: PositiveFloat = 1800
     turns: PositiveInt = 250
     clerks_per_ministry: PositiveInt = 3

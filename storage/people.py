@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from config.settings import ChannelSettings, Settings
-from storage.records.chat import ChannelName, Person
+from storage import dockets
+from storage.records.chat import ChannelName, Chat, Person
 from storage.records.owner import Member
-from storage.store import Reader, Table, Tx
+from storage.store import Reader, Table, Tx, key
 
 Role = Literal["emperor", "guest"]
 
@@ -25,9 +26,54 @@ def identify(
     roles = {person.role for person in configured(settings, channel) if person.id in (id, *aliases)}
     if member := reader.get(MEMBERS, f"{channel}:{id}"):
         roles.add(member.person.role)
-    if channel == "terminal" or "emperor" in roles:
-        return Person(channel=channel, id=id, name=name, role="emperor")
-    return Person(channel=channel, id=id, name=name, role="guest") if roles else None
+    role: Role = "emperor" if channel == "terminal" or "emperor" in roles else "guest"
+    person = Person(channel=channel, id=id, name=name, role=role, aliases=list(aliases))
+    return person if roles or channel == "terminal" else None
+
+
+def is_still_emperor(reader: Reader, settings: Settings, person: Person) -> bool:
+    """For what is done in the name of someone who spoke earlier."""
+    aliases = person.aliases
+    if person.channel == "signal" and not aliases:
+        # The first release stored no aliases, so any number in the settings may be theirs.
+        aliases = [id for id in settings.signal.emperors if id.startswith("+")]
+    now = identify(reader, settings, person.channel, person.id, aliases=aliases)
+    return now is not None and now.role == "emperor"
+
+
+def private_chat_key(person: Person) -> str:
+    """Where the id of the person's private chat with the bot is kept."""
+    return key("private-chat", person.key)
+
+
+def reach_emperor(reader: Reader, settings: Settings) -> tuple[Person, Chat] | None:
+    """Whom to tell of what only an emperor can deal with, and where.
+
+    That is where one last gave an order, or else the private chat of any. The terminal comes last.
+    """
+    court = dockets.court(reader)
+    last = None
+    if court.emperor and is_still_emperor(reader, settings, court.emperor):
+        last = court.emperor, court.chat
+    if last and court.chat.channel != "terminal":
+        return last
+    listed = [person for channel in settings.channels() for person in configured(settings, channel)]
+    joined = [person for person in paired(reader) if person.channel in settings.channels()]
+    emperors = [person for person in listed + joined if person.role == "emperor"]
+    for person in emperors:
+        if id := reader.read(private_chat_key(person)):
+            return person, Chat(channel=person.channel, id=id.decode())
+    # Only on Feishu does a private chat have an id other than the person's.
+    unheard = (
+        (each, Chat(channel=each.channel, id=each.id)) for each in emperors if each.channel != "feishu"
+    )
+    return next(unheard, last)
+
+
+def chat_for_notices(reader: Reader, settings: Settings) -> Chat:
+    """The chat of `reach_emperor`. While there is no emperor, messages wait for the terminal."""
+    found = reach_emperor(reader, settings)
+    return found[1] if found else Chat(channel="terminal", id="local")
 
 
 def configured(settings: Settings, channel: ChannelName) -> list[Person]:

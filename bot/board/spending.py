@@ -8,6 +8,7 @@ from math import floor, log10
 from bot.officials import Official, ranking
 from config.settings import Settings, local_time
 from config.words import dollars
+from pipeline.rules.budgets import allowance
 from storage import dockets, ledger
 from storage.records.report import Spend
 from storage.store import Reader
@@ -58,15 +59,13 @@ def read(reader: Reader, settings: Settings) -> OfficialsPage:
 
 
 def budgets(reader: Reader, settings: Settings) -> list[BudgetUse]:
-    now, allowances = local_time(settings, time.time()), dockets.court(reader).allowances
+    now, court, budget = local_time(settings, time.time()), dockets.court(reader), settings.budget
+    day, month = ledger.day(now), ledger.month(now)
     periods = [
-        ("today", ledger.day(now), settings.budget.daily_usd),
-        ("month", ledger.month(now), settings.budget.monthly_usd),
+        ("today", day, budget.daily_usd * allowance(court, budget, "daily", day)),
+        ("month", month, budget.monthly_usd * allowance(court, budget, "monthly", month)),
     ]
-    return [
-        BudgetUse(period, ledger.total(reader, account), limit * allowances.get(account, 1))
-        for period, account, limit in periods
-    ]
+    return [BudgetUse(period, ledger.total(reader, account), limit) for period, account, limit in periods]
 
 
 def chart(days: list[date], spends: list[Spend]) -> Chart | None:

@@ -8,7 +8,7 @@ from bot.commands.targets import agent_label, edict_named, label
 from config.settings import Budget
 from config.text import one_line
 from config.words import Text, dollars, plain
-from pipeline.rules.court import forget_raise
+from pipeline.rules.budgets import allowance, forget_raise
 from storage import dockets, ledger
 from storage.records.chat import Button
 from storage.records.report import Spend
@@ -34,14 +34,14 @@ def cost(call: Call) -> None:
         call.say(heading, *_by_agent(call, ledger.edict_account(edict.id)), edict=edict.id)
         return
     day, month = ledger.day(call.today), ledger.month(call.today)
-    budget, allowances = call.settings.budget, dockets.court(call.tx).allowances
+    budget, court = call.settings.budget, dockets.court(call.tx)
     this_day, this_month, ever = ledger.totals(call.tx, [day, month, ledger.ALL_TIME])
     totals = words(
         "cost.totals",
         today=spent(call, this_day),
-        daily=dollars(budget.daily_usd * allowances.get(day, 1)),
+        daily=dollars(budget.daily_usd * allowance(court, budget, "daily", day)),
         month=spent(call, this_month),
-        monthly=dollars(budget.monthly_usd * allowances.get(month, 1)),
+        monthly=dollars(budget.monthly_usd * allowance(court, budget, "monthly", month)),
         ever=spent(call, ever),
     )
     call.say(paragraphs(totals, section(call, words("cost.by_agent"), _by_agent(call, month))))
@@ -92,10 +92,11 @@ def budget(call: Call) -> None:
 
 
 def _forget_raise(call: Call, name: str) -> None:
-    period = {"daily": ledger.day(call.today), "monthly": ledger.month(call.today)}.get(
-        name.partition("_")[0], ""
-    )
-    call.engine.change_court(lambda court: forget_raise(court, period))
+    scope = name.partition("_")[0]
+    if scope == "edict":
+        call.engine.forget_edict_raises()
+    elif period := {"daily": ledger.day(call.today), "monthly": ledger.month(call.today)}.get(scope):
+        call.engine.change_court(lambda court: forget_raise(court, period))
 
 
 def _limit_named(call: Call) -> str:

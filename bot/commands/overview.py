@@ -10,6 +10,7 @@ from storage.records.edict import Edict, EdictHeading
 from storage.store import Table, key
 
 LISTED = 10
+CAN_WAIT = {"paused": 1, "offer": 2}
 
 HEADINGS = Table(dockets.EDICTS.name, EdictHeading)
 
@@ -26,15 +27,11 @@ def closed_headings(call: Call, newest: int) -> list[EdictHeading]:
 
 
 def waiting_decisions(call: Call) -> list[Decision]:
-    return [each for each in dockets.open_decisions(call.tx) if call.message.sender.may_govern(each.owner)]
-
-
-def all_waiting_section(call: Call) -> Text:
-    """Offers to merge may stay open for ever, so for an emperor only those that are listed are read."""
-    if not call.by_emperor:
-        return waiting_section(call, waiting_decisions(call))
-    ids = sorted(map(int, call.tx.members(dockets.OPEN_DECISIONS)))
-    return waiting_section(call, call.tx.many(dockets.DECISIONS, ids[:LISTED]), len(ids))
+    """What holds work up comes first, oldest first. Then come pauses, and then offers, newest first."""
+    mine = [each for each in dockets.open_decisions(call.tx) if call.message.sender.may_govern(each.owner)]
+    return sorted(
+        mine, key=lambda each: (CAN_WAIT[each.kind], -each.id) if each.kind in CAN_WAIT else (0, each.id)
+    )
 
 
 def open_section(call: Call) -> Text:
@@ -48,8 +45,8 @@ def open_section(call: Call) -> Text:
     return section(call, call.words("overview.open", count=count), lines, count)
 
 
-def waiting_section(call: Call, waiting: list[Decision], total: int = 0) -> Text:
-    total = total or len(waiting)
+def waiting_section(call: Call, waiting: list[Decision]) -> Text:
+    total = len(waiting)
     lines = [
         call.words("overview.decision", id=each.id, text=one_line(flatten(each.text).partition("\n")[0], 70))
         for each in waiting[:LISTED]

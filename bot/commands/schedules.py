@@ -20,7 +20,7 @@ from bot.commands.targets import last_number
 from config.settings import zone
 from config.text import one_line
 from config.words import Text
-from storage import dockets, ledger, schedules
+from storage import dockets, ledger, people, schedules
 from storage.records.chat import Button
 from storage.records.owner import Schedule
 from storage.schedules import SCHEDULES, next_run
@@ -105,6 +105,8 @@ def _remove(call: Call) -> None:
 
 
 def _line(call: Call, each: Schedule) -> Text:
+    if not people.is_still_emperor(call.tx, call.settings, each.message.sender):
+        return call.words("schedule.stopped_line", id=each.id, text=one_line(each.message.text))
     at = next_run(each.cron, each.after, zone(call.settings))
     coming = "–" if at is None else moment(call, at)
     return call.words(

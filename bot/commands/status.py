@@ -6,13 +6,13 @@ from bot.commands.call import Call, Refusal
 from bot.commands.money import spent
 from bot.commands.overview import (
     LISTED,
-    all_waiting_section,
     moment,
     open_headings,
     open_section,
     paragraphs,
     section,
     state_of,
+    waiting_decisions,
     waiting_section,
 )
 from bot.commands.registry import command
@@ -37,7 +37,7 @@ def status(call: Call) -> None:
     if call.arguments or call.message.about is not None:
         _one(call, edict_named(call))
         return
-    parts = [open_section(call), all_waiting_section(call)]
+    parts = [open_section(call), waiting_section(call, waiting_decisions(call))]
     if call.by_emperor:
         parts += [_dead_letters(call), join(_channel(call, name) for name in call.settings.channels())]
     call.say(paragraphs(*parts), buttons=edict_buttons("/status", open_headings(call, LISTED)))
@@ -52,7 +52,7 @@ def board(call: Call) -> None:
         if counts[state.value]
     ]
     by_state = section(call, call.words("overview.board"), lines)
-    waiting = all_waiting_section(call) or call.words("commands.no_decisions")
+    waiting = waiting_section(call, waiting_decisions(call)) or call.words("commands.no_decisions")
     call.say(paragraphs(by_state, waiting, open_section(call), _login(call)))
 
 

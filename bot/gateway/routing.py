@@ -12,7 +12,7 @@ from config.settings import Settings
 from config.words import Text, Words, join
 from pipeline.engine.engine import Engine
 from pipeline.rules.triage import means_stop
-from storage import dockets, outbox
+from storage import dockets, outbox, people
 from storage.records.chat import ChannelName, Chat, Person, Say, UserMessage
 from storage.records.messages import Inbound
 from storage.store import Reader, Tx, key
@@ -121,7 +121,7 @@ class Router:
 
     def _is_private(self, person: Person) -> bool:
         """Not every platform says so of a press, so each person's private chat is remembered."""
-        name, chat = key("private-chat", person.key), self.inbound.chat.id.encode()
+        name, chat = people.private_chat_key(person), self.inbound.chat.id.encode()
         if self.inbound.private and self.tx.read(name) != chat:
             self.tx.set(name, chat)
         return self.tx.read(name) == chat

@@ -11,6 +11,7 @@ from config.settings import local_time
 from pipeline.agents.tools.protocol import PhaseName
 from pipeline.engine.attempt import Attempt
 from pipeline.model.prices import is_priced
+from pipeline.rules import budgets
 from storage import dockets, ledger, preferences
 from storage.records.docket import Overspend
 from storage.records.edict import Edict
@@ -23,12 +24,13 @@ STRETCHED = ("answer", "plan", "review", "inspect", "audit")
 
 def overspend(attempt: Attempt, agent: AgentId) -> Overspend | None:
     """The first limit that has been reached, if any."""
+    # A limit that was lowered since this attempt began holds at once.
+    attempt = replace(attempt, settings=preferences.in_force(attempt.store, attempt.settings))
     if _reached(attempt, agent) is None:
         return None
     # The emperor may have raised it since this attempt began, and must not be asked twice.
     current = replace(
         attempt,
-        settings=preferences.in_force(attempt.store, attempt.settings),
         docket=dockets.load(attempt.store, attempt.docket.key) or attempt.docket,
         court=dockets.court(attempt.store),
     )
@@ -46,17 +48,15 @@ def answer_share(attempt: Attempt) -> float:
 
 def _reached(attempt: Attempt, agent: AgentId) -> Overspend | None:
     budget, now = attempt.settings.budget, local_time(attempt.settings, time.time())
-    day, month = ledger.day(now), ledger.month(now)
-    limits: list[tuple[Literal["edict", "daily", "monthly"], str, float, float, float]] = [
-        ("daily", day, budget.daily_usd, budget.daily_tokens, attempt.court.allowances.get(day, 1)),
-        ("monthly", month, budget.monthly_usd, budget.monthly_tokens, attempt.court.allowances.get(month, 1)),
-    ]
-    if isinstance(edict := attempt.docket, Edict):
-        account = ledger.edict_account(edict.id)
-        limits.insert(0, ("edict", account, budget.edict_usd, budget.edict_tokens, edict.allowance))
-    spends = ledger.totals(attempt.store, [account for _, account, *_ in limits])
-    for (scope, account, usd, tokens, allowance), spend in zip(limits, spends, strict=True):
+    accounts: dict[budgets.Scope, str] = {"daily": ledger.day(now), "monthly": ledger.month(now)}
+    edict = attempt.docket if isinstance(attempt.docket, Edict) else None
+    if edict:
+        accounts = {"edict": ledger.edict_account(edict.id), **accounts}
+    spends = ledger.totals(attempt.store, accounts.values())
+    for (scope, account), spend in zip(accounts.items(), spends, strict=True):
         period, resets_at = ("", None) if scope == "edict" else (account, _next_start(scope, now))
+        usd, tokens = budgets.limits(budget, scope)
+        allowance = budgets.allowance(edict if edict and not period else attempt.court, budget, scope, period)
         dollars = Overspend(
             scope=scope, period=period, unit="usd", spent=spend.usd, base=usd, resets_at=resets_at
         )

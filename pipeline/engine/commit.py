@@ -4,7 +4,7 @@ from config.words import Text, Words, join
 from pipeline.rules.memorial import memorial_of
 from pipeline.rules.routing import step_for
 from pipeline.rules.turn import Turn
-from storage import dockets, outbox, steps
+from storage import dockets, outbox, people, steps
 from storage.records import tasks
 from storage.records.chat import Chat, Decision, Person, Progress, Say, Settle
 from storage.records.docket import Docket, Question
@@ -85,18 +85,21 @@ def _open(tx: Tx, turn: Turn[Docket], docket: Docket, question: Question) -> Dec
     if question.shared:
         tx.set(shared, str(decision.id).encode())
     for_an_emperor = question.grants or question.kind == "credentials"
-    if (
-        for_an_emperor
-        and owner
-        and owner.role == "guest"
-        and turn.court.emperor
-        and turn.court.chat != docket.chat
-    ):
-        outbox.post(tx, docket.chat, Say(text=turn.words("decision.for_an_emperor")), decision.edict)
-        decision.chat = turn.court.chat
+    if for_an_emperor and (emperor := _emperor_instead(tx, turn, owner)) and emperor != docket.chat:
+        if owner:
+            outbox.post(tx, docket.chat, Say(text=turn.words("decision.for_an_emperor")), decision.edict)
+        decision.chat = emperor
         dockets.save_decision(tx, decision)
     ask(tx, decision, decision.chat)
     return decision
+
+
+def _emperor_instead(tx: Tx, turn: Turn[Docket], owner: Person | None) -> Chat | None:
+    """Where to ask an emperor, unless the docket's owner is one or none can be reached."""
+    if owner and owner.role == "emperor" and people.is_still_emperor(tx, turn.settings, owner):
+        return None
+    found = people.reach_emperor(tx, turn.settings)
+    return found[1] if found else None
 
 
 def _owner(docket: Docket, question: Question) -> Person | None:

@@ -9,7 +9,7 @@ from config.roles import Ministry
 from config.settings import Settings
 from config.words import Text, words_for
 from pipeline.engine import commit
-from pipeline.rules import choices, closing, intake, orders, project_tests, recovery, triage, trial
+from pipeline.rules import budgets, choices, closing, intake, orders, project_tests, triage, trial
 from pipeline.rules import events as ev
 from pipeline.rules import routing as step_rules
 from pipeline.rules.court import note_emperor
@@ -109,9 +109,9 @@ class Engine:
         self._note_emperor(message)
         self._create_edict(EdictRequest(message=self._with_tray(message), ministry=ministry, project=project))
 
-    def open_scheduled(self, message: UserMessage) -> None:
-        """Open a scheduled edict. Nobody has just spoken, so it takes no waiting file and moves no chat."""
-        self._create_edict(EdictRequest(message=message))
+    def open_scheduled(self, message: UserMessage) -> int | None:
+        """Returns the new edict's id. Nobody has just spoken, so it takes no file and moves no chat."""
+        return self._create_edict(EdictRequest(message=message))
 
     def promote(self, chat: Chat, person: Person, number: int) -> None:
         self._at_desk(chat, lambda turn: triage.promote(turn, person, number))
@@ -161,6 +161,11 @@ class Engine:
             if edict.project == project:
                 self._apply(edict, lambda turn: trial.corrected(cast(EdictTurn, turn)))
 
+    def forget_edict_raises(self) -> None:
+        for edict in dockets.open_edicts(self.tx):
+            if edict.allowance != 1:
+                self._change(edict.key, lambda turn: budgets.forget_raise(cast(Edict, turn.docket)))
+
     def ask_again(self, decision: Decision, chat: Chat | None = None) -> None:
         commit.ask(self.tx, decision, chat or decision.chat, self.words("decision.reminder"))
 
@@ -200,6 +205,14 @@ class Engine:
 
     def merged_by_hand(self, id: int) -> None:
         self._change(dockets.edict_key(id), lambda turn: closing.merged_by_hand(cast(EdictTurn, turn)))
+
+    def expire_offer(self, id: int) -> None:
+        """Close decision `id`, an offer, as if "leave it" had been chosen."""
+        decision = self.tx.get(dockets.DECISIONS, id)
+        if decision and decision.outcome is None:
+            commit.settle(self.tx, self.words, decision, self.words.line("decision.expired"))
+            for docket_key in decision.dockets:
+                self._change(docket_key, closing.offer_expired)
 
     def wake(self, docket_key: str, reason: HoldReason) -> None:
         self._change(docket_key, lambda turn: turn.lift(reason))
@@ -281,7 +294,7 @@ class Engine:
                 self.commands_changed(project)
             case Raised(period):
                 for held in held_for(self.tx, "budget"):
-                    self._change(held, lambda turn: recovery.period_raised(turn, period))
+                    self._change(held, lambda turn: budgets.period_raised(turn, period))
 
     def _steer(self, id: int, order: ev.Order, message: UserMessage) -> None:
         edict = self._edict_if_allowed(id, message.sender)
@@ -321,18 +334,19 @@ class Engine:
     def _with_tray(self, message: UserMessage) -> UserMessage:
         return self._at_desk(message.chat, lambda turn: triage.with_tray(turn, message)) or message
 
-    def _create_edict(self, request: EdictRequest) -> None:
+    def _create_edict(self, request: EdictRequest) -> int | None:
         message = request.message
         if (most := limit_reached(self.tx, self.settings, message.sender)) is not None:
             self._log(None, message.sender, "edict_refused", f"{most} edicts are open")
             refusal = self.words("refusal.too_many", most=most)
             self._at_desk(message.chat, lambda turn: triage.offer(turn, request, refusal))
-            return
+            return None
         edict = new_edict(self.tx, self.settings, request, self.now)
         self._apply(
             edict, lambda turn: intake.open_edict(cast(EdictTurn, turn), request.form, request.ministry)
         )
         self._at_desk(message.chat, lambda turn: triage.edict_opened(turn, message, edict.id, edict.title))
+        return edict.id
 
     def _running_for(self, message: UserMessage) -> list[int]:
         ids = [message.about] if message.about else dockets.desk(self.tx, message.chat).recent_edicts

@@ -3,7 +3,18 @@
 from dataclasses import dataclass, field
 from typing import cast
 
-from pipeline.rules import breakers, closing, orders, planning, recovery, remedies, requests, triage, trial
+from pipeline.rules import (
+    breakers,
+    budgets,
+    closing,
+    orders,
+    planning,
+    recovery,
+    remedies,
+    requests,
+    triage,
+    trial,
+)
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn, Turn
 from storage.records.chat import File, Option
@@ -25,7 +36,7 @@ def rule(turn: Turn[Docket], question: Question, choice: Choice) -> None:
         case Question(kind="approval", step=str(step), permission=permission) if permission:
             recovery.approval_ruled(turn, turn.docket.steps[step], permission, action)
         case Question(kind="budget", overspend=overspend) if overspend and action == "raise":
-            recovery.raise_budget(turn, overspend)
+            budgets.raise_limit(turn, overspend)
         case Question(kind="credentials"):
             turn.lift("credentials", "emperor")
         case Question(kind="breaker", agent=agent) if agent:

@@ -2,10 +2,10 @@
 
 from config.words import Text, code, join, markdown
 from pipeline.rules import dispatch, planning, remedies, reports
-from pipeline.rules.turn import EdictTurn, Superseded
+from pipeline.rules.turn import EdictTurn, Superseded, Turn
 from storage.records import tasks
 from storage.records.chat import File, Option, Say, Send
-from storage.records.docket import Question
+from storage.records.docket import Docket, Question
 from storage.records.edict import Edict, State, SubtaskState
 from storage.records.forms import AuditForm, ReportForm, ReviewForm
 from storage.records.work import HostAction, Integration, Publication
@@ -213,6 +213,11 @@ def superseded(turn: EdictTurn, by: int) -> None:
     """Nothing is offered again, since a push or an action would now be of an outdated commit."""
     if _withdraw_merge(turn, f"merged with edict {by}"):
         turn.say("offer.superseded", by=by)
+
+
+def offer_expired(turn: Turn[Docket]) -> None:
+    turn.withdraw(lambda question: question.kind == "offer")
+    turn.log("engine", "offer_closed", "nobody answered it")
 
 
 def _withdraw_merge(turn: EdictTurn, why: str) -> bool:

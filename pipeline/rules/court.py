@@ -1,4 +1,4 @@
-"""Changes that people make to the court's own docket: its chat, its budget raises and network grants."""
+"""Changes that people make to the court's own docket: its chat and its network grants."""
 
 from storage.records.chat import UserMessage
 from storage.records.docket import Court
@@ -15,11 +15,6 @@ def replace_emperor(court: Court, revoked: str, by: UserMessage) -> None:
     """If the court reports to the person whose key is `revoked`, it turns to whoever revoked them."""
     if court.emperor and court.emperor.key == revoked:
         court.emperor, court.chat = by.sender, by.chat
-
-
-def forget_raise(court: Court, period: str) -> None:
-    """For a limit that is set anew. A raise is a multiple of the limit, and would multiply the new one."""
-    court.allowances.pop(period, None)
 
 
 def end_network_grant(court: Court, project: str) -> None:

@@ -3,7 +3,7 @@
 from config.roles import AgentId
 from config.words import code, dollars
 from pipeline.rules import events as ev
-from pipeline.rules.turn import Raised, Turn
+from pipeline.rules.turn import Turn
 from storage.records import tasks
 from storage.records.docket import Docket, Overspend, Permission, Step
 from storage.records.edict import Edict
@@ -72,23 +72,6 @@ def hold_for_budget(turn: Turn[Docket], step: Step, over: Overspend) -> None:
         grants=True,
         shared=None if over.scope == "edict" else f"budget {over.period} {is_edict}",
     )
-
-
-def raise_budget(turn: Turn[Docket], over: Overspend) -> None:
-    """Allow the configured amount once more, on top of what is spent."""
-    allowance = over.spent / over.base + 1
-    if over.scope != "edict":
-        current = {period: n for period, n in turn.court.allowances.items() if period[:7] == over.period[:7]}
-        turn.court.allowances = current | {over.period: max(allowance, current.get(over.period, 1))}
-        turn.effects.append(Raised(over.period))
-    elif isinstance(turn.docket, Edict):
-        turn.docket.allowance = max(allowance, turn.docket.allowance)
-    turn.lift("budget", "emperor")
-
-
-def period_raised(turn: Turn[Docket], period: str) -> None:
-    if any(each.overspend and each.overspend.period == period for each in turn.docket.questions.values()):
-        turn.lift("budget", "emperor")
 
 
 def ask_approval(turn: Turn[Docket], step: Step, permission: Permission) -> None:

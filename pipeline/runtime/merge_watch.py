@@ -1,5 +1,6 @@
-"""Notices that the owner has merged an edict's branch with git, and has its Merge offer closed."""
+"""Closes the offers that need no answer any more: those merged with git, and those left too long."""
 
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,10 @@ class MergeWatch:
 
     def look(self) -> None:
         offers = [each for each in dockets.open_decisions(self._store) if each.kind == "offer"]
+        oldest = time.time() - self._settings.limits.offer_days * 86_400
+        for stale in [each for each in offers if each.asked_at < oldest]:
+            self._store.transact(partial(self._expire, stale.id))
+            offers.remove(stale)
         # Newest first, so that a follow-up closes the offers of the edicts that it builds on.
         ids = sorted({each.edict for each in offers if each.edict}, reverse=True)
         self._unmerged_at = {id: tip for id, tip in self._unmerged_at.items() if id in ids}
@@ -64,3 +69,6 @@ class MergeWatch:
 
     def _close(self, id: int, tx: Tx) -> None:
         Engine(tx, self._settings).merged_by_hand(id)
+
+    def _expire(self, decision: int, tx: Tx) -> None:
+        Engine(tx, self._settings).expire_offer(decision)

@@ -29,6 +29,8 @@ class Person(Record):
     id: str
     name: str = ""
     role: Literal["emperor", "guest"] = "emperor"
+    aliases: list[str] = []
+    """Other ids by which the settings may name them, such as a phone number."""
 
     @property
     def key(self) -> str:

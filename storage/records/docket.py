@@ -106,6 +106,8 @@ class Docket(Stored):
     """Why nothing runs, each with the time when it lifts by itself."""
     restarts: dict[str, int] = {}
     """How often each agent's conversation has been begun anew."""
+    raised_from: dict[str, tuple[float, float]] = {}
+    """The limits in dollars and in tokens on which each budget raise was allowed, by `Overspend.period`."""
 
     @property
     def held(self) -> HoldReason | None:

@@ -1,5 +1,7 @@
 """What the owner has set up from the chat: people, preferences, schedules, memory and changes to agents."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from config.roles import AgentId
@@ -53,6 +55,9 @@ class Roster(Stored):
     revisions: list[Revision] = []
 
 
+SkipReason = Literal["overlap", "no_rights"]
+
+
 class Schedule(Stored):
     id: int
     cron: str
@@ -60,6 +65,10 @@ class Schedule(Stored):
     """The order, with who gave it and where its results go."""
     after: float
     """When it was added or last ran. Its next run is the first match after this."""
+    edict: int | None = None
+    """Its last run."""
+    skipped_for: SkipReason | None = None
+    """Why runs have been skipped since then. The chat has been told."""
 
 
 class MorningCourt(Stored):

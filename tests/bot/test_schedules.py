@@ -4,11 +4,12 @@ from datetime import datetime
 import pytest
 
 from bot.schedules import tick
-from config.settings import CourtSettings
+from config.settings import CourtSettings, SignalSettings, TelegramSettings
 from config.words import flatten
 from pipeline.engine.engine import Engine
-from storage import blobs, dockets, outbox
-from storage.records.chat import Chat, Person, UserMessage
+from pipeline.rules.events import Cancel
+from storage import blobs, dockets, outbox, people
+from storage.records.chat import Chat, Person, Say, UserMessage
 from storage.records.owner import Schedule
 from storage.schedules import SCHEDULES
 
@@ -20,9 +21,22 @@ def at(moment):
     return datetime.fromisoformat(moment).timestamp()
 
 
+def telegram(*emperors, guests=()):
+    return TelegramSettings(token="1:a", emperors=emperors, guests=guests)
+
+
+def said(store, chat=CHAT):
+    return [flatten(each.body.text) for each in outbox.waiting(store, chat) if isinstance(each.body, Say)]
+
+
+def cancel_all(store, settings):
+    for edict in dockets.open_edicts(store):
+        store.transact(lambda tx, id=edict.id: Engine(tx, settings).order(id, Cancel(), EMPEROR, CHAT))
+
+
 @pytest.fixture
 def berlin(settings):
-    return settings.model_copy(update={"timezone": "Europe/Berlin"})
+    return settings.model_copy(update={"timezone": "Europe/Berlin", "telegram": telegram("1")})
 
 
 def add(store, cron, moment):
@@ -35,8 +49,9 @@ def add(store, cron, moment):
 def edicts_after(store, settings, *moments):
     counts = []
     for moment in moments:
+        cancel_all(store, settings)
         tick(store, settings, at(moment))
-        counts.append(dockets.open_count(store))
+        counts.append(len(store.all(dockets.EDICTS)))
     return counts
 
 
@@ -90,3 +105,34 @@ def test_a_run_neither_takes_a_waiting_file_nor_moves_the_courts_chat(store, ber
     assert edicts_after(store, berlin, "2027-01-04T08:00Z") == [1]
     assert dockets.court(store).chat == elsewhere
     assert "contract.txt" not in store.get(dockets.EDICTS, 1).model_dump_json()
+
+
+def test_runs_are_skipped_while_the_last_is_open_and_that_is_said_once(store, berlin):
+    add(store, "0 * * * *", "2027-01-04T06:30Z")
+    for day, runs in (4, 1), (5, 2):
+        for hour in range(10, 14):
+            tick(store, berlin, at(f"2027-01-0{day}T{hour}:00Z"))
+        assert len(store.all(dockets.EDICTS)) == sum("was skipped" in text for text in said(store)) == runs
+        cancel_all(store, berlin)
+
+
+@pytest.mark.parametrize("guests", [[], ["1"]])
+def test_nothing_runs_for_someone_who_is_no_longer_an_emperor(store, berlin, guests):
+    add(store, "0 9 * * *", "2027-01-04T06:00Z")
+    court = dockets.court(store).model_copy(update={"chat": CHAT, "emperor": EMPEROR})
+    store.transact(lambda tx: dockets.save(tx, court))
+    changes = {"telegram": telegram("2", guests=guests), "court": CourtSettings(morning_hour=0)}
+    without = berlin.model_copy(update=changes)
+    assert edicts_after(store, without, "2027-01-04T08:00Z", "2027-01-05T08:00Z") == [0, 0]
+    stopped, morning = said(store, Chat(channel="telegram", id="2"))
+    assert "has stopped" in stopped and "Morning court" in morning and said(store) == []
+    assert edicts_after(store, berlin, "2027-01-06T08:00Z") == [1]
+
+
+def test_an_emperor_whom_the_settings_name_by_number_is_known_later(store, settings):
+    listed, other = (
+        settings.model_copy(update={"signal": SignalSettings(emperors=[number])}) for number in ("+11", "+22")
+    )
+    person = people.identify(store, listed, "signal", "uuid", aliases=["+11"])
+    assert [people.is_still_emperor(store, each, person) for each in (listed, other)] == [True, False]
+    assert people.is_still_emperor(store, listed, Person(channel="signal", id="uuid"))

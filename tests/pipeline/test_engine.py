@@ -157,7 +157,7 @@ def test_f6_a_guest_rules_on_their_own_edicts_only(court):
 
 
 def test_f6_a_guest_gets_no_project_and_grants_nothing(court):
-    court.configure(projects={"shop": {"repo": "shop"}})
+    court.configure(projects={"shop": {"repo": "shop"}}, telegram={"emperors": ["1"]})
     court.open_edict("In shop, add search")
     court.open_edict("In shop, add search", GUEST, GUEST_CHAT)
     assert (court.edict(1).project, court.edict(2).project) == ("shop", None)

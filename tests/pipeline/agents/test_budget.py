@@ -3,12 +3,14 @@ from datetime import date, datetime
 
 import pytest
 
-from config.settings import Limits, Settings, local_time, zone
+from config.settings import Budget, Limits, Settings, local_time, zone
 from pipeline.agents.meter import ping_step
+from pipeline.engine.engine import Engine
 from pipeline.model import prices
 from pipeline.model.protocol import Usage
 from pipeline.rules.events import Answered, OverBudget
-from storage import dockets, ledger
+from storage import dockets, ledger, preferences
+from storage.records.owner import Preferences
 from storage.records.report import Spend
 from tests.fakes.anthropic import in_order, say
 
@@ -120,3 +122,20 @@ def test_while_every_stream_breaks_only_probes_are_paid_for_and_work_then_resume
     harness.model.script = working
     try_again()
     assert harness.edict().report.status == "delivered"
+
+
+@pytest.mark.parametrize("scope", ["edict", "daily", "monthly"])
+def test_a_raise_does_not_multiply_a_limit_that_is_changed_later(harness, scope):
+    harness.configure(budget=Budget(**{f"{scope}_usd": 1e-9}))
+    harness.engine(lambda engine: engine.open_edict(harness.message("Write a greeting")))
+    harness.store.transact(lambda tx: Engine(tx, harness.settings).decide(1, 1, harness.message("")))
+    harness.configure(budget=Budget(**{f"{scope}_usd": 1e-6}))
+    harness.engine(lambda engine: None)
+    assert (harness.edict().held, len(harness.model.requests)) == ("budget", 1)
+
+
+def test_a_limit_that_is_lowered_holds_for_an_attempt_that_is_under_way(steps, store):
+    run = steps.run()
+    assert isinstance(ping_step(run), Answered)
+    store.transact(lambda tx: preferences.save(tx, Preferences(budget={"edict_usd": 1e-6})))
+    assert isinstance(ping_step(run), OverBudget)

@@ -1,4 +1,5 @@
 from pipeline.rules import court as rules
+from pipeline.rules.budgets import forget_raise
 from storage.records.chat import Chat, Person, UserMessage
 from storage.records.docket import Court
 
@@ -32,6 +33,6 @@ def test_only_the_named_raise_and_grant_end():
     court = court_of(
         message("telegram"), allowances={"2026-12": 2, "2026-12-25": 3}, online_projects=["a", "b"]
     )
-    rules.forget_raise(court, "2026-12")
+    forget_raise(court, "2026-12")
     rules.end_network_grant(court, "a")
     assert (court.allowances, court.online_projects) == ({"2026-12-25": 3}, ["b"])
