@@ -15,6 +15,7 @@ from pipeline.research import trail
 from pipeline.rules import form_checks
 from pipeline.rules.authority import ToolRight, may_use
 from pipeline.rules.events import Interim
+from pipeline.steps.dependencies import scope_for
 from pipeline.workspace.attachments import attachment_paths
 from pipeline.workspace.workspace import Workspace, open_workspace
 from storage import blobs, dockets, roster
@@ -122,12 +123,19 @@ class AgentContext:
         """Another clone of `tree`, for a reviewer's commands."""
         return self._clone()
 
+    def reopen(self, work: Snapshot) -> None:
+        """Go on in a fresh clone of this work, since a setup can be brought only into an unused one."""
+        if old := self.__dict__.pop("workspace", None):
+            old.close()
+        self.tree = work
+        self.written.clear()
+
     def _clone(self) -> Workspace:
         attempt, docket = self.attempt, self.attempt.docket
         given = isinstance(docket, Edict) and (docket.attachments or docket.follows)
         if given or attempt.project or self.chat_files:
             self.note_private()
-        workspace = self._cleanup.enter_context(open_workspace(attempt.scope, self.tree))
+        workspace = self._cleanup.enter_context(open_workspace(scope_for(attempt, self.tree), self.tree))
         for file in self.chat_files:
             workspace.attach(file.name, blobs.get(attempt.store, file.blob))
         return workspace

@@ -18,6 +18,13 @@ from storage.store import Store, Tx
 T = TypeVar("T")
 
 
+class Unapproved(Exception):
+    """A code step needs a permission that the emperor has not been asked for."""
+
+    def __init__(self, permission: Permission) -> None:
+        self.permission = permission
+
+
 @dataclass
 class Attempt:
     store: Store

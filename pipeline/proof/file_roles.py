@@ -36,10 +36,6 @@ SCRIPT = re.compile(
     r"(?:\b(?:python[\d.]*|node|bash|sh|ruby|perl)(?: +-[^m\s]\S*)* +|(?<![\w./])\./)(\.?[\w/][\w./-]*)"
 )
 PROSE = re.compile(r"\.(md|markdown|rst|txt|adoc)$|(^|/)(LICEN[CS]E|README|CHANGELOG|\.gitignore)$", re.I)
-DEPENDENCIES = re.compile(
-    r"(^|/)(package\.json|pyproject\.toml|setup\.cfg|Cargo\.toml|go\.(mod|sum)|requirements[^/]*\.txt"
-    r"|[^/]*(\.lock|-lock\.\w+))$"
-)
 # By manifest: the settings in it that belong to the tests.
 TEST_SETTINGS = {
     "package.json": ("jest", "mocha", "ava", "tap", "vitest", "c8", "nyc"),

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from pipeline.workspace import WorkspaceError, toolbox
 from pipeline.workspace.scope import Scope
 from pipeline.workspace.scratch_repo import ScratchRepo, Tree
 from pipeline.workspace.workspace import Workspace, open_workspace
-from storage.records.work import CheckRun, Snapshot
+from storage.records.work import CheckRun, Snapshot, WorkSetup
 from storage.store import key
 
 OUTPUT_CHARS = 4000
@@ -46,6 +46,12 @@ class CheckRunner:
         self._snapshots: dict[str, Snapshot] = {}
         self._start = _digest(self.tree(start))
         self._means = [scope.project and scope.project.model_dump(), toolbox.approved(scope.store)]
+        self.setup: WorkSetup | None = None
+        """Whose dependencies a tree gets, unless `set_up` says otherwise. None means the owner's."""
+        self._setups: dict[str, WorkSetup | None] = {}
+
+    def set_up(self, tree: Tree, setup: WorkSetup | None) -> None:
+        self._setups[_digest(tree)] = setup
 
     def tree(self, snapshot: Snapshot) -> Tree:
         """Other trees are committed on top of the last snapshot that was read here."""
@@ -107,6 +113,8 @@ class CheckRunner:
         # What the owner's tests say of the owner's commit holds for every edict.
         edict = None if check.is_suite and files == self._start else self._scope.edict
         facts = [edict, files, check.command, check.strict, sorted(only), self._means, limits.command_s]
+        if setup := self._setups.get(files, self.setup):
+            facts += [self._scope.edict, setup.work.commit]
         return key("check-run", sha256(json.dumps(facts).encode()).hexdigest())
 
     def _keep(self, check: Check, tree: Tree, only: Sequence[str], run: CheckRun) -> CheckRun:
@@ -123,7 +131,8 @@ class CheckRunner:
             commit = self._repo.commit(self._repo.write(tree), self._parent.commit, "Checkpoint")
             self._snapshots[files] = self._repo.save(commit, self._parent)
         seconds = seconds or self.limit_s(check)
-        with open_workspace(self._scope, self._snapshots[files]) as workspace:
+        scope = replace(self._scope, setup=self._setups.get(files, self.setup))
+        with open_workspace(scope, self._snapshots[files]) as workspace:
             try:
                 return _observe(workspace, check, only, seconds, is_go="go.mod" in tree)
             except WorkspaceError as error:

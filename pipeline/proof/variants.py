@@ -8,6 +8,7 @@ from config.text import clean
 from pipeline.proof import file_roles, hollow
 from pipeline.proof.changed_functions import only_changed_emptied
 from pipeline.rules.paths import allows
+from pipeline.workspace.dependency_files import is_manifest_or_lock
 from pipeline.workspace.scratch_repo import EXECUTABLE, FILE, ScratchRepo, Tree, TreeEntry, differing, within
 
 READ_BYTES = 50 << 20
@@ -33,7 +34,7 @@ class Variants:
     def change(self) -> list[str]:
         """The other changed files. Manifests go with the dependencies, unless there is nothing else."""
         paths = [path for path in self.changed if self._changes_more_than_tests(path)]
-        return [path for path in paths if not file_roles.DEPENDENCIES.search(path)] or paths
+        return [path for path in paths if not is_manifest_or_lock(path)] or paths
 
     @cached_property
     def altered_tests(self) -> list[str]:

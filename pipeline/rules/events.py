@@ -18,6 +18,7 @@ from storage.records.work import (
     Publication,
     Snapshot,
     Verification,
+    WorkSetup,
 )
 
 # How a step ends.
@@ -249,6 +250,11 @@ class GrantUsed:
 
 
 @dataclass(frozen=True)
+class SetupRuled:
+    setup: WorkSetup
+
+
+@dataclass(frozen=True)
 class HostActionBegun:
     pass
 
@@ -275,6 +281,7 @@ Interim = (
     | NoteSent
     | ActionProposed
     | GrantUsed
+    | SetupRuled
     | HostActionBegun
     | TrialBegun
     | Noted

@@ -5,7 +5,7 @@ from config.words import code, dollars
 from pipeline.rules import events as ev
 from pipeline.rules.turn import Turn
 from storage.records import tasks
-from storage.records.docket import Docket, Overspend, Permission, Step
+from storage.records.docket import SETUP_NEEDS, Docket, Overspend, Permission, Step
 from storage.records.edict import Edict
 
 # A provider may name any wait; past this one we would rather ask it again.
@@ -77,13 +77,13 @@ def hold_for_budget(turn: Turn[Docket], step: Step, over: Overspend) -> None:
 def ask_approval(turn: Turn[Docket], step: Step, permission: Permission) -> None:
     docket = turn.docket
     options = ["allow"]
-    if isinstance(docket, Edict) and permission.need in ("network", "command", "fetch"):
+    if isinstance(docket, Edict) and permission.need in ("network", "command", "fetch", *SETUP_NEEDS):
         options = ["allow_once", "allow_edict"]
         if docket.project and permission.need == "network":
             options.append("allow_project")
     step.waiting = True
     text = turn.words(
-        f"ask.approval.{'checks' if step.agent == 'workshop' else permission.need}",
+        f"ask.approval.{'checks' if _is_for_checks(step, permission) else permission.need}",
         where=turn.text("edict_prefix") if turn.edict_id else [],
         agent=turn.words(f"agent.{step.agent}"),
         subject=code(permission.subject),
@@ -91,11 +91,15 @@ def ask_approval(turn: Turn[Docket], step: Step, permission: Permission) -> None
     turn.ask("approval", text, [*options, "deny"], step=step.id, permission=permission, grants=True)
 
 
+def _is_for_checks(step: Step, permission: Permission) -> bool:
+    return step.agent == "workshop" and permission.need == "command"
+
+
 def approval_ruled(turn: Turn[Docket], step: Step, permission: Permission, action: str) -> None:
     docket = turn.docket
     (step.denied if action == "deny" else step.granted).append(permission)
     turn.run_again(step)
-    if isinstance(docket, Edict) and step.agent == "workshop" and action != "deny":
+    if isinstance(docket, Edict) and _is_for_checks(step, permission) and action != "deny":
         commands = [criterion.check for criterion in [*docket.criteria, *docket.probes] if criterion.check]
         docket.approved_checks += [each for each in commands if each in permission.subject]
     if not isinstance(docket, Edict) or action not in ("allow_edict", "allow_project"):

@@ -69,6 +69,9 @@ def report(turn: Turn[Docket], step: Step, event: ev.Interim) -> str | None:
             turn.log(step.agent, "grant_used", f"{permission.need}: {permission.subject}")
         case ev.TrialBegun(found), _ if isinstance(turn, EdictTurn):
             trial.begun(turn, found)
+        case ev.SetupRuled(setup), _ if isinstance(turn, EdictTurn):
+            turn.edict.keep_setup(setup, step)
+            turn.log(step.agent, "setup_allowed" if setup.allowed else "setup_refused", setup.work.commit)
         case ev.HostActionBegun(), tasks.RunHostAction() as errand:
             errand.begun = True
             turn.log("engine", "errand_begun", errand.offer.command)

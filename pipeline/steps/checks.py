@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from config.text import clean
-from pipeline.engine.attempt import Attempt
+from pipeline.engine.attempt import Attempt, Unapproved
 from pipeline.proof import file_roles
 from pipeline.proof.runners import RUNNER
 from pipeline.proof.runs import Check, CheckRunner
@@ -12,20 +12,14 @@ from pipeline.rules import owners_tests
 from pipeline.rules.owners_tests import Judgement, Licence
 from pipeline.rules.paths import allows
 from pipeline.sandbox.registry import choose
+from pipeline.steps.dependencies import REFUSED, Dependencies
 from pipeline.workspace.scratch_repo import ScratchRepo, Tree
 from storage.records.docket import Permission
 from storage.records.edict import Subtask
 from storage.records.forms import Criterion
-from storage.records.work import CheckResult, CheckRun
+from storage.records.work import CheckResult, CheckRun, Snapshot
 
 MOST_NAMES = 50
-
-
-class Unapproved(Exception):
-    """There is no sandbox, and the emperor has not been asked about these commands."""
-
-    def __init__(self, permission: Permission) -> None:
-        self.permission = permission
 
 
 class Checker:
@@ -35,6 +29,28 @@ class Checker:
         self.repo = repo
         self.runner = CheckRunner(attempt.scope, repo, attempt.edict.start)
         self.suite = (attempt.project.test or "").strip() if attempt.project else ""
+        self.not_installed: list[str] = []
+        """The work's changed dependency files, if the emperor has refused to install them."""
+        self._dependencies = Dependencies.of(attempt, repo)
+        self._setup_failure: str | None = None
+
+    def set_up(self, work: Snapshot) -> None:
+        """Have every run but those on starting files get the work's dependencies. May raise `Unapproved`."""
+        dependencies, edict = self._dependencies, self.attempt.edict
+        if dependencies is None or not any(each.check for each in [*edict.criteria, *edict.probes]):
+            return
+        ruling, tree = dependencies.settle(work), self.repo.tree(work)
+        if ruling and ruling.allowed:
+            self._setup_failure = dependencies.install(ruling)
+        elif ruling:
+            self.not_installed = list(map(clean, dependencies.changed(tree)))
+        self.runner.setup = dependencies.setup_for(tree)
+        assert edict.start
+        self._keep_own_dependencies(self.repo.tree(edict.start))
+
+    def _keep_own_dependencies(self, start: Tree) -> None:
+        if self._dependencies and self.attempt.edict.setups:
+            self.runner.set_up(start, self._dependencies.setup_for(start))
 
     def check(self, command: str) -> Check:
         edict = self.attempt.edict
@@ -42,6 +58,7 @@ class Checker:
         return Check(command, strict, is_suite=command == self.suite)
 
     def variants(self, start: Tree, work: Tree) -> Variants:
+        self._keep_own_dependencies(start)
         return Variants(self.repo, start, work, self.suite)
 
     def baseline(self, start: Tree, criteria: Sequence[Criterion]) -> list[CheckResult]:
@@ -62,10 +79,14 @@ class Checker:
         for command in dict.fromkeys(c.check for c in criteria if c.check):
             if command in denied:
                 results[command] = _result("", command, denied[command])
+            elif self._setup_failure:
+                results[command] = _result("", command, CheckRun(exit_code=None, output=self._setup_failure))
             elif command == self.suite:
                 results[command] = self._owners_tests(variants, pending)
             else:
                 results[command] = self._plans_check(self.check(command), variants, pending)
+            if self.not_installed and not results[command].passed:
+                results[command].output += f"\n[{REFUSED}]"
         return [results[c.check].model_copy(update={"criterion": c.id}) for c in criteria if c.check]
 
     def _plans_check(self, check: Check, variants: Variants, pending: Sequence[Subtask]) -> CheckResult:

@@ -4,13 +4,13 @@ import logging
 from contextlib import suppress
 
 from config.settings import Settings
-from pipeline.engine.attempt import Attempt
+from pipeline.engine.attempt import Attempt, Unapproved
 from pipeline.projects import ProjectError
 from pipeline.rules.events import Baselined, Failed, NeedsApproval, Outcome
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.sandbox.python import shared_packages
 from pipeline.sandbox.registry import choose, passed_over
-from pipeline.steps.checks import Checker, Unapproved
+from pipeline.steps.checks import Checker
 from pipeline.steps.integrate import gather, gather_diff, integrate
 from pipeline.steps.merge import catch_up, merge
 from pipeline.steps.prepare import prepare
@@ -69,9 +69,10 @@ def _do(attempt: Attempt) -> Outcome:
         case Baseline():
             assert attempt.edict.start
             with open_scratch_repo(attempt.scope) as repo:
-                return Baselined(
-                    Checker(attempt, repo).baseline(repo.tree(attempt.edict.start), attempt.edict.criteria)
-                )
+                checker = Checker(attempt, repo)
+                # A follow-up starts from earlier work, whose setup served that edict alone.
+                checker.set_up(attempt.edict.start)
+                return Baselined(checker.baseline(repo.tree(attempt.edict.start), attempt.edict.criteria))
         case Verify(subtask=subtask):
             return verify(attempt, attempt.edict.subtasks[subtask])
         case Merge(subtask=subtask):

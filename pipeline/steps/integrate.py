@@ -28,6 +28,7 @@ def integrate(attempt: Attempt) -> Integrated:
     assert edict.start and edict.head
     with open_scratch_repo(attempt.scope) as repo:
         checker = Checker(attempt, repo)
+        checker.set_up(edict.head)
         result = checker.runner.tree(edict.head)
         start = with_late_files(edict, repo, repo.tree(edict.start), result)
         variants = checker.variants(start, result)
@@ -46,6 +47,9 @@ def integrate(attempt: Attempt) -> Integrated:
             notes=[*delivery.notes, *_missing_submodules(attempt)],
         )
         integration.short_diff = short_diff(integration.diff, attempt.settings)
+        if checker.not_installed:
+            files = ", ".join(checker.not_installed)
+            integration.notes.append(attempt.words.line("step.not_installed", files=files))
         earlier = repo.read(start[path] for path in variants.changed if path in start and _is_writing(path))
     writings = {path: _text(data) for path, data in delivery.contents.items() if _is_writing(path)}
     if (

@@ -10,6 +10,7 @@ from pipeline.rules import causes
 from pipeline.rules.events import Trial, TrialBegun
 from pipeline.sandbox.registry import choose
 from pipeline.scanners.keys import mask
+from pipeline.steps.dependencies import Dependencies
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scope import Scope
 from pipeline.workspace.scratch_repo import ScratchRepo, Tree, open_scratch_repo, within
@@ -26,7 +27,7 @@ def before_planning(attempt: Attempt, start: Snapshot) -> Trial | None:
     if not (edict.project and start.base):
         return None
     if has_commands(scope):
-        return try_commands(scope, start, tests=not edict.trial_waived)
+        return try_commands(scope, start, tests=not (edict.trial_waived or _awaits_own_setup(attempt, start)))
     if edict.trial_waived or dockets.has_worked_on(attempt.store, edict.project, before=edict.id):
         return None
     found = find_commands(scope, start.base)
@@ -35,6 +36,14 @@ def before_planning(attempt: Attempt, start: Snapshot) -> Trial | None:
     if _has_sandbox(scope):
         attempt.report(TrialBegun(ProjectCommands(setup=found.setup, test=found.test)))
     return try_found(scope, start, found)
+
+
+def _awaits_own_setup(attempt: Attempt, start: Snapshot) -> bool:
+    """A follow-up may start from work whose tests need more than the owner's setup installs."""
+    if start.commit == start.base or not (attempt.project and attempt.project.setup):
+        return False
+    with open_scratch_repo(attempt.scope) as repo:
+        return bool(Dependencies(attempt, repo, start).changed(repo.tree(start)))
 
 
 def has_commands(scope: Scope) -> bool:

@@ -68,6 +68,7 @@ def _checks(checker: Checker, subtask: Subtask, start: Snapshot, work: Snapshot)
     pending = [s for s in others if not s.merged or (merged_since and s.id not in subtask.spec.depends_on)]
     # The last to merge answers for the whole. One before it answers only for what it did itself.
     alone = pending or any(other.waived for other in others)
+    checker.set_up(work)
     before, after = runner.tree(start if alone else edict.start), runner.tree(work)
     variants = checker.variants(with_late_files(edict, checker.repo, before, after), after)
     return checker.examine(variants, criteria, pending)

@@ -5,6 +5,7 @@ import platform
 import shutil
 
 from config.settings import Project, Settings
+from pipeline.projects.sources import without_credentials
 from pipeline.sandbox.directory import toolchain_path
 from pipeline.sandbox.protocol import SYSTEM_PATH
 from pipeline.sandbox.registry import choose
@@ -37,7 +38,11 @@ def describe_tools(reader: Reader, settings: Settings, project: Project | None) 
     if further := [name for name in packages if name != toolbox.TOOLBOX]:
         lines.append(f"Further Python packages: {', '.join(further)}.")
     if project and project.setup:
-        lines.append(f"The project's dependencies are installed already, by: {project.setup}")
+        lines.append(
+            f"The project's dependencies are installed already, by: {without_credentials(project.setup)}\n"
+            "A ministry changes them with update_dependencies, never with run or install_packages; its "
+            "paths must then cover the manifest and the lock file."
+        )
     lines += [
         "Other Python packages come from install_packages too, by name; `pip install` does not work.",
         "Commands start in the workspace's root; use relative paths, and $TMPDIR for scratch files. "

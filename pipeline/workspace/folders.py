@@ -19,6 +19,8 @@ from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.registry import choose
 
 CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+EDICT_SETUP = "edict-"
+EDICT_SETUP_DAYS = 2
 
 
 def area(settings: Settings, *names: str) -> Path:
@@ -92,12 +94,17 @@ def sandbox_dir(
 
 
 def sweep(settings: Settings) -> None:
-    """Remove the clones of dead workers, and setup results unused for `limits.retention_days`."""
+    """Remove the clones of dead workers, and setup results unused for `limits.retention_days`.
+
+    One that serves a single edict goes sooner.
+    """
     clones = area(settings, "clones")
     with _lock(clones, fcntl.LOCK_EX):
         candidates = list(clones.iterdir())
-    oldest = time.time() - settings.limits.retention_days * 86400
+    days = settings.limits.retention_days
     for setup in area(settings, "setups").iterdir():
+        kept_days = min(days, EDICT_SETUP_DAYS) if setup.name.startswith(EDICT_SETUP) else days
+        oldest = time.time() - kept_days * 86400
         with suppress(FileNotFoundError):
             candidates += [setup] if setup.stat().st_mtime < oldest else []
     for folder in candidates:

@@ -6,6 +6,7 @@ from threading import Event
 
 from config.settings import Project, Settings
 from pipeline.projects import repository
+from storage.records.work import WorkSetup
 from storage.store import Store
 
 
@@ -17,6 +18,8 @@ class Scope:
     edict: int | None
     """Whose bundles hold the work. Outside an edict nothing can be saved."""
     project_name: str | None
+    setup: WorkSetup | None = None
+    """The work whose setup a workspace gets, in place of the owner's."""
 
     @property
     def project(self) -> Project | None:

@@ -12,7 +12,9 @@ from storage.records.forms import EdictForm, RosterChange
 from storage.records.tasks import Task
 
 HoldReason = Literal["paused", "cancelling", "budget", "credentials", "outage", "breaker"]
-Need = Literal["network", "command", "toolbox", "package", "fetch"]
+Need = Literal["network", "command", "toolbox", "package", "fetch", "setup", "host_setup"]
+SETUP_NEEDS = ("setup", "host_setup")
+"""To run a project's setup on a model's work: in the sandbox, or on a host that has none."""
 QuestionKind = Literal[
     "three_strikes",
     "escalation",

@@ -8,7 +8,7 @@ from pydantic import Field
 from config.roles import Actor, AgentId
 from storage.records.base import Record, Stored
 from storage.records.chat import File, Person
-from storage.records.docket import Docket, HoldReason, Need, Step
+from storage.records.docket import SETUP_NEEDS, Docket, HoldReason, Need, Step
 from storage.records.forms import (
     AuditForm,
     Criterion,
@@ -30,6 +30,7 @@ from storage.records.work import (
     Publication,
     Snapshot,
     Verification,
+    WorkSetup,
 )
 
 
@@ -199,6 +200,7 @@ class Edict(Docket):
     """Globs of the owner's tests that the work may change."""
     approved_checks: list[str] = []
     """With no sandbox: the commands that the emperor has allowed, on any version of the files."""
+    setups: list[WorkSetup] = []
 
     subtasks: dict[str, Subtask] = {}
     set_aside: list[Subtask] = []
@@ -262,6 +264,11 @@ class Edict(Docket):
     def uninspected(self) -> list[Subtask]:
         """xingbu's own work, which only the audit covers (rule E2)."""
         return [s for s in self.subtasks.values() if s.assigned_to == "xingbu" and not s.helps]
+
+    def keep_setup(self, setup: WorkSetup, step: Step) -> None:
+        """It replaces any ruling on the same dependencies, and uses up the step's leave."""
+        self.setups = [*(each for each in self.setups if each.dependencies != setup.dependencies), setup]
+        step.granted = [each for each in step.granted if each.need not in SETUP_NEEDS]
 
     def runs(self, step: Step) -> bool:
         if isinstance(step.task, Gather):

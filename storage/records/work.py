@@ -23,6 +23,16 @@ class ProjectCommands(Record):
     test_timeout_s: float | None = None
 
 
+class WorkSetup(Record):
+    """The emperor's ruling on running the project's setup on work that changed the dependency files."""
+
+    dependencies: str
+    """A fingerprint of what those files ask for. Later work that has the same needs no new ruling."""
+    work: Snapshot
+    """The only files on which the setup may run, on any host."""
+    allowed: bool
+
+
 TestState = Literal["passed", "failed", "skipped", "broken"]
 """A test is broken if it could not be loaded or set up."""
 Doubt = Literal["too_slow", "uncompared"]

@@ -5,9 +5,9 @@ from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.function import tool
 from pipeline.agents.tools.protocol import ToolError
 from pipeline.agents.tools.reading import refusals
+from pipeline.engine.attempt import Unapproved
 from pipeline.rules.events import NeedsApproval
 from pipeline.rules.gates import faults_in
-from pipeline.steps.checks import Unapproved
 from pipeline.steps.verify import verify
 from storage.records.base import Record
 

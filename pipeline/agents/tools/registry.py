@@ -9,6 +9,7 @@ from pipeline.agents.context import AgentContext
 from pipeline.agents.tools import (
     agent_changes,
     checklist,
+    dependencies,
     editing,
     gates,
     reading,
@@ -41,6 +42,7 @@ WORK = (
     editing.run,
     gates.run_gates,
     editing.install_packages,
+    dependencies.update_dependencies,
     checklist.todo,
     requests.report_problem,
     requests.send_note,
