@@ -1,9 +1,13 @@
 """The durable queue of outbound messages for each chat, the dead letters, and each channel's health."""
 
 import time
+from collections.abc import Sequence
 from typing import cast
 from uuid import uuid4
 
+from pydantic import ValidationError
+
+from config.words import Text
 from storage.records.chat import Body, ChannelName, Chat, Progress, Say, Send, Settle
 from storage.records.messages import Audience, ChannelHealth, DeadLetter, Outbound
 from storage.store import Reader, Table, Tx, key
@@ -47,26 +51,63 @@ def audience(reader: Reader, decision: int) -> list[Chat]:
     return (reader.get(AUDIENCES, decision) or Audience()).chats
 
 
+def post_notice(tx: Tx, failed: Outbound, text: Text, about: Sequence[str] = ()) -> None:
+    """Queue a notice that a message has failed, or that those in `about` are late."""
+    _queue(tx, failed.chat, Say(text=text), failed.edict, notice=True, about=about)
+
+
 def waiting(reader: Reader, chat: Chat) -> list[Outbound]:
     """Oldest first. Progress is not among them: see `stale_progress`."""
-    return [Outbound.model_validate_json(line) for line in reader.lines(_queue_key(chat))]
+    return readable(reader, chat)[0]
 
 
-def first(reader: Reader, chat: Chat) -> Outbound | None:
-    line = cast(bytes | None, reader.redis.lindex(_queue_key(chat), 0))
-    return None if line is None else Outbound.model_validate_json(line)
+def readable(reader: Reader, chat: Chat) -> tuple[list[Outbound], bool]:
+    """The chat's messages, and whether any entry had to be left out as damaged."""
+    entries = list(map(_parse, reader.lines(_queue_key(chat))))
+    return [each for each in entries if each], not all(entries)
+
+
+def watch(tx: Tx, chat: Chat) -> list[Outbound]:
+    """`waiting`, for a transaction that depends on it."""
+    tx.watch(_queue_key(chat))
+    return waiting(tx, chat)
+
+
+def is_empty(reader: Reader, chat: Chat) -> bool:
+    return not reader.redis.exists(_queue_key(chat))
+
+
+def update(tx: Tx, *messages: Outbound) -> None:
+    """Store the changes to messages that are still queued. Not in a transaction that removes one."""
+    for outbound in messages:
+        if found := _find(tx, outbound):
+            _overwrite(tx, found[0], outbound)
 
 
 def advance(tx: Tx, outbound: Outbound, parts_sent: int) -> None:
-    """Remember how much of the chat's first message has been sent."""
-    if _is_first(tx, outbound):
-        line = outbound.model_copy(update={"parts_sent": parts_sent}).model_dump_json()
-        tx.write(lambda pipe: pipe.lset(_queue_key(outbound.chat), 0, line))
+    """Remember how much of a message has been sent."""
+    if found := _find(tx, outbound):
+        stored = Outbound.model_validate_json(found[1])
+        stored.parts_sent = parts_sent
+        if stored.delay:
+            stored.delay.unanswered = 0
+        _overwrite(tx, found[0], stored)
 
 
-def remove(tx: Tx, outbound: Outbound) -> None:
-    if _is_first(tx, outbound):
-        tx.write(lambda pipe: pipe.lpop(_queue_key(outbound.chat)))
+def remove(tx: Tx, outbound: Outbound) -> bool:
+    """False if it has already left."""
+    if found := _find(tx, outbound):
+        _remove_line(tx, outbound.chat, found[1])
+    return found is not None
+
+
+def remove_damaged(tx: Tx, chat: Chat) -> list[str]:
+    """Remove the entries that cannot be read, and return them."""
+    tx.watch(_queue_key(chat))
+    damaged = [line for line in tx.lines(_queue_key(chat)) if _parse(line) is None]
+    for line in damaged:
+        _remove_line(tx, chat, line)
+    return [line.decode(errors="replace") for line in damaged]
 
 
 def stale_progress(reader: Reader, chat: Chat) -> dict[int, int]:
@@ -93,10 +134,13 @@ def forget_if_empty(tx: Tx, chat: Chat) -> None:
         tx.write(lambda pipe: pipe.srem(key("outbox-chats", chat.channel), chat.model_dump_json()))
 
 
-def add_dead_letter(tx: Tx, entry: DeadLetter) -> None:
-    line = entry.model_dump_json()
+def add_dead_letter(tx: Tx, entry: DeadLetter) -> int:
+    """Returns the number that it is given."""
+    number = tx.next_id("aside")
+    line = entry.model_copy(update={"number": number}).model_dump_json()
     tx.write(lambda pipe: pipe.rpush(DEAD_LETTERS, line))
     tx.write(lambda pipe: pipe.ltrim(DEAD_LETTERS, -DEAD_LETTERS_KEPT, -1))
+    return number
 
 
 def dead_letters(reader: Reader) -> list[DeadLetter]:
@@ -127,14 +171,39 @@ def _stale_key(chat: Chat) -> str:
     return key("stale", chat.key)
 
 
-def _is_first(tx: Tx, outbound: Outbound) -> bool:
-    # Not watched: others only append, and the channel's lease makes its gateway the only one to remove.
-    head = first(tx, outbound.chat)
-    return head is not None and head.id == outbound.id
+def _parse(line: bytes) -> Outbound | None:
+    try:
+        return Outbound.model_validate_json(line)
+    except ValidationError:
+        return None
 
 
-def _queue(tx: Tx, chat: Chat, body: Say | Send | Settle, edict: int | None) -> None:
-    line = Outbound(id=uuid4().hex, chat=chat, body=body, edict=edict).model_dump_json()
+def _find(tx: Tx, outbound: Outbound) -> tuple[int, bytes] | None:
+    """The message's index in its queue, and its entry as stored."""
+    tx.watch(_queue_key(outbound.chat))
+    lines = enumerate(tx.lines(_queue_key(outbound.chat)))
+    return next(((at, line) for at, line in lines if (each := _parse(line)) and each.id == outbound.id), None)
+
+
+def _overwrite(tx: Tx, index: int, outbound: Outbound) -> None:
+    line = outbound.model_dump_json()
+    tx.write(lambda pipe: pipe.lset(_queue_key(outbound.chat), index, line))
+
+
+def _remove_line(tx: Tx, chat: Chat, line: bytes) -> None:
+    tx.write(lambda pipe: pipe.lrem(_queue_key(chat), 1, cast(str, line)))
+
+
+def _queue(
+    tx: Tx,
+    chat: Chat,
+    body: Say | Send | Settle,
+    edict: int | None,
+    notice: bool = False,
+    about: Sequence[str] = (),
+) -> None:
+    outbound = Outbound(id=uuid4().hex, chat=chat, body=body, edict=edict, notice=notice, about=list(about))
+    line = outbound.model_dump_json()
     tx.write(lambda pipe: pipe.rpush(_queue_key(chat), line))
     _wake_gateway(tx, chat)
 

@@ -65,3 +65,12 @@ def store(settings):
     store = connect(settings)
     yield store
     store.redis.close()
+
+
+@pytest.fixture
+def short_holds(monkeypatch):
+    """A failing message is overtaken, told of and tried again within a fraction of a second."""
+    for name in ("TEXT_HOLD_S", "OTHER_HOLD_S"):
+        monkeypatch.setattr(f"bot.gateway.delivery.{name}", 0.1)
+    for name in ("SHORTEST_PAUSE_S", "EARLY_PAUSE_S", "NOTICE_AFTER_S"):
+        monkeypatch.setattr(f"bot.gateway.undelivered.{name}", 0.2)

@@ -1,7 +1,7 @@
 """What a chat platform must do. The gateway does the rest: access, order, retries, splitting, progress.
 
 `bot.channels.NAME.channel` has `create(settings) -> Channel`, which does no I/O. A channel's methods run on
-one event loop, at the same time for different chats, and must not block it. They fail with one of the
+one event loop, at the same time even for one chat, and must not block it. They fail with one of the
 errors below, chosen by remedy; the gateway removes secrets from their text.
 """
 
@@ -33,12 +33,20 @@ class Unavailable(ChannelError):
         self.retry_after = retry_after
 
 
+class Unanswered(Unavailable):
+    """A send went out and no answer came, on a platform that would show a repeat of it."""
+
+
 class Refused(ChannelError):
     """This will never succeed."""
 
 
 class MarkupRefused(Refused):
     """The styling was refused. The gateway tries once more with a page that is `plain`."""
+
+
+class ContentRefused(Refused):
+    """A content filter refused the words. The gateway tries once more with a page that is `masked`."""
 
 
 class TooLarge(Refused):
@@ -81,6 +89,8 @@ class Page:
     """It will be edited later: progress, or a decision."""
     plain: bool = False
     """Styling has been refused and taken off: use the platform's simplest form."""
+    masked: bool = False
+    """Its words have been refused, and the addresses and long numbers among them hidden."""
 
 
 @dataclass(frozen=True)

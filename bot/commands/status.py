@@ -18,10 +18,10 @@ from bot.commands.overview import (
 from bot.commands.registry import command
 from bot.commands.targets import agent_label, edict_buttons, edict_named, label
 from config.text import one_line
-from config.words import Text, bullets, code, join, own, plain
+from config.words import Text, bullets, code, flatten, join, own, plain
 from storage import audit as log
 from storage import blobs, dockets, ledger, outbox
-from storage.records.chat import ChannelName, Send
+from storage.records.chat import ChannelName, Say, Send
 from storage.records.edict import Edict, State
 from storage.records.forms import Criterion, SubtaskSpec
 from storage.records.report import AuditEntry
@@ -103,6 +103,29 @@ def page(call: Call) -> None:
     outbox.post(call.tx, call.message.chat, Send(file=file), edict.id)
 
 
+@command(guests=True)
+def resend(call: Call) -> None:
+    """Another chat's message goes only to an emperor in private, since it may hold a login link."""
+    chat, anywhere = call.message.chat, call.by_emperor and call.message.private
+    kept = {
+        each.number: each.outbound
+        for each in outbox.dead_letters(call.tx)
+        if each.number and each.outbound and (anywhere or each.outbound.chat == chat)
+    }
+    number = call.arguments.number() if call.arguments else max(kept, default=None)
+    if number not in kept:
+        raise Refusal(call.words("overview.nothing_to_resend"), call.usage)
+    body, edict = kept[number].body, kept[number].edict
+    if isinstance(body, Send):
+        outbox.post(call.tx, chat, body, edict)
+        return
+    text = flatten(body.text if isinstance(body, Say) else body.outcome)
+    file = blobs.put_file(call.tx, f"message-{number}.txt", text.encode())
+    outbox.post(call.tx, chat, Send(file=file), edict)
+    if isinstance(body, Say) and body.buttons:
+        call.say(call.words("gateway.as_file"), buttons=body.buttons, edict=edict)
+
+
 def _one(call: Call, edict: Edict) -> None:
     words = call.words
     state = state_of(call, edict)
@@ -160,6 +183,7 @@ def _dead_letters(call: Call) -> Text:
             channel=each.channel.capitalize(),
             reason=one_line(each.reason, 160),
         )
+        + (own(f" /resend {each.number}") if each.outbound and each.number else [])
         for each in recent[:-4:-1]
     ]
     return section(call, call.words("overview.aside", count=len(recent)), lines, len(recent))

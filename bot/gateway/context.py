@@ -4,13 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from redis import RedisError
 
-from bot.channels.protocol import Channel, MarkupRefused, Page
-from bot.channels.segments import unstyled
+from bot.channels.protocol import Channel
 from config.loading import secrets
 from config.logs import conceal, redact
 from config.settings import Settings
@@ -41,6 +40,8 @@ class GatewayContext:
     name: ChannelName
     channel: Channel
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    online: bool = True
+    """False from a fault in the channel's connection until it is made again."""
 
     def __post_init__(self) -> None:
         conceal(secrets(self.settings))
@@ -71,11 +72,12 @@ class GatewayContext:
 
     def add_dead_letter(
         self, tx: Tx, reason: str, outbound: Outbound | None = None, received: str = ""
-    ) -> None:
+    ) -> int:
+        """Returns its number."""
         entry = DeadLetter(
             at=time.time(), channel=self.name, reason=reason, outbound=outbound, received=received
         )
-        outbox.add_dead_letter(tx, entry)
+        return outbox.add_dead_letter(tx, entry)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -119,10 +121,3 @@ class PerChatTasks:
                 await self._work(chat)
         finally:
             del self.running[chat]
-
-
-async def plain_if_refused(show: Callable[[Page], Awaitable[T]], page: Page) -> T:
-    try:
-        return await show(page)
-    except MarkupRefused:
-        return await show(replace(page, segments=unstyled(page.segments), plain=True))

@@ -1,165 +1,141 @@
-"""Sends the outbox through the channel, with retries: in order within a chat, chats in parallel."""
+"""Decides which of a chat's outbound messages is sent next. Chats go in parallel.
+
+Messages go one at a time, in order. One that fails or hangs for longer than its hold is overtaken, and is
+tried again with growing pauses. Older text is tried before newer, so an outage leaves the order as it was.
+"""
 
 import asyncio
-import logging
+import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
-from bot.channels.protocol import BadCredentials, Moved, Page, Refused, Unavailable
-from bot.gateway import layout
-from bot.gateway.context import GatewayContext, pauses, plain_if_refused
-from bot.gateway.layout import Document
-from config.text import safe_name
-from config.words import Text, Words
-from storage import blobs, outbox, sent
-from storage.records.chat import Chat, File, Say, Send, Settle
-from storage.records.messages import DecisionMessage, DecisionMessages, Outbound, SentMessage
-from storage.store import Store, StoreError, Tx
+from bot.channels.protocol import BadCredentials, Unavailable
+from bot.gateway import undelivered
+from bot.gateway.context import GatewayContext, PerChatTasks
+from bot.gateway.sender import OutboundSender
+from config.words import Words
+from storage import outbox, sent
+from storage.records.chat import Chat, Say, Send, Settle
+from storage.records.messages import Outbound
+from storage.store import Store
 
-log = logging.getLogger(__name__)
-
-LONGEST_PAUSE_S = 10
-
-T = TypeVar("T")
+TEXT_HOLD_S = 12.0
+OTHER_HOLD_S = 4.0
+"""How long a text, and how long a file or an edit, may keep later messages waiting."""
 
 
-async def drain(context: GatewayContext, chat: Chat) -> None:
-    def look(store: Store) -> "OutboundSender | None":
-        outbound = outbox.first(store, chat)
-        if outbound is None:
+@dataclass
+class Schedule:
+    """When one chat's messages may be tried. It is not stored: after a restart all are due."""
+
+    sending: set[str] = field(default_factory=set)
+    tried: set[str] = field(default_factory=set)
+    """Those that have had their turn since the chat's task woke, or since a message last landed."""
+    retry_at: dict[str, float] = field(default_factory=dict)
+    limited_until: dict[str, float] = field(default_factory=dict)
+    """By kind of message: the end of the wait that the platform asked for."""
+
+    def next(self, queue: list[Outbound], busy: set[str], online: bool) -> Outbound | None:
+        """The message to try now, if any. Those in `busy` are being sent."""
+        now, ready = time.monotonic(), []
+        uploading = any(each.id in busy and isinstance(each.body, Send) for each in queue)
+        texts_ahead, questions_ahead = False, set()
+        for each in queue:
+            match each.body:
+                case Say(decision=decision):
+                    # With the connection down it is the platform that fails, and not one message.
+                    blocked = texts_ahead and not online
+                    texts_ahead = True
+                    questions_ahead.add(decision)
+                case Send():
+                    blocked = uploading
+                case Settle(decision=decision):
+                    blocked = decision in questions_ahead
+            if not blocked and each.id not in busy and self.limited_until.get(each.body.kind, 0) <= now:
+                ready.append(each)
+        due = min(ready, key=lambda each: self.retry_at.get(each.id, 0), default=None)
+        if due is None or self.retry_at.get(due.id, 0) > now:
             return None
-        return OutboundSender(context, outbound, sent.address(store, chat), context.words(store))
-
-    while sender := await context.read(look):
-        await sender.deliver()
+        older = ready[: ready.index(due)]
+        return next((each for each in older if each.id not in self.tried and _may_go_early(each)), due)
 
 
-class OutboundSender:
-    """Sends one outbound message, which may take several pages or files."""
+class Delivery:
+    def __init__(self, context: GatewayContext, on_due: Callable[[Chat], None]) -> None:
+        """A chat's task ends when nothing can be sent now. `on_due` is called when that may have changed."""
+        self._context, self._on_due = context, on_due
+        self._schedules: defaultdict[Chat, Schedule] = defaultdict(Schedule)
+        self.tasks = PerChatTasks(context, self._drain)
 
-    def __init__(self, context: GatewayContext, outbound: Outbound, address: Chat, words: Words) -> None:
-        self._context, self._outbound, self._address, self._words = context, outbound, address, words
-        self._channel, self._traits = context.channel, context.channel.traits
-
-    async def deliver(self) -> None:
-        """Returns when the message has left the outbox: it was sent, or became a dead letter."""
-        try:
-            match self._outbound.body:
-                case Say() as say:
-                    await self._say(say)
-                case Send(file=file):
-                    await self._send(file)
-                case Settle() as settle:
-                    await self._settle(settle)
-        except Exception as error:
-            reason = self._context.describe(error)
-            log.warning("A message was set aside: %s", reason, exc_info=not isinstance(error, Refused))
-
-            def give_up(tx: Tx) -> None:
-                outbox.remove(tx, self._outbound)
-                self._context.add_dead_letter(tx, reason, self._outbound)
-
-            await self._context.transact(give_up)
-
-    async def _say(self, say: Say) -> None:
-        # Long Markdown can take seconds, in which other chats' updates must still be acknowledged.
-        await self._post(await asyncio.to_thread(layout.parts, say, self._traits, self._words), say)
-
-    async def _tell(self, text: Text) -> None:
-        await self._say(Say(text=text))
-
-    async def _send(self, file: File) -> None:
-        limit = self._traits.file_limit
-        if file.size == 0:
-            await self._tell(self._words("gateway.sending_empty", name=file.name))
-        elif file.size > limit:
-            sizes = {"size": file.size / 10**6, "limit": limit / 10**6}
-            await self._tell(self._words("gateway.sending_too_large", name=file.name, **sizes))
-        else:
-            try:
-                data = await self._context.read(lambda store: blobs.get(store, file.blob))
-                await self._post([Document(safe_name(file.name), data)])
-            except (Refused, StoreError) as error:
-                reason = self._context.describe(error)
-                await self._tell(self._words("gateway.sending_failed", name=file.name, reason=reason))
-
-    async def _settle(self, settle: Settle) -> None:
-        place = sent.place(self._outbound.chat, settle.decision)
-        messages = (
-            await self._context.read(lambda store: store.get(sent.ASKED, place)) or DecisionMessages()
-        ).messages
-        shown = [await self._show_outcome(shown_in, settle.outcome) for shown_in in messages]
-        if settle.typed_in == self._outbound.chat or (messages and not shown[-1]):
-            await self._tell(settle.outcome)
-
-        def done(tx: Tx) -> None:
-            tx.delete(sent.ASKED, place)
-            outbox.remove(tx, self._outbound)
-
-        await self._context.transact(done)
-
-    async def _show_outcome(self, shown_in: DecisionMessage, outcome: Text) -> bool:
-        """Take the buttons off a decision's message. True if it now shows the whole outcome."""
-        if not self._traits.edits or shown_in.address != self._address:
-            return False
-        pages = layout.settled(shown_in.say, outcome, self._traits, self._words)
-        edit = partial(self._channel.edit, shown_in.address, shown_in.message)
-        try:
-            await self._with_retries(lambda: plain_if_refused(edit, pages[0]), follow=False)
-        except (Refused, Moved):
-            return False
-        return len(pages) == 1
-
-    async def _post(self, parts: list[Page | Document], say: Say | None = None) -> None:
-        start = self._outbound.parts_sent
-        if start >= len(parts):
-            await self._context.transact(lambda tx: outbox.remove(tx, self._outbound))
-        for number, part in enumerate(parts[start:], start + 1):
-            message = await self._with_retries(partial(self._transmit, part, number))
-            await self._context.transact(
-                partial(self._record_sent, message, number, number == len(parts), say)
-            )
-
-    async def _transmit(self, part: Page | Document, number: int) -> str:
-        def key(form: str) -> str:
-            return f"{self._outbound.id}{form}{number}"
-
-        if isinstance(part, Document):
-            return await self._channel.send_file(self._address, part.name, part.data, key("f"))
-        return await plain_if_refused(
-            lambda page: self._channel.send(self._address, page, key("p" if page.plain else "s")), part
-        )
-
-    def _record_sent(self, message: str, number: int, last: bool, say: Say | None, tx: Tx) -> None:
-        outbound = self._outbound
-        record = SentMessage(chat=outbound.chat, edict=outbound.edict, buttons=say.buttons if say else [])
-        sent.remember(tx, self._address, message, record)
-        if not last:
-            outbox.advance(tx, outbound, number)
-            return
-        outbox.remove(tx, outbound)
-        if say and say.decision is not None:
-            place = sent.place(outbound.chat, say.decision)
-            earlier = (tx.get(sent.ASKED, place) or DecisionMessages()).messages
-            shown_in = DecisionMessage(address=self._address, message=message, say=say)
-            tx.put(sent.ASKED, place, DecisionMessages(messages=[*earlier, shown_in]))
-
-    async def _with_retries(self, attempt: Callable[[], Awaitable[T]], follow: bool = True) -> T:
-        waits = pauses(LONGEST_PAUSE_S)
+    async def _drain(self, chat: Chat) -> None:
+        context, schedule = self._context, self._schedules[chat]
+        schedule.tried.clear()
         while True:
-            try:
-                return await attempt()
-            except Moved as moved:
-                await self._follow(moved.to)
-                if not follow:
-                    raise
-            # Bad credentials end the process by way of `listen`; the message waits for the next one.
-            except (Unavailable, BadCredentials) as error:
-                pause = error.retry_after or next(waits)
-                log.info("Sending again in %.1f s: %s", pause, self._context.describe(error))
-                await asyncio.sleep(pause)
+            # Noted first: a send that ends during the read may or may not be in what is read.
+            busy = set(schedule.sending)
+            queue, address, words = await context.read(partial(self._look, chat))
+            outbound = schedule.next(queue, busy, context.online)
+            if outbound is None:
+                break
+            if outbound.about and not any(each.id in outbound.about for each in queue):
+                await context.transact(partial(outbox.remove, outbound=outbound))
+                continue
+            schedule.tried.add(outbound.id)
+            is_text = isinstance(outbound.body, Say)
+            hold_s = TEXT_HOLD_S if is_text else OTHER_HOLD_S
+            # The chat waits once for each kind of message, and not again for every file of ten that fail.
+            patient = not any(each.delay and each.body.kind == outbound.body.kind for each in queue)
+            sender = OutboundSender(context, outbound, address, words, hold_s if patient else 0)
+            schedule.sending.add(outbound.id)
+            attempt = context.spawn(self._attempt(schedule, sender))
+            if not ((patient or is_text) and await _ends_in_time(attempt, sender, hold_s)):
+                context.spawn(self._wake_after(chat, attempt))
+        if not queue and not schedule.sending:
+            del self._schedules[chat]
 
-    async def _follow(self, new: str) -> None:
-        await self._context.transact(lambda tx: sent.move(tx, self._context.name, self._address.id, new))
-        self._address = self._address.model_copy(update={"id": new})
+    def _look(self, chat: Chat, store: Store) -> tuple[list[Outbound], Chat, Words]:
+        queue, damaged = outbox.readable(store, chat)
+        if damaged:
+            store.transact(partial(undelivered.discard_damaged, self._context, chat))
+            queue = outbox.waiting(store, chat)
+        return queue, sent.address(store, chat), self._context.words(store)
+
+    async def _attempt(self, schedule: Schedule, sender: OutboundSender) -> None:
+        context, outbound, began = self._context, sender.outbound, time.time()
+        try:
+            await sender.deliver()
+            schedule.tried.clear()
+            if outbound.delay:
+                # The fault has passed, most likely for the others too.
+                schedule.retry_at.clear()
+        # Bad credentials end the process by way of `listen`; the message waits for the next one.
+        except (Unavailable, BadCredentials) as error:
+            pause = await context.transact(partial(undelivered.postpone, context, outbound, error, began))
+            schedule.retry_at[outbound.id] = time.monotonic() + pause
+            if error.retry_after:
+                schedule.limited_until[outbound.body.kind] = schedule.retry_at[outbound.id]
+            context.spawn(self._wake_after(outbound.chat, asyncio.sleep(pause)))
+        except Exception as error:
+            await context.transact(partial(undelivered.give_up, context, outbound, error))
+        finally:
+            schedule.sending.remove(outbound.id)
+
+    async def _wake_after(self, chat: Chat, event: Awaitable[None]) -> None:
+        await event
+        self._on_due(chat)
+
+
+async def _ends_in_time(attempt: asyncio.Task[None], sender: OutboundSender, hold_s: float) -> bool:
+    """False as soon as one page or file has waited `hold_s` for the platform."""
+    while not attempt.done() and (left := hold_s - sender.waited_s) > 0:
+        await asyncio.wait([attempt], timeout=left)
+    if attempt.done():
+        attempt.result()
+    return attempt.done()
+
+
+def _may_go_early(outbound: Outbound) -> bool:
+    """Not a file, which is costly to send, nor a text that may already have arrived."""
+    return isinstance(outbound.body, Say) and not (outbound.delay and outbound.delay.unanswered)

@@ -12,7 +12,7 @@ from bot.channels.protocol import Activity, BadCredentials, ChannelError, Unavai
 from bot.commands.dispatch import parse
 from bot.commands.registry import menu
 from bot.gateway.context import GatewayContext, PerChatTasks, pauses
-from bot.gateway.delivery import drain
+from bot.gateway.delivery import Delivery
 from bot.gateway.intake import Intake
 from bot.gateway.progress import ProgressUpdater
 from bot.gateway.routing import emperors_chat
@@ -38,7 +38,7 @@ class Gateway:
     def __init__(self, context: GatewayContext) -> None:
         self._context = context
         self._intake = Intake(context, self._routed)
-        self._delivery = PerChatTasks(context, partial(drain, context))
+        self._delivery = Delivery(context, self.deliver).tasks
         self._progress = ProgressUpdater(context, self._delivery).tasks
         self._typing = PerChatTasks(context, self._type)
         self._causes: dict[Chat, str] = {}
@@ -116,7 +116,7 @@ class Gateway:
             ours = [docket for docket in read if docket.chat == chat]
             working = any(docket.runs(step) for docket in ours for step in docket.steps.values())
             decisions = [each.id for each in dockets.open_decisions(store) if each.chat == chat]
-            return Activity(received or working or outbox.first(store, chat) is not None, decisions)
+            return Activity(received or working or not outbox.is_empty(store, chat), decisions)
 
         return await self._context.read(look)
 
@@ -147,7 +147,7 @@ class Gateway:
 
     async def _note_health(self, fault: str | None) -> None:
         if fault != self._health:
-            self._health = fault
+            self._health, self._context.online = fault, fault is None
             log.log(
                 logging.WARNING if fault else logging.INFO, "%s: %s", self._context.name, fault or "connected"
             )

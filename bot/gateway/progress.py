@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from uuid import NAMESPACE_URL, uuid5
 
-from bot.channels.protocol import BadCredentials, Moved, Page, Refused, Unavailable
+from bot.channels.protocol import BadCredentials, Moved, Page, Refused, Unanswered, Unavailable
 from bot.channels.segments import text_of
 from bot.channels.styling import styled
-from bot.gateway.context import GatewayContext, PerChatTasks, plain_if_refused
+from bot.gateway.context import GatewayContext, PerChatTasks
+from bot.gateway.fallbacks import with_fallbacks
 from bot.gateway.layout import paginate
 from config.text import one_line
 from config.words import Text, Words, dollars, join, own, plain
@@ -106,11 +107,13 @@ class ProgressUpdater:
 
         try:
             if update.message is None:
-                return await plain_if_refused(send, update.page)
-            await plain_if_refused(partial(self._channel.edit, update.address, update.message), update.page)
+                return await with_fallbacks(send, update.page)
+            await with_fallbacks(partial(self._channel.edit, update.address, update.message), update.page)
         except Refused as refusal:
             # Most likely the message was deleted, by someone who would not thank us for another.
             log.info("The progress of edict %s is not shown: %s", edict, self._context.describe(refusal))
+        except Unanswered:
+            log.info("The progress of edict %s may be shown, and is not repeated before it changes", edict)
         return update.message
 
 

@@ -60,12 +60,27 @@ class Inbound(Stored):
     """Set by the inbox."""
 
 
+class Delay(Record):
+    """An outbound message has failed, in a way that may pass."""
+
+    since: float
+    told: bool = False
+    """A notice of the delay has been posted."""
+    unanswered: int = 0
+    """How many tries at its next part got no answer, and so may have arrived."""
+
+
 class Outbound(Record):
     id: str
     chat: Chat
     body: Say | Send | Settle
     edict: int | None = None
     parts_sent: int = 0
+    delay: Delay | None = None
+    notice: bool = False
+    """It tells of another message's failure, so its own failure is not told."""
+    about: list[str] = []
+    """For a notice of delay, the ids of the late messages. It is not sent once they have all left."""
 
 
 class Audience(Stored):
@@ -83,6 +98,8 @@ class DeadLetter(Record):
     outbound: Outbound | None = Field(default=None, alias="letter")
     """None for something that came in."""
     received: str = ""
+    number: int | None = None
+    """What /resend calls it."""
 
 
 class ChannelHealth(Stored):

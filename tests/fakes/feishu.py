@@ -4,6 +4,7 @@ import asyncio
 import base64
 import itertools
 import json
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ SCOPES = (
     "application:application:self_manage",
 )
 FRAGMENT_BYTES = 16_000
+SENSITIVE = re.compile(r"[\w.*+-]+@[\w-]+\.\w+|(?<!\d)1[3-9]\d{9}(?!\d)")
 
 
 def chat_of(user):
@@ -55,6 +57,8 @@ class FakeFeishu(ThreadedServer):
         self.app_id, self.app_secret = "cli_a1b2c3", "feishu-dummy-secret"
         self.ping_interval = ping_interval
         self.bot_enabled = True
+        self.audits = False
+        """Whether the tenant's data-loss filter is on, which refuses email addresses and phone numbers."""
         self.pong = b""
         self.scopes = set(SCOPES)
         self.callbacks = {"callback_type": "websocket", "subscribed_callbacks": ["card.action.trigger"]}
@@ -297,6 +301,7 @@ class FakeFeishu(ThreadedServer):
             raise Refusal(99992402, "field validation failed: uuid")
         if uuid in self._uuids:
             return _ok({"message_id": self._uuids[uuid]})
+        self._audit(body["content"])
         kind = body["msg_type"]
         message = Sent(
             self._id("om"), chat, kind, view(kind, body["content"], request.content_length), thread
@@ -310,6 +315,10 @@ class FakeFeishu(ThreadedServer):
         if uuid:
             self._uuids[uuid] = message.id
         return _ok({"message_id": message.id, "chat_id": chat})
+
+    def _audit(self, content):
+        if self.audits and SENSITIVE.search(str(content)):
+            raise Refusal(230028, "The messages do NOT pass the audit, ext=contain sensitive data")
 
     async def _get(self, request):
         self._need("im:message:readonly")
@@ -325,6 +334,7 @@ class FakeFeishu(ThreadedServer):
             raise Refusal(230001, "This message is NOT a card.")
         if not json.loads(body["content"]).get("config", {}).get("update_multi"):
             raise Refusal(230001, "update_multi must be true")
+        self._audit(body["content"])
         message.view = view("interactive", body["content"], request.content_length)
         message.edits += 1
         return _ok({})

@@ -73,6 +73,8 @@ class Fault:
     when: object
     rejection: Rejection | None = None
     gate: threading.Event | None = None
+    taken: bool = False
+    """The call takes effect before it waits at the gate."""
     hits: int = 0
 
 
@@ -138,9 +140,9 @@ class FakeTelegram:
         self._faults.append(fault)
         return fault
 
-    def stall(self, method, times=1, when=None):
-        """Leave the next calls unanswered, on open connections, until `heal`."""
-        fault = Fault(method, times, when, gate=threading.Event())
+    def stall(self, method, times=1, when=None, taken=False):
+        """Leave the next calls unanswered until `heal`. If `taken`, they take effect at once."""
+        fault = Fault(method, times, when, gate=threading.Event(), taken=taken)
         self._faults.append(fault)
         return fault
 
@@ -168,17 +170,19 @@ class FakeTelegram:
         self.wait(lambda: not self.updates, "every update to be confirmed")
 
     def handle(self, token, method, params):
-        call = Call(method, params)
+        call, fault = Call(method, params), None
         try:
             if token != self.token:
                 raise Rejection(401, "Unauthorized")
-            self._inject(call)
+            fault = self._inject(call)
             with self._changed:
                 status, call.reply = 200, {"ok": True, "result": self._dispatch(call)}
         except Rejection as rejection:
             status, call.reply = rejection.status, rejection.reply
         with self._changed:
             self._changed.notify_all()
+        if fault and fault.taken:
+            fault.gate.wait()
         return status, call.reply
 
     def _inject(self, call):
@@ -191,8 +195,9 @@ class FakeTelegram:
             self._changed.notify_all()
         if fault and fault.rejection:
             raise fault.rejection
-        if fault:
+        if fault and not fault.taken:
             fault.gate.wait()
+        return fault
 
     def _dispatch(self, call):
         handler = getattr(self, f"_api_{call.method}", None)

@@ -318,7 +318,7 @@ class Signal(Platform):
         self.fake.push('{"envelope": {"timestamp": 1, "dataMessage": 3}}')
 
     def fail_sends(self, times=FOR_EVER):
-        self.fake.fail(500, "Internal Server Error", times)
+        self.fake.fail(400, "Failed to send message", times)
 
     def throttle(self):
         self.fake.rate_limit()

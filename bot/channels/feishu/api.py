@@ -7,6 +7,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
@@ -15,11 +16,20 @@ import lark_oapi as lark
 from lark_oapi.api.im import v1 as im
 from requests_toolbelt import MultipartEncoder
 
-from bot.channels.protocol import BadCredentials, ChannelError, MarkupRefused, Refused, TooLarge, Unavailable
+from bot.channels.protocol import (
+    BadCredentials,
+    ChannelError,
+    ContentRefused,
+    MarkupRefused,
+    Refused,
+    TooLarge,
+    Unavailable,
+)
 from bot.channels.wire import Json, http_proxy
 from config.settings import FeishuSettings
 
 TIMEOUT_S = 30
+CALLS_AT_ONCE = 32
 TOKEN_MARGIN_S = 600
 PROXY_VARIABLES = ("http_proxy", "https_proxy")
 JSON_TYPE = "application/json; charset=utf-8"
@@ -36,6 +46,7 @@ PASSING = {1, 2200, 55001, 230049, 1000040343}
 NO_SCOPE = {99991672, 230027}
 NO_BOT = {11205, 230006}
 BAD_CONTENT = {230001, 230099}
+FILTERED = {11312, 230022, 230028}
 TOO_LARGE = {234006, 234037}
 WITHDRAWN = {230011, 231003}
 # Its code is also that of a bad card, but this passes once the click has been answered.
@@ -72,6 +83,8 @@ class FeishuApi:
         self.app_secret = settings.app_secret.get_secret_value() if settings.app_secret else ""
         self._token, self._token_until = "", 0.0
         self._renewing = asyncio.Lock()
+        # Not asyncio's own few threads: calls that hang would take them all, and the store needs them too.
+        self._threads = ThreadPoolExecutor(CALLS_AT_ONCE)
         self._environment: dict[str, str | None] = {}
 
     @property
@@ -163,7 +176,7 @@ class FeishuApi:
         """The raw response to a request that succeeded."""
         option = lark.RequestOption.builder().tenant_access_token(token).build()
         try:
-            response = await asyncio.to_thread(send, option)
+            response = await asyncio.get_running_loop().run_in_executor(self._threads, send, option)
         except (OSError, ValueError) as error:
             route = " through feishu.proxy" if self._settings.proxy else ""
             place = f"feishu.base_url ({self._settings.base_url}){route}"
@@ -214,6 +227,7 @@ def error_for(status: int, code: int, text: str, headers: Mapping[str, str]) -> 
         (STALE_TOKEN, StaleToken),
         (PASSING, Unavailable),
         (BAD_CONTENT, MarkupRefused),
+        (FILTERED, ContentRefused),
         (TOO_LARGE, TooLarge),
         (WITHDRAWN, Withdrawn),
     ]

@@ -14,13 +14,13 @@ from signalbot._generated import TypingIndicatorRequest
 from websockets import ConnectionClosedOK, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
-from bot.channels.protocol import BadCredentials, ChannelError, Refused, TooLarge, Unavailable
+from bot.channels.protocol import BadCredentials, ChannelError, Refused, TooLarge, Unanswered, Unavailable
 from bot.channels.signal.parsing import canonical
 from bot.channels.wire import http_proxy
 from config.settings import SignalSettings
 from config.text import shorten
 
-TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10)
+TIMEOUT = aiohttp.ClientTimeout(total=150, connect=10, sock_read=120)
 PROBE_TIMEOUT = aiohttp.ClientTimeout(total=15)
 # To signal-cli "User N" is the account, and "The user N" a recipient.
 NO_ACCOUNT = re.compile(
@@ -37,7 +37,10 @@ PASSING = re.compile(
 
 
 class Unexplained(Unavailable):
-    """The bridge did not say enough to tell whether trying again can help."""
+    """The bridge did not say enough to tell whether trying again can help.
+
+    A bare "Failed to send message" is how signal-cli reports a fault in the network, so it is tried again.
+    """
 
 
 class Bridge:
@@ -155,9 +158,11 @@ class Bridge:
             yield
         except (SignalAPIError, aiohttp.ClientError, TimeoutError) as error:
             route = " through signal.proxy" if self._settings.proxy else ""
-            cause = type(error.__cause__ if isinstance(error, SignalAPIError) else error).__name__
-            raise Unavailable(
-                f"No answer from signal.base_url ({self._url}){route}: {cause}. Is the bridge running?"
+            cause = error.__cause__ if isinstance(error, SignalAPIError) else error
+            remedy = Unanswered if isinstance(cause, aiohttp.SocketTimeoutError) else Unavailable
+            raise remedy(
+                f"No answer from signal.base_url ({self._url}){route}: {type(cause).__name__}. "
+                "Is the bridge running?"
             ) from error
 
 

@@ -5,7 +5,7 @@ import base64
 import mimetypes
 import re
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -15,7 +15,7 @@ from websockets.asyncio.client import ClientConnection
 from bot.channels.protocol import Channel, Page, Port, Refused, Traits, Unavailable
 from bot.channels.segments import Segment, merged, text_of, utf8_length
 from bot.channels.signal import parsing
-from bot.channels.signal.bridge import Bridge, Unexplained
+from bot.channels.signal.bridge import Bridge
 from bot.channels.wire import Malformed
 from config.settings import Settings, SignalSettings
 from storage.records.chat import Chat
@@ -23,7 +23,7 @@ from storage.records.messages import Attachment
 
 QUIET_S = 15
 NOTICEABLE_GAP_S = 1
-UNEXPLAINED_TRIES = 5
+ECHO_CHARS = 20
 TEXT_BYTES = 6000
 """Past 2,000 bytes signal-cli sends a long message, which the apps fold behind "Read more"."""
 
@@ -47,9 +47,8 @@ class SignalChannel:
         self._quiet_s = quiet_s
         # Its time of change is when the socket was last known to work.
         self._attached = home / "signal-attached"
-        self._sending: set[asyncio.Future[None]] = set()
+        self._sending: dict[asyncio.Future[None], str] = {}
         self._sent: deque[int] = deque(maxlen=1000)
-        self._unexplained: Counter[str] = Counter()
 
     async def check(self) -> str:
         return f"{self._bridge.account}, on signal-cli-rest-api {await self._bridge.verify()}"
@@ -75,10 +74,10 @@ class SignalChannel:
 
     async def send(self, chat: Chat, page: Page, key: str) -> str:
         text, mode = render(page.segments)
-        return await self._send(chat, key, text=text, text_mode=mode)
+        return await self._send(chat, text_of(page.segments), text=text, text_mode=mode)
 
     async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
-        return await self._send(chat, key, base64_attachments=[data_uri(name, data)])
+        return await self._send(chat, "", base64_attachments=[data_uri(name, data)])
 
     async def edit(self, chat: Chat, message: str, page: Page) -> None:
         raise Refused("Messages are not edited on Signal.")
@@ -114,31 +113,24 @@ class SignalChannel:
         except Malformed as error:
             await port.add_dead_letter(frame if isinstance(frame, str) else repr(frame), str(error))
             return
-        if parsed and not (parsed.note_to_self and await self._is_echo(parsed.timestamp)):
+        if parsed and not (parsed.note_to_self and await self._is_echo(parsed)):
             await port.accept(parsed.inbound)
 
-    async def _is_echo(self, timestamp: int) -> bool:
+    async def _is_echo(self, parsed: parsing.ParsedFrame) -> bool:
         # An echo can overtake the answer that tells us the timestamp of our message.
-        if self._sending:
-            await asyncio.wait(self._sending)
-        return timestamp in self._sent
+        opening = parsed.inbound.text.strip()[:ECHO_CHARS]
+        if alike := [sending for sending, words in self._sending.items() if words.startswith(opening)]:
+            await asyncio.wait(alike)
+        return parsed.timestamp in self._sent
 
-    async def _send(self, chat: Chat, key: str, **fields: object) -> str:
+    async def _send(self, chat: Chat, words: str, **fields: object) -> str:
         sending = asyncio.get_running_loop().create_future()
-        self._sending.add(sending)
+        self._sending[sending] = words.strip()
         try:
             timestamp = await self._bridge.send(chat.id, **fields)
             self._sent.append(timestamp)
-            del self._unexplained[key]
-        except Unexplained as error:
-            # Tried for ever, one such message would hold up all that follow it.
-            self._unexplained[key] += 1
-            if self._unexplained[key] >= UNEXPLAINED_TRIES:
-                del self._unexplained[key]
-                raise Refused(str(error)) from error
-            raise
         finally:
-            self._sending.remove(sending)
+            del self._sending[sending]
             sending.set_result(None)
         return str(timestamp)
 

@@ -7,17 +7,29 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
+import httpx
 from telegram import Bot, error
 from telegram.request import HTTPXRequest
 from telegram.warnings import PTBDeprecationWarning, PTBUserWarning
 
-from bot.channels.protocol import BadCredentials, MarkupRefused, Moved, Refused, TooLarge, Unavailable
+from bot.channels.protocol import (
+    BadCredentials,
+    MarkupRefused,
+    Moved,
+    Refused,
+    TooLarge,
+    Unanswered,
+    Unavailable,
+)
 from config.settings import TelegramSettings
 from config.text import shorten
 
 ANSWER_S = 15
+SEND_S = 40
+"""Longer than for other calls, since a message whose answer is given up on may be sent twice."""
 TRANSFER_S = 120
 VITAL = ("getMe", "getUpdates")
+POSTING = ("sendMessage", "sendPhoto", "sendDocument")
 
 # Untyped replies are wanted: one odd update must not spoil the parsing of its whole batch.
 warnings.filterwarnings("ignore", "Please use 'Bot", PTBUserWarning)
@@ -72,11 +84,11 @@ class TelegramApi:
                 raise Refused(f"Telegram does not have {wanted}.") from None
             # The cause is left off: it may hold the request's address, and so the token.
             raise _channel_error(
-                failure, shorten(failure.message.replace(self._token, "[token]"), 300)
+                failure, wanted, shorten(failure.message.replace(self._token, "[token]"), 300)
             ) from None
 
 
-def _channel_error(failure: error.TelegramError, said: str) -> Exception:
+def _channel_error(failure: error.TelegramError, wanted: str, said: str) -> Exception:
     lowered = said.lower()
     match failure:
         case error.InvalidToken():
@@ -101,6 +113,8 @@ def _channel_error(failure: error.TelegramError, said: str) -> Exception:
             return MarkupRefused(said)
         case error.BadRequest() | error.Forbidden():
             return Refused(said)
+        case error.TimedOut() if wanted in POSTING and isinstance(failure.__cause__, httpx.ReadTimeout):
+            return Unanswered("Telegram did not answer.")
         case error.TimedOut():
             return Unavailable("The connection to Telegram went silent.")
         case _:

@@ -11,7 +11,7 @@ from telegram import InputFile
 
 from bot.channels.protocol import Channel, ChannelError, Page, Port, Refused, TooLarge, Traits
 from bot.channels.telegram import rendering
-from bot.channels.telegram.api import ANSWER_S, TRANSFER_S, TelegramApi
+from bot.channels.telegram.api import ANSWER_S, SEND_S, TRANSFER_S, TelegramApi
 from bot.channels.telegram.parsing import TEXT_UNITS, UPDATE_KINDS, ChatMigration, Identity, parse
 from bot.channels.wire import Json, Malformed
 from config.settings import Settings, TelegramSettings
@@ -75,7 +75,7 @@ class TelegramChannel:
         return await self._api.fetch(file["file_path"])
 
     async def send(self, chat: Chat, page: Page, key: str) -> str:
-        return await self._post("sendMessage", chat, ANSWER_S, **rendering.render(page))
+        return await self._post("sendMessage", chat, SEND_S, **rendering.render(page))
 
     async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
         if data.startswith(PHOTO_SIGNATURES) and len(data) <= PHOTO_BYTES:

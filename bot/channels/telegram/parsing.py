@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from bot.channels.segments import utf16_length
+from bot.channels.telegram import rich
 from bot.channels.wire import Json, Malformed, strictly
 from config.text import clean
 from storage.inbox import quotation
@@ -84,10 +85,10 @@ def _message(message: Json, me: Identity) -> Inbound | None:
     private, attachments = message["chat"].get("type") == "private", _attachments(message)
     # Whoever posts anonymously, or as a channel, in any group, is `from` one and the same stand-in user.
     sender = message.get("sender_chat") or message["from"]
-    units = utf16_length(clean(typed))
+    units = 0 if _blocks(message) else utf16_length(clean(typed))
     return Inbound(
         id=f"{me.id}:{message['chat']['id']}:{message['message_id']}",
-        kind="message" if attachments or "text" in message else "unsupported",
+        kind="message" if attachments or "text" in message or _blocks(message) else "unsupported",
         chat=_chat(message),
         sender=str(int(sender["id"])),
         name=_name(sender),
@@ -114,7 +115,11 @@ def _name(user: Json) -> str:
 
 
 def _typed(message: Json) -> str:
-    return message.get("text") or message.get("caption") or ""
+    return message.get("text") or message.get("caption") or rich.text_of(_blocks(message))
+
+
+def _blocks(message: Json) -> list[Json]:
+    return list((message.get("rich_message") or {}).get("blocks") or [])
 
 
 def _with_links(message: Json) -> str:
@@ -128,14 +133,19 @@ def _with_links(message: Json) -> str:
 
 
 def _attachments(message: Json) -> list[Attachment]:
-    match message:
+    holders = [message, *rich.walk(_blocks(message))]
+    return [file for holder in holders for file in _file_in(holder, message.get("message_id"))]
+
+
+def _file_in(holder: Json, message: int | None) -> list[Attachment]:
+    match holder:
         case {"animation": _}:
             return []
         case {"document": file}:
-            name = file.get("file_name") or f"file-{message['message_id']}"
+            name = file.get("file_name") or f"file-{message}"
         case {"photo": sizes}:
             file = max(sizes, key=lambda size: size.get("width", 0))
-            name = f"photo-{message['message_id']}.jpg"
+            name = f"photo-{message}.jpg"
         case _:
             return []
     return [Attachment(ref=file["file_id"], name=name, size=file.get("file_size"))]

@@ -11,7 +11,7 @@ from bot.channels.registry import check
 from config.settings import ModelSettings
 from config.words import code, markdown, plain
 from storage import blobs, dockets, inbox, outbox
-from storage.records.chat import Button, Say
+from storage.records.chat import Button, Say, Send, Settle
 from tests.fakes.anthropic import KEY, FakeAnthropic, say
 from tests.support.drain import drain
 from tests.support.gateway import serving, unsent
@@ -252,6 +252,48 @@ def test_the_outbox_outlasts_faults_and_case_39_a_bad_update_blocks_nothing(gate
     until(lambda: platform.connections > before)
     status = owner.ask("/status", "set aside: 2").text
     assert all(entry.reason[:15] in status for entry in outbox.dead_letters(store))
+
+
+def test_an_outage_longer_than_any_hold_loses_nothing(gateway, platform, owner, store, short_holds):
+    owner.say("hello")
+    chat = wait_for_message(store, "hello").chat
+    platform.fail_sends()
+    for body in (Say(text=plain("Report")), Send(file=blobs.put_file(store, "a.txt", b"a"))):
+        store.transact(partial(outbox.post, chat=chat, body=body))
+    until(lambda: any(each.notice and each.delay for each in outbox.waiting(store, chat)))
+    platform.heal()
+    until(lambda: not unsent(store, platform.name))
+    assert owner.texts.count("Report") == 1 and owner.files == {"a.txt": b"a"}
+    assert outbox.dead_letters(store) == []
+
+
+def test_a_refused_message_leaves_a_notice_whose_command_brings_the_text(gateway, platform, owner, store):
+    platform.refuse_a_send()
+    owner.ask("/whoami", "/resend 1")
+    owner.say("/resend 1")
+    assert owner.id.encode() in until(lambda: owner.files)["message-1.txt"]
+
+
+@pytest.mark.parametrize("platform", ["feishu"], indirect=True)
+def test_what_a_content_filter_refuses_is_masked_and_sent_again(gateway, platform, owner, store):
+    text = "联系ann.lee@example.com或13812345678，见 git@example.org:shop.git (2026-01-02)"
+    masked = "联系a***(at)example.com或138***78，见 g***(at)example.org:shop.git (2026-01-02)"
+    owner.say("hello")
+    chat, platform.fake.audits = wait_for_message(store, "hello").chat, True
+    asked = Say(
+        text=plain(text), buttons=[Button(label="ann@example.com", command="/decide 7 1")], decision=7
+    )
+    store.transact(partial(outbox.post, chat=chat, body=asked))
+    seen = owner.wait_for(masked)
+    owner.wait_for("/resend 1")
+    assert seen.buttons == ["/decide 7 1"]
+    store.transact(partial(outbox.post, chat=chat, body=Settle(decision=7, outcome=plain("Yes."))))
+    until(lambda: owner.now(seen).text.endswith("Yes."))
+    owner.say("/resend")
+    assert until(lambda: owner.files) == {"message-1.txt": text.encode()}
+    until(lambda: not unsent(store, "feishu"))
+    assert all("230028" in refusal for refusal in platform.refusals)
+    platform.refusals.clear()
 
 
 def test_case_20_a_dead_connection_is_noticed_replaced_and_shown(serve, platform, owner, store):

@@ -1,8 +1,10 @@
 import time
 
+from config.words import plain
 from storage import dockets, outbox
+from storage.records.chat import Chat, Say
 from storage.records.docket import AgentHealth
-from storage.records.messages import DeadLetter
+from storage.records.messages import DeadLetter, Outbound
 from tests.fakes.anthropic import in_order
 from tests.support.scripts import APPROVE, veto
 
@@ -38,6 +40,17 @@ def test_a_delivered_edict_can_be_looked_at_from_every_side(bot, store, owner, g
     owner.say("/files 1")
     assert owner.wait_for(lambda message: message.file_name == "hello.txt").data == b"# Hello from T1\n"
     assert len(bot.model.requests) == calls
+
+
+def test_resend_gives_another_chats_message_only_to_an_emperor_in_private(store, owner):
+    secret = Outbound(id="a", chat=Chat(channel="signal", id="other"), body=Say(text=plain("A login link")))
+    entry = DeadLetter(at=time.time(), channel="signal", reason="refused", outbound=secret)
+    store.transact(lambda tx: outbox.add_dead_letter(tx, entry))
+    owner.fake.user(group=-1).ask("/resend 1", "No such message")
+    for wrong in ("2", "soon"):
+        owner.ask(f"/resend {wrong}", "No such message")
+    owner.say("/resend #1")
+    assert owner.wait_for("message-1.txt").data == b"A login link"
 
 
 def test_status_shows_what_waits_what_was_set_aside_and_a_past_fault(store, owner):

@@ -56,9 +56,11 @@ def test_a_message_that_can_never_land_is_set_aside_and_blocks_nothing(gateway, 
     post(owner, say("unwanted"))
     (entry,) = until(lambda: outbox.dead_letters(store))
     assert "blocked" in entry.reason and entry.outbound.body == say("unwanted")
+    until(lambda: not outbox.waiting(store, chat_of(owner)))
     telegram.blocked.clear()
     post(owner, say("welcome back"))
-    assert owner.wait_for().text == "welcome back"
+    assert owner.wait_for().text == "welcome back" and outbox.dead_letters(store) == [entry]
+    owner.ask("/status", "/resend 1")
 
 
 def test_case_24_a_split_message_resumes_after_a_restart_at_the_part_that_failed(

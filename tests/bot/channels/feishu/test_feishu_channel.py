@@ -4,7 +4,15 @@ from contextlib import ExitStack
 import pytest
 
 from bot.channels.feishu.channel import create
-from bot.channels.protocol import BadCredentials, MarkupRefused, Page, Refused, TooLarge, Unavailable
+from bot.channels.protocol import (
+    BadCredentials,
+    ContentRefused,
+    MarkupRefused,
+    Page,
+    Refused,
+    TooLarge,
+    Unavailable,
+)
 from bot.channels.segments import Segment
 from bot.commands.dispatch import parse
 from config.settings import FeishuSettings, Settings
@@ -177,7 +185,7 @@ def test_a_revoked_token_is_replaced_without_a_failed_send(fake, bot):
         (230099, 400, MarkupRefused),
         (230002, 400, Refused),
         (230013, 400, Refused),
-        (230028, 400, Refused),
+        (230028, 400, ContentRefused),
         (230006, 400, BadCredentials),
     ],
 )

@@ -190,10 +190,10 @@ def test_a_refusal_is_classed_by_its_remedy_and_keeps_its_words(fake, bot, statu
         bot.say(CHAT, plain("Done"))
 
 
-def test_a_refusal_with_no_reason_is_tried_a_few_times_only(fake, bot):
-    fake.fail(400, "Failed to send message", times=5)
-    for remedy in [Unavailable] * 4 + [Refused]:
-        with pytest.raises(remedy):
+def test_a_refusal_with_no_reason_may_pass_however_often_it_comes(fake, bot):
+    fake.fail(400, "Failed to send message", times=10)
+    for _ in range(10):
+        with pytest.raises(Unavailable):
             bot.say(CHAT, plain("Done"))
 
 

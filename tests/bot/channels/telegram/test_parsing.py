@@ -65,3 +65,60 @@ def test_anonymous_senders_do_not_share_one_identity():
     stand_in = {"from": {"id": 1087968824, "first_name": "Group"}, "text": "/pair CODE"}
     ours, theirs = (wait_for_message(sender_chat={"id": id, "title": "Team"}, **stand_in) for id in (-5, -6))
     assert (ours.sender, ours.name, theirs.sender) == ("-5", "Team", "-6")
+
+
+def paragraph(text):
+    return {"type": "paragraph", "text": text}
+
+
+RICH = {
+    "blocks": [
+        {
+            "type": "heading",
+            "size": 1,
+            "text": ["Fix ", {"type": "bold", "text": {"type": "code", "text": "a"}}],
+        },
+        paragraph(
+            [{"type": "url", "text": "spec", "url": "https://example.com"}, {"type": "anchor", "name": "x"}]
+        ),
+        {"type": "list", "items": [{"label": "1.", "has_checkbox": True, "blocks": [paragraph("test")]}]},
+        {"type": "pre", "language": "sh", "text": "make"},
+        {"type": "table", "cells": [[{"text": "n"}, {"align": "left"}]]},
+        {"type": "divider"},
+        {"type": "blockquote", "blocks": [paragraph("said")], "credit": "Ann"},
+        {
+            "type": "details",
+            "summary": "More",
+            "blocks": [{"type": "mathematical_expression", "expression": "x^2"}],
+        },
+        {
+            "type": "collage",
+            "blocks": [{"type": "photo", "photo": [{"file_id": "p"}], "caption": {"text": "shot"}}],
+        },
+        {"type": "not_yet_invented", "text": "end"},
+    ]
+}
+READ = (
+    "Fix a\n\nspec (https://example.com)\n\n1. [ ] test\n\n```sh\nmake\n```\n\n| n |  |\n\n> said\n> Ann\n\n"
+    "More\nx^2\n\nshot\n\nend"
+)
+
+
+def test_a_rich_message_is_read_with_its_files_also_when_it_is_replied_to_or_edited():
+    inbound = wait_for_message(rich_message=RICH)
+    assert (inbound.kind, inbound.text, [file.ref for file in inbound.attachments]) == (
+        "message",
+        READ,
+        ["p"],
+    )
+    original = {"message_id": 8, "chat": GROUP, "from": {"id": 7}, "rich_message": RICH}
+    words, photo = wait_for_message(text="this", reply_to_message=original).quoted
+    assert (words.text, photo.ref) == (READ, "p")
+    edited = parse({"edited_message": original}, ME)
+    assert (edited.kind, edited.text) == ("edit", READ)
+
+
+def test_a_rich_message_can_be_a_command_and_waits_for_no_second_piece():
+    blocks = [paragraph([{"type": "bot_command", "text": "/edict@court_bot"}, " " + "x" * 5000])]
+    inbound = wait_for_message(rich_message={"blocks": blocks})
+    assert inbound.text.startswith("/edict x") and inbound.addressed and inbound.runs_on is None

@@ -1,0 +1,170 @@
+"""Sends one outbound message through the channel, and records each page or file as it lands."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from bot.channels.protocol import ContentRefused, Moved, Page, Refused, Unanswered, Unavailable
+from bot.gateway import layout, undelivered
+from bot.gateway.context import GatewayContext, pauses
+from bot.gateway.fallbacks import with_fallbacks
+from bot.gateway.layout import Document
+from config.text import safe_name
+from config.words import Text, Words
+from storage import blobs, outbox, sent
+from storage.records.chat import Chat, File, Say, Send, Settle
+from storage.records.messages import DecisionMessage, DecisionMessages, Outbound, SentMessage
+from storage.store import Tx
+
+LONGEST_PAUSE_S = 3
+
+T = TypeVar("T")
+
+
+class OutboundSender:
+    """One attempt at a message. Each call to the platform is retried for `patience_s`."""
+
+    def __init__(
+        self, context: GatewayContext, outbound: Outbound, address: Chat, words: Words, patience_s: float
+    ) -> None:
+        self._context, self.outbound, self._address, self._words = context, outbound, address, words
+        self._channel, self._traits, self._patience_s = context.channel, context.channel.traits, patience_s
+        self._calling_since: float | None = None
+        self._filtered: ContentRefused | None = None
+
+    @property
+    def waited_s(self) -> float:
+        """How long the present page, file or edit has waited for the platform or the file store."""
+        return 0 if self._calling_since is None else time.monotonic() - self._calling_since
+
+    async def deliver(self) -> None:
+        """Send what is left of the message. It leaves the outbox unless this raises."""
+        match self.outbound.body:
+            case Say() as say:
+                await self._say(say)
+            case Send(file=file):
+                await self._send(file)
+            case Settle() as settle:
+                await self._settle(settle)
+
+    async def _say(self, say: Say) -> None:
+        # Long Markdown can take seconds, in which other chats' updates must still be acknowledged.
+        await self._post(await asyncio.to_thread(layout.parts, say, self._traits, self._words), say)
+
+    async def _tell(self, text: Text) -> None:
+        await self._say(Say(text=text))
+
+    async def _send(self, file: File) -> None:
+        limit = self._traits.file_limit
+        if file.size == 0:
+            await self._tell(self._words("gateway.sending_empty", name=file.name))
+        elif file.size > limit:
+            sizes = {"size": file.size / 10**6, "limit": limit / 10**6}
+            await self._tell(self._words("gateway.sending_too_large", name=file.name, **sizes))
+        else:
+            fetch = partial(self._context.read, lambda store: blobs.get(store, file.blob))
+            data = await self._with_retries(fetch)
+            await self._post([Document(safe_name(file.name), data)])
+
+    async def _settle(self, settle: Settle) -> None:
+        place = sent.place(self.outbound.chat, settle.decision)
+        messages = (
+            await self._context.read(lambda store: store.get(sent.ASKED, place)) or DecisionMessages()
+        ).messages
+        try:
+            shown = [await self._show_outcome(shown_in, settle.outcome) for shown_in in messages]
+        except Unavailable:
+            # The buttons can go later, but whoever pressed one is waiting for the outcome.
+            if self.outbound.delay:
+                await self._tell(settle.outcome)
+            raise
+        if settle.typed_in == self.outbound.chat or (messages and not shown[-1]):
+            await self._tell(settle.outcome)
+
+        def done(tx: Tx) -> None:
+            tx.delete(sent.ASKED, place)
+            outbox.remove(tx, self.outbound)
+
+        await self._context.transact(done)
+
+    async def _show_outcome(self, shown_in: DecisionMessage, outcome: Text) -> bool:
+        """Take the buttons off a decision's message. True if it now shows the whole outcome."""
+        if not self._traits.edits or shown_in.address != self._address:
+            return False
+        pages = layout.settled(shown_in.say, outcome, self._traits, self._words)
+        edit = partial(self._channel.edit, shown_in.address, shown_in.message)
+        try:
+            await self._with_retries(lambda: with_fallbacks(edit, pages[0]), follow=False)
+        except (Refused, Moved):
+            return False
+        return len(pages) == 1
+
+    async def _post(self, parts: list[Page | Document], say: Say | None = None) -> None:
+        start = self.outbound.parts_sent
+        if start >= len(parts):
+            await self._context.transact(self._finish)
+        for number, part in enumerate(parts[start:], start + 1):
+            message = await self._with_retries(partial(self._transmit, part, number))
+            await self._context.transact(
+                partial(self._record_sent, message, number, number == len(parts), say)
+            )
+
+    async def _transmit(self, part: Page | Document, number: int) -> str:
+        def key(form: str) -> str:
+            return f"{self.outbound.id}{form}{number}"
+
+        async def send(page: Page) -> str:
+            try:
+                form = ("p" if page.plain else "s") + "m" * page.masked
+                return await self._channel.send(self._address, page, key(form))
+            except ContentRefused as refusal:
+                self._filtered = refusal
+                raise
+
+        if isinstance(part, Document):
+            return await self._channel.send_file(self._address, part.name, part.data, key("f"))
+        return await with_fallbacks(send, part)
+
+    def _record_sent(self, message: str, number: int, last: bool, say: Say | None, tx: Tx) -> None:
+        outbound = self.outbound
+        record = SentMessage(chat=outbound.chat, edict=outbound.edict, buttons=say.buttons if say else [])
+        sent.remember(tx, self._address, message, record)
+        if not last or isinstance(outbound.body, Settle):
+            outbox.advance(tx, outbound, number)
+        elif self._finish(tx) and say and say.decision is not None:
+            place = sent.place(outbound.chat, say.decision)
+            earlier = (tx.get(sent.ASKED, place) or DecisionMessages()).messages
+            shown_in = DecisionMessage(address=self._address, message=message, say=say)
+            tx.put(sent.ASKED, place, DecisionMessages(messages=[*earlier, shown_in]))
+
+    def _finish(self, tx: Tx) -> bool:
+        """Remove a text or a file from the outbox. False if that has been done."""
+        if isinstance(self.outbound.body, Settle) or not outbox.remove(tx, self.outbound):
+            return False
+        if self._filtered:
+            undelivered.keep(self._context, self.outbound, self._filtered, "gateway.sending_masked", tx)
+        return True
+
+    async def _with_retries(self, attempt: Callable[[], Awaitable[T]], follow: bool = True) -> T:
+        waits, self._calling_since = pauses(LONGEST_PAUSE_S), time.monotonic()
+        try:
+            while True:
+                try:
+                    return await attempt()
+                except Moved as moved:
+                    await self._follow(moved.to)
+                    if not follow:
+                        raise
+                except Unavailable as error:
+                    left = self._patience_s - self.waited_s
+                    if isinstance(error, Unanswered) or left <= (error.retry_after or 0):
+                        raise
+                    await asyncio.sleep(error.retry_after or min(next(waits), left))
+        finally:
+            self._calling_since = None
+
+    async def _follow(self, new: str) -> None:
+        await self._context.transact(lambda tx: sent.move(tx, self._context.name, self._address.id, new))
+        self._address = self._address.model_copy(update={"id": new})
