@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -122,6 +123,11 @@ class RedisSettings(Section):
     url: SecretStr | None = None
 
 
+class BackupSettings(Section):
+    keep: NonNegativeInt = 3
+    """How many daily backups are kept. With 0, none is taken."""
+
+
 class ChannelSettings(Section):
     emperors: list[str] = []
     guests: list[str] = []
@@ -198,6 +204,7 @@ class Settings(Section):
     limits: Limits = Limits()
     sandbox: SandboxSettings = SandboxSettings()
     redis: RedisSettings = RedisSettings()
+    backup: BackupSettings = BackupSettings()
     telegram: TelegramSettings = TelegramSettings()
     feishu: FeishuSettings = FeishuSettings()
     signal: SignalSettings = SignalSettings()

@@ -18,6 +18,7 @@ from urllib.parse import quote
 
 from redis import BusyLoadingError, Redis, RedisError
 
+from storage import repair
 from storage.locks import is_locked, open_lock, try_lock
 from storage.store import StoreError
 
@@ -28,6 +29,7 @@ EMPTY_SNAPSHOT_BYTES = 200
 LOGGED_ERROR = re.compile(r"(?:\d # |^(?=[A-Z]))(.+)")
 NO_ROOM = re.compile("Short write|No space left|quota exceeded")
 DAMAGE = re.compile(r"(?i)\bAOF\b|\bRDB\b|append.only file|append log file|manifest")
+SERVERS_ADVICE = re.compile(r"(: make a backup|\. You can:).*")
 
 
 class Server:
@@ -78,9 +80,9 @@ class Server:
             with self._explained(), open_lock(self._lock) as lock:
                 if try_lock(lock):
                     if launched:
-                        raise StoreError(self._failure())
+                        self._repair_or_raise()
                     self._launch(lock)
-                    launched = True
+                    launched, deadline = True, time.monotonic() + START_S
             try:
                 with Redis.from_url(self.url, socket_timeout=1) as redis:
                     redis.ping()
@@ -108,6 +110,8 @@ class Server:
 
     def _launch(self, lock: BinaryIO) -> None:
         self._refuse_data_without_manifest()
+        if repair.ends_in_zeros(self._data) and not repair.cut_unfinished_write(self._data):
+            raise self._damaged("its log is spoilt before its last write")
         if not self._password.exists():
             draft = self._password.with_suffix(".new")
             draft.touch(mode=0o600)
@@ -121,6 +125,8 @@ class Server:
             "appendonly": "yes",
             "appendfsync": "always",
             "appenddirname": self._data.name,
+            # The server would also cut at a damaged length, and silently drop all that came after it.
+            "aof-load-truncated": "no",
             "save": "",
             "locale-collate": "C",
             "latency-tracking": "no",  # Nothing reads its histograms, which take a megabyte.
@@ -170,21 +176,21 @@ class Server:
         if not any(file.suffix == ".manifest" for file in files) and any(
             file.stat().st_size > (EMPTY_SNAPSHOT_BYTES if file.suffix == ".rdb" else 0) for file in files
         ):
-            raise StoreError(self._damaged("its manifest is missing"))
+            raise self._damaged("its manifest is missing")
 
-    def _failure(self) -> str:
+    def _repair_or_raise(self) -> None:
+        """The server that was just launched has ended. Returns only if another try may do better."""
         if self._process:
             self._process.wait()
         cause = self.last_error()
-        if DAMAGE.search(cause):
-            return self._damaged(cause.split(": make a backup")[0].rstrip(". "))
-        return f"The store did not start: {cause.rstrip('.') or 'the disk may be full'}. See {self._log}."
+        if not DAMAGE.search(cause):
+            cause = cause.rstrip(".") or "the disk may be full"
+            raise StoreError(f"The store did not start: {cause}. See {self._log}.")
+        if not repair.cut_unfinished_write(self._data):
+            raise self._damaged(SERVERS_ADVICE.sub("", cause).rstrip(". "))
 
-    def _damaged(self, cause: str) -> str:
-        return (
-            f"The data in {self._data} is damaged ({cause}). Nothing was changed. "
-            "Move that folder aside, then run `sansheng restore FILE` with a backup."
-        )
+    def _damaged(self, cause: str) -> repair.DamagedStore:
+        return repair.DamagedStore(self.folder.parent, self._data, cause)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

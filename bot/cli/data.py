@@ -12,6 +12,7 @@ from storage import audit, dockets, ledger
 from storage.backup import backup, restore
 from storage.connection import opened
 from storage.locks import is_running
+from storage.repair import DamagedStore, set_aside
 from storage.store import StoreError
 
 
@@ -102,6 +103,11 @@ def restore_backup(file: Path, replace: bool) -> None:
     settings = load_settings()
     if is_running(settings):
         raise StoreError("Sansheng is running. Stop it, then restore.")
-    with opened(settings) as store:
-        count = restore(store, file, replace=replace)
+    try:
+        with opened(settings) as store:
+            count = restore(store, file, replace=replace)
+    except DamagedStore as damage:
+        with set_aside(damage.data) as aside, opened(settings) as store:
+            count = restore(store, file)
+        print(f"The damaged data is kept in {aside}.")
     print(f"Restored {count} keys from {file}. Open edicts go on at the next `sansheng run`.")

@@ -109,7 +109,9 @@ class Supervisor:
                 self._foreground = self.spawner.start("terminal", foreground, keyboard=True)
 
             # Only now, so that the channels neither wait for these imports nor carry them.
-            from bot.supervisor.maintenance import Maintenance
+            from bot.supervisor.daily_backup import DailyBackup
+            from bot.supervisor.disk_warning import DiskWarning
+            from bot.supervisor.maintenance import Maintenance, PeriodicJob
             from bot.supervisor.pool import Pool
             from pipeline.runtime.hosts import ACTORS, WorkerHost
             from pipeline.runtime.worker import warm
@@ -119,9 +121,13 @@ class Supervisor:
             # With no patience: it is this process that has to bring the store back.
             host = WorkerHost(connect(settings, patience_s=0), settings, gateway, agents or ACTORS)
             pool = Pool(host, self.spawner.start)
-            maintenance = Maintenance(host, pool)
+            backups = DailyBackup(host.store, settings, self.spawner.start)
+            jobs = [PeriodicJob("the disk", 1, DiskWarning(host.store, settings).look)]
+            if gateway:
+                jobs.append(PeriodicJob("the daily backup", 0, lambda: backups.tend(time.time())))
+            maintenance = Maintenance(host, pool, jobs)
             stack.callback(maintenance.requeue_own_steps)
-            stack.callback(lambda: children.stop(self._processes() + pool.processes))
+            stack.callback(lambda: children.stop(self._processes() + pool.processes + backups.processes))
             log.info("Sansheng is running in %s", settings.home)
             while (code := self._exit_code()) is None:
                 self._maintain(maintenance)

@@ -1,7 +1,7 @@
 """One pass of the supervisor's loop: scale the worker pool, requeue lost steps and run periodic jobs."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -31,7 +31,7 @@ class PeriodicJob:
 
 
 class Maintenance:
-    def __init__(self, host: WorkerHost, pool: Pool) -> None:
+    def __init__(self, host: WorkerHost, pool: Pool, more_jobs: Iterable[PeriodicJob] = ()) -> None:
         self._store, self._settings = store, settings = host.store, host.settings
         self._pool = pool
         self._sweeper = sweeper = Sweeper(store, settings)
@@ -46,6 +46,7 @@ class Maintenance:
             *self._after_deaths,
             PeriodicJob("the queues", 600, sweeper.tidy),
             PeriodicJob("the log", 60, lambda: logs.rotate(settings.home)),
+            *more_jobs,
         ]
         if host.gateway:
             self._jobs = [

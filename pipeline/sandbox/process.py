@@ -16,6 +16,7 @@ import psutil
 from config.settings import Limits
 from config.text import cut
 from pipeline.abort import Aborted
+from pipeline.sandbox.disk import DiskWatch
 from pipeline.sandbox.protocol import Launch, Sandbox, View, system_folders
 
 MB = 1 << 20
@@ -24,6 +25,7 @@ WATCH_S = 0.1
 GRACE_S = 5
 TRIAL_S = 30
 THREADS_PER_PROCESS = 8
+DISK_FULL = "Cut off: the disk is nearly full. Delete what it wrote, and do the job in less space."
 
 
 class Capture:
@@ -77,7 +79,7 @@ def execute(
     """Returns when the process and all that it started have ended. Raises `Aborted` if `stop` is set."""
     if stop.is_set():
         raise Aborted
-    began = time.monotonic()
+    began, disk = time.monotonic(), DiskWatch(view.cwd)
     output, errors = Capture(bounds.keep), Capture(4000)
     with ExitStack() as stack:
         launch = stack.enter_context(sandbox.launch(view, limited(argv, bounds.limits)))
@@ -92,7 +94,7 @@ def execute(
             if pipe:
                 pipes.register(pipe, selectors.EVENT_READ, capture)
         try:
-            cut_off = _supervise(process, pipes, bounds, stop)
+            cut_off = _supervise(process, pipes, bounds, disk, stop)
         finally:
             end(process, launch)
         last_call = time.monotonic() + 1
@@ -141,7 +143,11 @@ def limited(argv: list[str], limits: Limits | None) -> list[str]:
 
 
 def _supervise(
-    process: "subprocess.Popen[bytes]", pipes: selectors.BaseSelector, bounds: Bounds, stop: Event
+    process: "subprocess.Popen[bytes]",
+    pipes: selectors.BaseSelector,
+    bounds: Bounds,
+    disk: DiskWatch,
+    stop: Event,
 ) -> str | None:
     began = watched = time.monotonic()
     while process.poll() is None:
@@ -150,6 +156,8 @@ def _supervise(
         now = time.monotonic()
         if now - began > bounds.seconds:
             return f"Cut off: it ran for more than {bounds.seconds:g} s."
+        if disk.filling():
+            return DISK_FULL
         if bounds.limits and now - watched > WATCH_S:
             if over := excess(process.pid, bounds.limits):
                 return over

@@ -21,6 +21,7 @@ from config.settings import Limits
 from pipeline.abort import Aborted
 from pipeline.sandbox import keeper, launcher, process
 from pipeline.sandbox.directory import SandboxDir
+from pipeline.sandbox.disk import DiskWatch
 from pipeline.sandbox.process import GRACE_S, TICK_S, WATCH_S, Capture
 from pipeline.sandbox.protocol import View
 from pipeline.sandbox.python import INTERPRETER
@@ -43,7 +44,7 @@ class Job:
 
 
 class Session:
-    """The limits on memory and processes bind all its jobs together, and to pass one ends them all."""
+    """The limits on memory, processes and the disk bind all its jobs together. To pass one ends them all."""
 
     def __init__(self, directory: SandboxDir, view: View, limits: Limits) -> None:
         self.view = view
@@ -52,6 +53,7 @@ class Session:
         self._directory, self._limits = directory, limits
         self._jobs: dict[int, Job] = {}
         self._ids = count(1)
+        self._disk = DiskWatch(view.cwd)
         self._lock, self._closing = Lock(), Event()
         self._orders, theirs = socket.socketpair()
         self._orders.settimeout(GRACE_S)
@@ -62,6 +64,8 @@ class Session:
     def start(self, argv: list[str]) -> Job:
         job = Job(next(self._ids), Capture(4 * self._limits.output_chars))
         with self._lock:
+            if not self._jobs:
+                self._disk = DiskWatch(self.view.cwd)
             self._jobs[job.id] = job
         self._order(job, argv)
         return job
@@ -138,6 +142,8 @@ class Session:
                 self._receive(frames)
                 if not ready and running.poll() is not None:
                     return f"Cut off: the sandbox's own process ended. {errors.text(500)}".strip()
+                if self._jobs and self._disk.filling():
+                    return process.DISK_FULL
                 if time.monotonic() - watched > (WATCH_S if self._jobs else IDLE_WATCH_S):
                     if excess := process.excess(running.pid, self._limits):
                         return excess

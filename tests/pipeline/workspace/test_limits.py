@@ -9,7 +9,7 @@ import pytest
 
 from config.settings import Limits, SandboxSettings
 from pipeline.abort import Aborted
-from pipeline.sandbox import registry
+from pipeline.sandbox import disk, registry
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.workspace import WorkspaceError, folders
 from tests.support.waiting import until
@@ -38,6 +38,16 @@ def test_a_command_past_a_limit_is_cut_off_with_the_reason(enter, mode, command,
     done = workspace.run(command)
     assert done.exit_code is None and reason in done.output.splitlines()[-1]
     assert workspace.run("echo on", timeout=60).output == "on\n"
+
+
+@pytest.mark.parametrize("how", ["run", "run_in_session"])
+def test_a_command_that_fills_the_disk_is_stopped_and_can_be_cleaned_up_after(enter, monkeypatch, how):
+    workspace = enter()
+    run, junk = getattr(workspace, how), workspace.root / "junk"
+    monkeypatch.setattr(disk.shutil, "disk_usage", lambda _: (10**11, 0, 10**8 if junk.exists() else 10**10))
+    done = run("touch junk; sleep 100")
+    assert done.exit_code is None and "disk is nearly full" in done.output
+    assert run("sleep 0.1; rm junk").exit_code == 0
 
 
 def test_a_flood_keeps_its_head_and_tail(enter, mode):

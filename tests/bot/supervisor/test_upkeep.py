@@ -1,0 +1,100 @@
+"""The daily backup and the warning of a full disk."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from bot.supervisor.daily_backup import DAY_S, RETRY_S, DailyBackup
+from bot.supervisor.disk_warning import DiskWarning
+from storage import dockets
+from storage.backup import restore
+from tests.pipeline.test_engine import Court
+
+GB = 1 << 30
+
+
+class Child:
+    """Does its work when told to, in this process."""
+
+    exitcode = None
+
+    def __init__(self, name, target):
+        self.target = target
+
+    def kill(self):
+        self.exitcode = -9
+
+    def join(self):
+        pass
+
+    close = join
+
+
+@pytest.fixture
+def court(store, settings):
+    court = Court(store, settings)
+    court.configure(telegram={"token": "1:a", "emperors": ["1"]})
+    return court
+
+
+@pytest.fixture
+def free(monkeypatch):
+    return lambda gb: monkeypatch.setattr(shutil, "disk_usage", lambda _: (25 * GB, 0, int(gb * GB)))
+
+
+def back_up(court, after_s):
+    """As after a restart. Returns whether a backup was due."""
+    backups, now = DailyBackup(court.store, court.settings, Child), time.time() + after_s
+    backups.tend(now)
+    if not backups.processes:
+        return False
+    backups.processes[0].exitcode = backups.processes[0].target()
+    backups.tend(now)
+    for newest in sorted(court.settings.home.glob("backups/daily-*"))[-1:]:
+        os.utime(newest, (now, now))
+    return True
+
+
+def test_a_backup_is_taken_each_day_and_three_are_kept(court):
+    assert not back_up(court, 60)
+    court.open_edict()
+    (folder := court.settings.home / "backups").mkdir()
+    (folder / "mine.gz").touch()
+    assert [back_up(court, 60 + half * DAY_S * 0.51) for half in range(9)] == [True, False] * 4 + [True]
+    *dailies, mine = sorted(folder.iterdir())
+    assert (len(dailies), mine.name) == (3, "mine.gz")
+    court.store.redis.flushall()
+    restore(court.store, dailies[-1])
+    assert dockets.open_count(court.store) == 1
+    court.configure(backup={"keep": 0})
+    assert not back_up(court, 9 * DAY_S)
+
+
+def test_a_backup_that_fails_is_told_once_with_its_cause(court):
+    court.open_edict()
+    (court.settings.home / "backups").touch()
+    assert back_up(court, 60) and back_up(court, 60 + RETRY_S)
+    [told] = [text for text in court.said() if "backup failed" in text]
+    assert "File exists" in told
+
+
+def test_a_backup_that_would_fill_the_disk_is_stopped_and_tried_later(court, free):
+    court.open_edict()
+    backups, now = DailyBackup(court.store, court.settings, Child), time.time() + 60
+    running = []
+    for gb, after_s in (2, 0), (1, 1), (0.4, 2), (2, 60), (2, 2 + RETRY_S):
+        free(gb)
+        backups.tend(now + after_s)
+        running.append(len(backups.processes))
+    assert running == [1, 1, 0, 0, 1] and "no room" in court.said()[-1]
+
+
+def test_the_chat_is_warned_once_each_time_that_the_disk_runs_low(court, free):
+    warnings = []
+    for gb in 5, 0.9, 0.6, 1.1, 0.9, 5, 0.9:
+        free(gb)
+        DiskWarning(court.store, court.settings).look()
+        warnings.append(len(court.said()))
+    assert warnings == [0, 1, 1, 1, 1, 1, 2] and "921 MB are left" in court.said()[0]
