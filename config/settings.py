@@ -108,6 +108,8 @@ class Limits(Section):
     file_mb: PositiveFloat = 50
     bundle_mb: PositiveFloat = 100
     retention_days: PositiveFloat = 14
+    pull_request_poll_s: PositiveFloat = 15
+    pull_request_days: PositiveFloat = 14
 
     @property
     def outage_delay_s(self) -> float:

@@ -19,6 +19,7 @@ from bot.commands.registry import command
 from bot.commands.targets import agent_label, edict_buttons, edict_named, label
 from config.text import one_line
 from config.words import Text, bullets, code, flatten, join, own, plain
+from pipeline.rules import pull_requests
 from storage import audit as log
 from storage import blobs, dockets, ledger, outbox
 from storage.records.chat import ChannelName, Say, Send
@@ -126,6 +127,20 @@ def resend(call: Call) -> None:
         call.say(call.words("gateway.as_file"), buttons=body.buttons, edict=edict)
 
 
+def _pull_request(call: Call, edict: Edict) -> Text:
+    if not (pull := edict.pull_request):
+        return []
+    followed = pull_requests.is_followed(edict)
+    state = pull.ci if followed else "unfollowed" if pull.state == "open" else pull.state
+    shown = call.words(f"github.state_{state}")
+    return join(
+        [
+            call.words("github.status", number=pull.link.number, state=shown, url=pull.link.url),
+            call.words("github.rounds_left", count=pull.rounds_left) if pull.rounds_left else [],
+        ]
+    )
+
+
 def _one(call: Call, edict: Edict) -> None:
     words = call.words
     state = state_of(call, edict)
@@ -153,7 +168,7 @@ def _one(call: Call, edict: Edict) -> None:
     waiting = waiting_section(call, call.tx.many(dockets.DECISIONS, asked))
     offered = ["plan", "page", *([] if edict.open else ["files"])]
     call.say(
-        paragraphs(join(heading), join(subtasks), _chain(call, edict), waiting),
+        paragraphs(join(heading), _pull_request(call, edict), join(subtasks), _chain(call, edict), waiting),
         buttons=[call.button(f"overview.{name}", f"/{name} {edict.id}") for name in offered],
         edict=edict.id,
     )

@@ -28,7 +28,12 @@ class Guide:
 
 def opening(context: AgentContext, instructions: Callable[[bool], str], fresh: bool) -> str:
     """The whole message. A conversation that is not `fresh` has had the background already."""
-    parts = [_background(context) if fresh else "", _order(context), instructions(fresh)]
+    parts = [
+        _background(context) if fresh else "",
+        _order(context),
+        _github(context) if fresh else "",
+        instructions(fresh),
+    ]
     return "\n\n".join(filter(None, parts))
 
 
@@ -106,6 +111,15 @@ def _order(context: AgentContext) -> str:
         return order
     answer = context.render("parts/edict_news", continued=False, later=later[asked_at:])
     return f"{order}\n\n{answer}"
+
+
+def _github(context: AgentContext) -> str:
+    """A part of its own, so that an owner's copy of the order's prompt does not drop it."""
+    edict = context.attempt.docket
+    if not (isinstance(edict, Edict) and (edict.issues or edict.pasted_issue or edict.update)):
+        return ""
+    context.note_private()
+    return context.render("parts/github")
 
 
 def _reforms(context: AgentContext, edict: Edict) -> str:

@@ -9,7 +9,18 @@ from config.roles import Ministry
 from config.settings import Settings
 from config.words import Text, words_for
 from pipeline.engine import commit
-from pipeline.rules import budgets, choices, closing, intake, orders, project_tests, triage, trial
+from pipeline.rules import (
+    budgets,
+    choices,
+    closing,
+    intake,
+    issues,
+    orders,
+    project_tests,
+    pull_requests,
+    triage,
+    trial,
+)
 from pipeline.rules import events as ev
 from pipeline.rules import routing as step_rules
 from pipeline.rules.court import note_emperor
@@ -24,6 +35,7 @@ from pipeline.rules.turn import (
     Memo,
     Post,
     Raised,
+    Relay,
     Remind,
     Steer,
     Superseded,
@@ -292,6 +304,10 @@ class Engine:
                 chosen.found_commands[project] = found
                 preferences.save(self.tx, chosen)
                 self.commands_changed(project)
+            case Relay(id, news):
+                self._change(
+                    dockets.edict_key(id), lambda turn: pull_requests.heard(cast(EdictTurn, turn), news)
+                )
             case Raised(period):
                 for held in held_for(self.tx, "budget"):
                     self._change(held, lambda turn: budgets.period_raised(turn, period))
@@ -439,15 +455,18 @@ def new_edict(tx: Tx, settings: Settings, request: EdictRequest, now: float) -> 
         attachments=message.files,
         project=None if message.sender.role == "guest" else project,
         follows=earlier.id if earlier else None,
+        feedback=request.feedback,
+        update=pull_requests.update_after(earlier, request.feedback),
     )
     dockets.mark_open(tx, edict)
     return edict
 
 
 def _project_for(reader: Reader, settings: Settings, message: UserMessage) -> str | None:
-    """The project that the order opens with ("in shop, …"), or else the chat's default."""
+    """The project that the order opens with ("in shop, …") or whose issue it names, or else the default."""
+    find = re.search if issues.mentions(message.text) else re.match
     for name in settings.projects:
-        if re.match(rf"\s*(in\s+|在\s*){re.escape(name)}(?![A-Za-z0-9_-])", message.text, re.IGNORECASE):
+        if find(rf"\s*(\bin\s+|在\s*){re.escape(name)}(?![A-Za-z0-9_-])", message.text, re.IGNORECASE):
             return name
     default = preferences.load(reader).default_projects.get(message.chat.key)
     return default if default in settings.projects else None

@@ -5,17 +5,17 @@ which alone changes their checkout, and `Action`, a command from the project's s
 """
 
 import shlex
-import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pipeline.projects import github
 from pipeline.projects.incoming import changed_paths
 from pipeline.projects.mirror import Mirror
-from pipeline.projects.shell import HostShell
+from pipeline.projects.shell import HostShell, ProjectError
 from pipeline.projects.sources import without_credentials
+from storage.records.github import PullLink
 
-GH_LIMIT_S = 60
 MOST_NAMED = 10
 OUTPUT_CHARS = 2500
 
@@ -62,9 +62,33 @@ def copy(mirror: Mirror, source: Path, target: Path, commit: str) -> None:
     mirror.host.git(target, "fetch", *options, source, commit)
 
 
+def remote_of(mirror: Mirror) -> tuple[str, str] | None:
+    """The name that git knows the project's remote by, and its URL."""
+    if mirror.checkout is None:
+        return mirror.source, mirror.source
+    remotes = mirror.host.git(mirror.checkout, "remote").text.split()
+    if not remotes:
+        return None
+    remote = "origin" if "origin" in remotes else remotes[0]
+    return remote, mirror.host.git(mirror.checkout, "remote", "get-url", "--push", remote).text
+
+
+class Overtaken(ProjectError):
+    """The pull request's branch has moved, and only a forced push would take the work."""
+
+
+@dataclass(frozen=True)
+class Pushed:
+    text: str
+    """What to tell the emperor."""
+    opened: PullLink | None = None
+    lacks_pull_request: bool = False
+    """The remote is on GitHub, and none could be opened."""
+
+
 @dataclass(frozen=True)
 class Push:
-    """Pushing a branch, and opening a pull request for it where `gh` is installed."""
+    """Pushing a branch, never by force, and opening its pull request or adding to an open one."""
 
     mirror: Mirror
     remote: str
@@ -72,53 +96,88 @@ class Push:
     branch: str
     commit: str
     title: str
+    uses_gh: bool
+    body: str | None = None
+    """The pull request's text. Offers from version 0.1 have none, and show a fixed line in the command."""
+    updates: PullLink | None = None
+    onto: str | None = None
+    """Where the branch of the pull request that it updates must still be."""
 
     @classmethod
     def plan(cls, mirror: Mirror, branch: str, commit: str, title: str) -> "Push | None":
         """None when the project has no remote."""
-        if mirror.checkout is None:
-            return cls(mirror, mirror.source, mirror.source, branch, commit, title)
-        remotes = mirror.host.git(mirror.checkout, "remote").text.split()
-        if not remotes:
-            return None
-        remote = "origin" if "origin" in remotes else remotes[0]
-        url = mirror.host.git(mirror.checkout, "remote", "get-url", "--push", remote).text
-        return cls(mirror, remote, url, branch, commit, title)
+        remote = remote_of(mirror)
+        return cls(mirror, *remote, branch, commit, title, github.installed()) if remote else None
+
+    def updating(self, link: PullLink, onto: str) -> "Push":
+        return replace(self, branch=link.branch, updates=link, onto=onto, uses_gh=True)
 
     @property
     def command(self) -> str:
-        commands = [["git", "push", without_credentials(self.remote), self._refspec], self._pull_request]
-        return "\n".join(shlex.join(command) for command in commands if command)
+        commands = [["git", "push", without_credentials(self.remote), self._refspec]]
+        commands += [["gh", *self._gh_arguments]] * self.uses_gh
+        return "\n".join(map(shlex.join, commands))
 
-    def run(self) -> str:
-        """Returns what to tell the emperor. Raises `ProjectError` if nothing was pushed."""
+    def run(self) -> Pushed:
+        """Raises `ProjectError` if nothing was pushed."""
         host, home = self.mirror.host, self.mirror.checkout or self.mirror.path
         values = {"branch": self.branch, "remote": without_credentials(self.url)}
         # Even an unforced push would move someone else's branch, if ours descends from it.
-        there = host.git(home, "ls-remote", "--", self.url, f"refs/heads/{self.branch}").text.split()
-        if there and there[0] != self.commit:
+        listed = host.git(home, "ls-remote", "--", self.url, f"refs/heads/{self.branch}").text.split()
+        there = listed[0] if listed else None
+        if self.updates and there not in (self.onto, self.commit):
+            raise Overtaken(host.words.line("github.overtaken", number=self.updates.number))
+        if there not in (None, self.onto, self.commit):
             raise host.error("repo.branch_taken", transient=False, **values)
         host.git(home, "push", "--quiet", "--no-follow-tags", "--", self.remote, self._refspec)
         pushed = host.words.line("repo.pushed", **values)
-        if not self._pull_request:
-            return pushed
-        opened = host.run(self._pull_request, home, limit_s=GH_LIMIT_S)
-        if opened.code == 0:
-            return pushed + "\n" + host.words.line("repo.pull_request", link=host.shown(opened.stdout, 300))
-        return pushed + "\n" + host.words.line("repo.no_pull_request", cause=host.cause(opened))
+        return self._comment(pushed, self.updates) if self.updates else self._open(pushed, home)
+
+    def _open(self, pushed: str, home: Path) -> Pushed:
+        host, repository = self.mirror.host, github.Repository.at(self.url)
+        on_github = repository is not None and repository.on_github
+        if not (self.uses_gh or on_github):
+            return Pushed(pushed)
+        gh = github.GitHub(host)
+        cause = host.words.line("github.no_gh")
+        if self.uses_gh and github.installed():
+            done = gh.attempt(self._gh_arguments, self.body or "", home)
+            # It may have been opened by hand, or by a try that a crash cut off.
+            exists = b"already exists" in done.stderr and github.link_in(host.cause(done), self.branch)
+            if done.code == 0 or exists:
+                link = exists or github.link_in(done.text, self.branch)
+                shown = link.url if link else host.shown(done.stdout, 300)
+                return Pushed(f"{pushed}\n{host.words.line('repo.pull_request', link=shown)}", link)
+            cause = str(gh.error(done)) if on_github else host.cause(done)
+        lacking = host.words.line("repo.no_pull_request", cause=cause)
+        if not (repository and on_github):
+            return Pushed(f"{pushed}\n{lacking}")
+        page = f"https://{repository.host}/{repository.path}/pull/new/{self.branch}"
+        by_hand = host.words.line("github.by_hand", url=page)
+        return Pushed(f"{lacking}\n{pushed}\n{by_hand}", lacks_pull_request=True)
+
+    def _comment(self, pushed: str, link: PullLink) -> Pushed:
+        words = self.mirror.host.words
+        lines = [pushed, words.line("repo.pull_request", link=link.url)]
+        try:
+            github.GitHub(self.mirror.host).run(self._gh_arguments, self.body or "")
+        except ProjectError as error:
+            lines.append(words.line("github.no_comment", cause=str(error)))
+        return Pushed("\n".join(lines))
 
     @property
     def _refspec(self) -> str:
         return f"{self.commit}:refs/heads/{self.branch}"
 
     @property
-    def _pull_request(self) -> list[str]:
-        if not shutil.which("gh"):
-            return []
+    def _gh_arguments(self) -> list[str]:
+        if self.updates:
+            return ["pr", "comment", self.updates.url, "--body-file", "-"]
         base = ["--base", self.mirror.project.branch] if self.mirror.project.branch else []
-        body = self.mirror.host.words.line("repo.pull_request_body", branch=self.branch)
+        fixed = self.mirror.host.words.line("repo.pull_request_body", branch=self.branch)
+        body = ["--body", fixed] if self.body is None else ["--body-file", "-"]
         where = ["--repo", without_credentials(self.url), "--head", self.branch, *base]
-        return ["gh", "pr", "create", *where, "--title", self.title, "--body", body]
+        return ["pr", "create", *where, "--title", self.title, *body]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from pipeline.rules import (
     breakers,
     budgets,
     closing,
+    issues,
     orders,
     planning,
+    pull_requests,
     recovery,
     remedies,
     requests,
@@ -56,6 +58,10 @@ def _rule_on_edict(turn: EdictTurn, question: Question, choice: Choice) -> None:
     match question.kind, action:
         case "offer", _:
             closing.offer_taken(turn, action)
+        case "pull_request", _:
+            pull_requests.ruled(turn, action)
+        case _, "go_without" | "paste_issue" if question.step:
+            issues.go_without(turn, question.step, choice.text)
         case _, "cancel":
             closing.cancel(turn, "emperor", f"ruling on {question.kind}")
         case "trial", _:

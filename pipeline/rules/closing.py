@@ -1,7 +1,7 @@
 """From the merged work to a closed edict (rules A2 to A4, E5, F5)."""
 
 from config.words import Text, code, join, markdown
-from pipeline.rules import dispatch, planning, remedies, reports
+from pipeline.rules import dispatch, planning, pull_requests, remedies, reports
 from pipeline.rules.turn import EdictTurn, Superseded, Turn
 from storage.records import tasks
 from storage.records.chat import File, Option, Say, Send
@@ -114,7 +114,8 @@ def deliver(turn: EdictTurn, publication: Publication | None) -> None:
         turn.assign("workshop", tasks.Gather())
     if publication is None and edict.half_published:
         turn.assign("workshop", tasks.Unpublish())
-    _offer(turn)
+    if not pull_requests.push_unasked(turn):
+        _offer(turn)
 
 
 def cancel(turn: EdictTurn, by: str, reason: str) -> None:

@@ -9,10 +9,12 @@ from pipeline.rules.authority import ToolRight
 from storage.records.chat import File
 from storage.records.docket import Overspend, Permission
 from storage.records.forms import Form, Level, TodoItem
+from storage.records.github import CiState, Comment, FailedJob, Issue, PullLink, PullState, PullUpdate
 from storage.records.tasks import DirectChannel, Reform, TestChanges, WiderPaths
 from storage.records.work import (
     CheckResult,
     CheckRun,
+    HostAction,
     Integration,
     ProjectCommands,
     Publication,
@@ -183,6 +185,34 @@ class HostActionRan:
 
     ok: bool
     output: str
+    opened: PullLink | None = None
+    next_offer: HostAction | None = None
+    """A further way on, when this one did not lead to a pull request."""
+    overtaken: bool = False
+    """Someone else has pushed to the pull request since the work began."""
+
+
+@dataclass(frozen=True)
+class GitHubRead:
+    issues: list[Issue]
+    update: PullUpdate | None
+
+
+@dataclass(frozen=True)
+class PullRequestSeen:
+    state: PullState
+    head: str
+    ci: CiState
+    failed: bool = False
+    """Whether some job has failed, though others may still run."""
+    failures: list[FailedJob] = field(default_factory=list)
+    """Only when they are news."""
+    comments: list[Comment] = field(default_factory=list)
+    """The new ones by people with write access."""
+    read: list[str] = field(default_factory=list)
+    """The ids of all new comments."""
+    finished: list[int] = field(default_factory=list)
+    """The follow-ups that will push nothing more."""
 
 
 Request = HelpWanted | Disputed | LeaveAsked | Stuck
@@ -201,7 +231,38 @@ CodeResult = (
     | Diffed
     | HostActionRan
 )
-Outcome = Answered | Failed | OverBudget | NeedsApproval | Trial | Request | CodeResult
+Outcome = (
+    Answered
+    | Failed
+    | OverBudget
+    | NeedsApproval
+    | Trial
+    | Request
+    | CodeResult
+    | GitHubRead
+    | PullRequestSeen
+)
+
+# What passes between the edict that holds a pull request and its follow-ups.
+
+
+@dataclass(frozen=True)
+class FollowUpOpened:
+    edict: int
+
+
+@dataclass(frozen=True)
+class FollowUpPushed:
+    edict: int
+    commit: str
+
+
+@dataclass(frozen=True)
+class FollowingEnded:
+    """A round of "Keep it green" that is under way must ask before it pushes."""
+
+
+PullRequestNews = FollowUpOpened | FollowUpPushed | FollowingEnded
 
 # What a step reports while it runs. The rules may refuse, with a reason for the model.
 

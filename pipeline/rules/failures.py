@@ -2,7 +2,7 @@
 
 from config.roles import MINISTRIES, AgentId
 from config.words import code
-from pipeline.rules import breakers, closing, orders, planning, recovery, remedies, requests
+from pipeline.rules import breakers, closing, issues, orders, planning, recovery, remedies, requests
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
@@ -21,6 +21,8 @@ def failed(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
         case tasks.Unpublish(), _:
             del turn.edict.steps[step.id]
             turn.say("branch_may_remain", why=fault.detail)
+        case tasks.ReadGitHub(), _:
+            issues.unread(turn, step, fault.detail)
         case tasks.Gather(), _:
             del turn.edict.steps[step.id]
             turn.say("gather_failed", why=fault.detail)

@@ -3,7 +3,7 @@
 import re
 
 from config.roles import Ministry
-from pipeline.rules import breakers, planning, plans, project_tests
+from pipeline.rules import breakers, issues, planning, plans, project_tests
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
 from storage.records.edict import PlanVersion, State
@@ -35,6 +35,8 @@ def open_edict(turn: EdictTurn, form: EdictForm | None, ministry: Ministry | Non
         edict.versions.append(
             PlanVersion(plan=plans.short_plan(edict.title, spec), author="taizi", at=turn.now, strict=True)
         )
+    elif form and form.fast_track and issues.named_by(edict):
+        turn.log("taizi", "fast_track_refused", "taizi has not read the issue")
     elif form and form.fast_track:
         plan = plans.fast_track(form, edict.request)
         if isinstance(plan, str):
@@ -47,7 +49,7 @@ def open_edict(turn: EdictTurn, form: EdictForm | None, ministry: Ministry | Non
         agent=turn.words(f"agent.{ministry or 'zhongshu'}"),
         project=turn.words("accepted.project", name=edict.project) if edict.project else [],
     )
-    step = turn.assign("workshop", tasks.Prepare())
+    step = turn.assign("workshop", issues.first_task(turn))
     if missing := _missing(turn, form):
         step.waiting = True
         turn.ask("missing", turn.text(f"missing.{missing}"), ["proceed", "cancel"], step=step.id)

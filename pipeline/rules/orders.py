@@ -1,7 +1,7 @@
 """What the emperor can do to an edict at any time (rules A2, A3, A5, B5, B7, G4)."""
 
 from config.roles import AgentId
-from pipeline.rules import closing, planning, remedies
+from pipeline.rules import closing, planning, pull_requests, remedies
 from pipeline.rules import events as ev
 from pipeline.rules.states import CONFIRMERS
 from pipeline.rules.turn import EdictTurn
@@ -17,6 +17,11 @@ def obey(turn: EdictTurn, order: ev.Order) -> None:
             _send_files(turn)
         case ev.ShowDiff():
             _show_diff(turn)
+        case ev.Cancel() if pull_requests.is_followed(edict):
+            pull_requests.stop_following(turn)
+        case ev.Retry() | ev.Resume() if edict.pull_request and edict.pull_request.state != "merged":
+            turn.say("github.looking", number=edict.pull_request.link.number)
+            pull_requests.look_now(turn)
         case _ if not edict.open:
             turn.log("emperor", "order_refused", f"{type(order).__name__}: the edict is {edict.state}")
             turn.say("order.closed", state=turn.words(f"state.{edict.state}"))

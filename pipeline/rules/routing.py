@@ -10,8 +10,10 @@ from pipeline.rules import (
     failures,
     gates,
     intake,
+    issues,
     orders,
     planning,
+    pull_requests,
     recovery,
     remedies,
     requests,
@@ -55,7 +57,7 @@ def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
         rank=rank,
         needs_slot=isinstance(task, tasks.Work),
         project=project,
-        at_home=isinstance(task, tasks.Publish | tasks.Unpublish | tasks.RunHostAction),
+        at_home=isinstance(task, tasks.Publish | tasks.Unpublish | tasks.RunHostAction | tasks.GitHubTask),
     )
 
 
@@ -97,6 +99,10 @@ def finish(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
             trial.ask(turn, step, outcome)
         case _ if isinstance(step.task, tasks.Ping):
             _probed(turn, step, isinstance(outcome, ev.Answered))
+        case ev.PullRequestSeen():
+            pull_requests.looked(cast(EdictTurn, turn), step, outcome)
+        case ev.Failed(kind, detail) if isinstance(step.task, tasks.WatchPullRequest):
+            pull_requests.could_not_look(cast(EdictTurn, turn), step, detail, lasting=kind == "broken")
         case ev.Failed():
             _failed(turn, step, outcome)
         case _ if isinstance(turn, EdictTurn):
@@ -148,6 +154,8 @@ def _succeeded(turn: EdictTurn, step: Step, outcome: ev.Outcome) -> None:
             ev.HelpWanted() | ev.Disputed() | ev.LeaveAsked() | ev.Stuck()
         ) as request:
             requests.requested(turn, subtasks[id], request)
+        case tasks.ReadGitHub(), ev.GitHubRead() as found:
+            issues.read(turn, found)
         case tasks.Prepare(), ev.Prepared(tree, slow_tests):
             intake.prepared(turn, tree, slow_tests)
         case tasks.Baseline(), ev.Baselined(checks):
@@ -170,8 +178,10 @@ def _succeeded(turn: EdictTurn, step: Step, outcome: ev.Outcome) -> None:
             closing.diffed(turn, text, file)
         case tasks.Gather(), ev.Gathered(files):
             closing.gathered(turn, files)
-        case tasks.RunHostAction(offer=offer), ev.HostActionRan(ok, output):
+        case tasks.RunHostAction(offer=offer), ev.HostActionRan(ok, output) as ran:
+            pull_requests.pushed(turn, offer, ran)
             closing.host_action_ran(turn, offer, ok, output)
+            pull_requests.after_push(turn, ran)
         case _:
             raise TypeError(f"A {step.task.kind} step cannot end in {type(outcome).__name__}.")
 

@@ -8,7 +8,7 @@ from config.roles import Actor, AgentId
 from config.settings import Project, Settings
 from config.words import Text, Words
 from pipeline.rules.authority import Exemption, may_message
-from pipeline.rules.events import Order
+from pipeline.rules.events import Order, PullRequestNews
 from pipeline.rules.states import CONFIRMERS, TOWARDS_BLOCKED, check_move
 from storage.records import tasks
 from storage.records.chat import Body, Button, Chat, Option, Say, UserMessage
@@ -21,7 +21,7 @@ from storage.records.work import CheckResult, ProjectCommands
 D = TypeVar("D", bound=Docket, covariant=True)
 
 WANT_TEXT = ("instruct", "guide", "own_words")
-UNREMINDED: tuple[QuestionKind, ...] = ("offer", "clarify", "paused")
+UNREMINDED: tuple[QuestionKind, ...] = ("offer", "pull_request", "clarify", "paused")
 # A trouble that has not recurred for this long is news again.
 FORGET_TROUBLE_S = 3600
 
@@ -53,6 +53,14 @@ class Superseded:
 
     edict: int
     by: int
+
+
+@dataclass(frozen=True)
+class Relay:
+    """News for another edict that shares this one's pull request."""
+
+    edict: int
+    news: PullRequestNews
 
 
 @dataclass(frozen=True)
@@ -89,6 +97,7 @@ Effect = (
     | Raised
     | Steer
     | Superseded
+    | Relay
     | Enact
     | KeepCommands
     | Remind

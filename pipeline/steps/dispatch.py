@@ -15,6 +15,7 @@ from pipeline.steps.integrate import gather, gather_diff, integrate
 from pipeline.steps.merge import catch_up, merge
 from pipeline.steps.prepare import prepare
 from pipeline.steps.publish import publish, run_host_action, unpublish
+from pipeline.steps.pull_requests import read_github, watch
 from pipeline.steps.verify import verify
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import open_scratch_repo
@@ -26,9 +27,11 @@ from storage.records.tasks import (
     Merge,
     Prepare,
     Publish,
+    ReadGitHub,
     RunHostAction,
     Unpublish,
     Verify,
+    WatchPullRequest,
 )
 from storage.steps import Fenced
 from storage.store import StoreError
@@ -89,5 +92,9 @@ def _do(attempt: Attempt) -> Outcome:
             return gather_diff(attempt) if as_diff else gather(attempt)
         case RunHostAction() as errand:
             return run_host_action(attempt, errand)
+        case ReadGitHub():
+            return read_github(attempt)
+        case WatchPullRequest():
+            return watch(attempt)
         case task:
             raise TypeError(f"{task.kind} is not a chore.")

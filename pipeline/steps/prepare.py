@@ -42,7 +42,12 @@ def _origin(attempt: Attempt, repo: ScratchRepo) -> tuple[Snapshot | None, Tree]
     """The commit to build on, and the files to begin with."""
     edict = attempt.edict
     earlier = _followed(attempt, edict)
-    if earlier and earlier.head and earlier.project == edict.project:
+    if earlier and edict.update and edict.update.start:
+        tree = repo.tree(edict.update.start)
+        _attach(attempt, repo, tree, earlier)
+        return edict.update.start, tree
+    merged = earlier is not None and _merged_upstream(attempt, earlier)
+    if earlier and earlier.head and earlier.project == edict.project and not merged:
         with suppress(StoreError):
             head = _taken_over(attempt, earlier.head)
             return head, repo.tree(head)
@@ -57,8 +62,17 @@ def _origin(attempt: Attempt, repo: ScratchRepo) -> tuple[Snapshot | None, Tree]
         base = Snapshot(commit=commit, base=commit)
     tree = repo.tree(base) if base else {}
     if earlier:
-        _restore(attempt, repo, tree, earlier)
+        (_attach if merged else _restore)(attempt, repo, tree, earlier)
     return base, tree
+
+
+def _merged_upstream(attempt: Attempt, earlier: Edict) -> bool:
+    """Whether the project has its work, through a pull request. A checkout may not have pulled it yet."""
+    pushed_to = earlier.update.holder if earlier.update and earlier.update.spent else earlier.id
+    holder = earlier if earlier.pull_request else attempt.store.get(EDICTS, pushed_to)
+    if not (earlier.project and holder and holder.pull_request and holder.pull_request.state == "merged"):
+        return False
+    return Mirror(attempt.settings, earlier.project).checkout is None
 
 
 def _followed(attempt: Attempt, edict: Edict) -> Edict | None:

@@ -6,6 +6,7 @@ from pipeline.projects.host_actions import Action, Merger, Push
 from pipeline.projects.incoming import Incoming
 from pipeline.projects.mirror import Mirror
 from pipeline.rules.events import HostActionBegun, HostActionRan, Published, Unpublished
+from pipeline.steps import pushes
 from pipeline.steps.deliverables import without_attachments
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import ScratchRepo, open_scratch_repo
@@ -28,7 +29,7 @@ def publish(attempt: Attempt) -> Published:
         # With nothing changed there is no branch, but an action may still be wanted.
         branch = (
             None
-            if commit == attempt.edict.head.base
+            if commit in (attempt.edict.head.base, attempt.edict.update and attempt.edict.update.onto)
             else host_actions.publish(
                 mirror, attempt.edict.id, commit, lambda: attempt.commit(lambda _: None)
             )
@@ -36,7 +37,8 @@ def publish(attempt: Attempt) -> Published:
         actions = _host_actions(attempt, mirror, branch, commit)
         offers = [HostAction(name=name, command=action.command) for name, action in actions.items()]
         publication = Publication(branch=branch, offers=offers, commit=commit)
-        if branch:
+        # An update brings only its own change, which the report has already.
+        if branch and (publication.merge or not attempt.edict.update):
             _describe(attempt, mirror, publication, actions.get("merge"))
     except (ProjectError, StoreError, WorkspaceError) as error:
         return Published(Publication(branch=None, problem=str(error)))
@@ -84,9 +86,11 @@ def run_host_action(attempt: Attempt, task: RunHostAction) -> HostActionRan:
     try:
         mirror, commit = _adopt(attempt)
         branch = attempt.edict.publication.branch if attempt.edict.publication else None
+        if branch and task.offer.pushes:
+            return pushes.run(attempt, task.offer, mirror, branch, commit)
         action = _host_actions(attempt, mirror, branch, commit).get(task.offer.name)
         # The tap approved one exact command. The settings or the checkout may have changed since.
-        if action is None or action.command != task.offer.command:
+        if action is None or isinstance(action, Push) or action.command != task.offer.command:
             key = "step.merge_changed" if task.offer.name == "merge" else "step.host_action_changed"
             return HostActionRan(False, attempt.words.line(key, command=task.offer.command))
         attempt.report(HostActionBegun())
@@ -101,8 +105,10 @@ def _host_actions(
     actions: dict[str, Merger | Push | Action | None] = {}
     if branch:
         assert attempt.edict.head and attempt.edict.head.base
-        actions["merge"] = Merger.plan(mirror, branch, commit, attempt.edict.head.base)
-        actions["push"] = Push.plan(mirror, branch, commit, attempt.edict.title)
+        # Work that CI or a reviewer asked for belongs on the pull request.
+        if not attempt.edict.feedback:
+            actions["merge"] = Merger.plan(mirror, branch, commit, attempt.edict.head.base)
+        actions |= pushes.offered(attempt, mirror, branch, commit)
     for name in attempt.edict.actions:
         if name in mirror.project.actions:
             actions[f"action:{name}"] = Action(mirror, name, commit)
@@ -118,7 +124,7 @@ def _adopt(attempt: Attempt) -> tuple[Mirror, str]:
         return mirror, commit
     with open_scratch_repo(attempt.scope) as repo:
         repo.load(head)
-        commit = _rewrite(repo, head)
+        commit = pushes.on_pull_request(attempt.edict, repo, _rewrite(repo, head))
         with mirror.locked():
             host_actions.copy(mirror, repo.path, mirror.path, commit)
             mirror.host.git(mirror.path, "update-ref", published_ref(head), commit)

@@ -9,6 +9,7 @@ from config.words import Text
 from storage.records.base import Record, Stored
 from storage.records.chat import Chat, File, Option, Person, UserMessage
 from storage.records.forms import EdictForm, RosterChange
+from storage.records.github import Feedback
 from storage.records.tasks import Task
 
 HoldReason = Literal["paused", "cancelling", "budget", "credentials", "outage", "breaker"]
@@ -31,6 +32,7 @@ QuestionKind = Literal[
     "trial",
     "reform",
     "offer",
+    "pull_request",
     "clarify",
     "inquiry",
     "breaker",
@@ -141,6 +143,7 @@ class EdictRequest(Record):
     form: EdictForm | None = None
     ministry: Ministry | None = None
     """Set for a direct order."""
+    feedback: Feedback | None = None
     project: str | None = None
 
 

@@ -21,6 +21,7 @@ from storage.records.forms import (
     SubtaskSpec,
     TodoItem,
 )
+from storage.records.github import Feedback, Issue, PullRequest, PullUpdate
 from storage.records.report import Report
 from storage.records.tasks import Confirm, Gather
 from storage.records.work import (
@@ -233,6 +234,13 @@ class Edict(Docket):
     half_published: list[Snapshot] = []
     """Heads whose publishing was interrupted, and which may have a branch."""
     report: Report | None = None
+
+    issues: list[Issue] = []
+    pasted_issue: str = ""
+    """What the emperor sent in place of an issue that could not be read."""
+    feedback: Feedback | None = None
+    update: PullUpdate | None = None
+    pull_request: PullRequest | None = None
 
     @property
     def open(self) -> bool:

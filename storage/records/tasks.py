@@ -204,8 +204,31 @@ class RunHostAction(Record):
     begun: bool = False
 
 
+class ReadGitHub(Record):
+    """Read the issues that the order names, and the pull request that it is to update."""
+
+    kind: Literal["read_github"] = "read_github"
+
+
+class WatchPullRequest(Record):
+    """Look at the edict's pull request. The step runs again and again, until following ends."""
+
+    kind: Literal["watch_pull_request"] = "watch_pull_request"
+
+
+GitHubTask = ReadGitHub | WatchPullRequest
 CodeTask = (
-    Prepare | Baseline | Verify | Merge | CatchUp | Integrate | Publish | Unpublish | Gather | RunHostAction
+    GitHubTask
+    | Prepare
+    | Baseline
+    | Verify
+    | Merge
+    | CatchUp
+    | Integrate
+    | Publish
+    | Unpublish
+    | Gather
+    | RunHostAction
 )
 AgentTask = (
     Triage

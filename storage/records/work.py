@@ -154,10 +154,14 @@ class HostAction(Record):
     """Something that may be done outside the sandbox, after a tap."""
 
     name: str
-    """`merge`, `push`, or `action:` and the name of one of the project's actions."""
+    """`merge`, `push`, `pull_request`, `update:` and a pull request's number, or `action:` and a name."""
     command: str
     target: str = ""
     """The branch that a merge goes into."""
+
+    @property
+    def pushes(self) -> bool:
+        return self.name.partition(":")[0] in ("push", "pull_request", "update")
 
 
 class Publication(Record):

@@ -154,7 +154,7 @@ def test_a_checkout_pushes_to_its_remote(repo, remote, work):
     mirror, made = work({"a": "a"})
     push = Push.plan(mirror, host_actions.publish(mirror, 7, made), made, "Title")
     assert push.command == f"git push origin {made}:refs/heads/edict/7"
-    assert push.run() == f"Pushed edict/7 to {remote}."
+    assert push.run().text == f"Pushed edict/7 to {remote}."
     assert git(remote, "rev-parse", "edict/7") == made
 
 
@@ -163,12 +163,12 @@ def test_gh_opens_a_pull_request_whose_title_stays_text(remote, work, tmp_path):
     mirror, made = work({"a": "a"}, remote.as_uri())
     push = Push.plan(mirror, host_actions.publish(mirror, 7, made), made, "Fix $(it) 'now'")
     assert "gh pr create" in push.command
-    assert push.run().endswith("Pull request: https://git.test/pull/1")
+    assert push.run().text.endswith("Pull request: https://git.test/pull/1")
     assert "--head\nedict/7\n--title\nFix $(it) 'now'\n" in (tmp_path / "gh").read_text()
     assert git(remote, "rev-parse", "edict/7") == made
 
     script(tmp_path / "bin/gh", "echo 'Run gh auth login' >&2; exit 4")
-    assert push.run().endswith("No pull request was opened: Run gh auth login")
+    assert push.run().text.endswith("No pull request was opened: Run gh auth login")
 
 
 def test_a_push_never_moves_another_branch_of_that_name(remote, work):
