@@ -22,7 +22,7 @@ SESSIONS = Table("board-session", BoardLogin)
 
 def login_link(tx: Tx, settings: Settings, asker: Person | None = None) -> str:
     # Someone whom the settings name only by an alias cannot be looked up again without their message.
-    holder = asker if asker and _is_emperor(tx, settings, asker) else None
+    holder = asker if asker and people.is_still_emperor(tx, settings, asker) else None
     return f"{current_url(settings)}/login/{_issue(tx, LINKS, BoardLogin(holder=holder), LINK_S)}"
 
 
@@ -56,12 +56,11 @@ def _issue(tx: Tx, table: Table[BoardLogin], issued: BoardLogin, life_s: float) 
 
 def _valid(reader: Reader, settings: Settings, table: Table[BoardLogin], token: str) -> BoardLogin | None:
     found = reader.get(table, _hashed(token))
-    return found if found and (not found.holder or _is_emperor(reader, settings, found.holder)) else None
-
-
-def _is_emperor(reader: Reader, settings: Settings, person: Person) -> bool:
-    now = people.identify(reader, settings, person.channel, person.id)
-    return now is not None and now.role == "emperor"
+    return (
+        found
+        if found and (not found.holder or people.is_still_emperor(reader, settings, found.holder))
+        else None
+    )
 
 
 def _hashed(token: str) -> str:
