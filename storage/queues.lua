@@ -1,4 +1,4 @@
--- Where each step stands between being armed and being finished. See queues.py.
+-- Where each step stands between being queued and being finished. See queues.py.
 --
 --   delayed -> waiting (for a slot) -> queued (in RQ) -> running (under a lease)
 --
@@ -43,7 +43,7 @@ local function admit(place)
     call('PUBLISH', WAKE_TOPIC, '')
   elseif place.needs_slot then
     place.state = 'waiting'
-    -- Equal ranks sort by member, so the first armed is the first served.
+    -- Equal ranks sort by member, so the first queued is the first served.
     call('ZADD', waiting_key(place.actor), place.rank, place.epoch .. ' ' .. place.id)
     call('SADD', WANTING, place.actor)
   else

@@ -20,7 +20,7 @@ class Fenced(Exception):
 class Claim:
     step: QueuedStep
     deaths: int
-    """How many attempts since the step was armed have lost their worker."""
+    """How many attempts since the step was queued have lost their worker."""
 
 
 def edict_of(step: QueuedStep) -> int | None:
@@ -29,17 +29,17 @@ def edict_of(step: QueuedStep) -> int | None:
     return int(number) if number.isdigit() else None
 
 
-def arm(tx: Tx, step: QueuedStep) -> QueuedStep:
+def enqueue(tx: Tx, step: QueuedStep) -> QueuedStep:
     """Have the step run, or run again. Returns it with its new epoch; an earlier attempt is fenced."""
-    armed = _advance(tx, step)
+    queued = _advance(tx, step)
     tx.write(lambda pipe: pipe.srem(PARKED, step.id))
     tx.write(lambda pipe: pipe.srem(ABANDONED, step.id))
-    queues.place(tx, armed)
-    return armed
+    queues.place(tx, queued)
+    return queued
 
 
 def park(tx: Tx, id: str) -> None:
-    """Fence the step, and leave it idle until it is armed again."""
+    """Fence the step, and leave it idle until it is queued again."""
     if step := tx.get(STEPS, id):
         _advance(tx, step)
         tx.write(lambda pipe: pipe.sadd(PARKED, id))
@@ -97,7 +97,7 @@ def push_again(tx: Tx, id: str) -> None:
 
 
 def abandon(tx: Tx, id: str) -> None:
-    """Take a step that cannot be ended out of the queues, until it is armed again or the bot restarts."""
+    """Take a step that cannot be ended out of the queues, until it is queued again or the bot restarts."""
     tx.write(lambda pipe: pipe.sadd(ABANDONED, id))
     queues.remove(tx, id)
     queues.fill_slots(tx)
@@ -113,7 +113,7 @@ def replace(tx: Tx, id: str) -> None:
     """Arm an unplaced step."""
     step = tx.get(STEPS, id)
     if step and not tx.redis.hexists(queues.PLACES, id) and not tx.redis.sismember(PARKED, id):
-        arm(tx, step)
+        enqueue(tx, step)
 
 
 def _at_epoch(tx: Tx, id: str, epoch: int) -> QueuedStep | None:

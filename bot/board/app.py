@@ -155,7 +155,7 @@ async def _add_headers(request: web.Request, reply: web.StreamResponse) -> None:
 
 
 def _offer_login(visit: PageRequest) -> web.Response:
-    if login.is_link(visit.store, visit.settings, visit.request.match_info["token"]):
+    if login.is_valid_link(visit.store, visit.settings, visit.request.match_info["token"]):
         return visit.notice(HTTPStatus.OK, "enter")
     return _used_link(visit)
 

@@ -12,7 +12,7 @@ EDGE_WIDTH = 6
 
 Edge = tuple[str, str]
 Slot = str | Edge
-"""A place in a row: a subtask's box, or a queue that keeps a longer edge clear of the boxes."""
+"""A place in a row: a subtask's box, or a spacer that keeps a longer edge clear of the boxes."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ def login_link(tx: Tx, settings: Settings, asker: Person | None = None) -> str:
     return f"{current_url(settings)}/login/{_issue(tx, LINKS, BoardLogin(holder=holder), LINK_S)}"
 
 
-def is_link(reader: Reader, settings: Settings, token: str) -> bool:
+def is_valid_link(reader: Reader, settings: Settings, token: str) -> bool:
     """Looking does not use the link up, so a chat's preview of it is harmless."""
     return _valid(reader, settings, LINKS, token) is not None
 

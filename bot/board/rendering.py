@@ -20,7 +20,7 @@ POLICY = "default-src 'none'; base-uri 'none'"
 def render(
     template: str, settings: Settings, language: str, root: str | None = None, **values: object
 ) -> bytes:
-    """`root` leads to the board's first page. Without one the page is a file that stands alone."""
+    """`root` is the prefix of the board's URLs, or None for a page that is sent as a file."""
     words = words_for(language)
     return (
         _environment()

@@ -22,7 +22,7 @@ class Segment:
     """An http or https address."""
     faint: bool = False
     """A hint beside the message. A platform may ignore it."""
-    live: bool = False
+    from_bot: bool = False
     """The bot's own words. No other segment may become a mention or a command."""
 
     @property
@@ -54,7 +54,7 @@ def merged(segments: Iterable[Segment]) -> list[Segment]:
 
 
 def unstyled(segments: Iterable[Segment]) -> list[Segment]:
-    return merged(Segment(segment.text, live=segment.live) for segment in segments)
+    return merged(Segment(segment.text, from_bot=segment.from_bot) for segment in segments)
 
 
 def split(

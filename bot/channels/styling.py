@@ -26,7 +26,7 @@ def styled(text: Text) -> list[Segment]:
     for span in text:
         match span.kind:
             case "own" | "plain":
-                segments.append(Segment(span.text, bold=span.bold, live=span.kind == "own"))
+                segments.append(Segment(span.text, bold=span.bold, from_bot=span.kind == "own"))
             case "code":
                 segments.append(Segment(span.text, block=True))
             case "markdown":

@@ -1,4 +1,4 @@
-"""The commands that show progress and change nothing: /status, /board, /plan, /audit and /page."""
+"""The commands that show progress and change no edict: /status, /board, /plan, /audit and /page."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""Resolves a chat command's argument to an edict, an agent or a project, or offers the choices."""
+"""Resolves a chat command's argument to an edict, an agent or a project, or offers labelled choices."""
 
 from collections.abc import Iterable, Sequence
 

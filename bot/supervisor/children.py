@@ -118,7 +118,7 @@ def _die_with(parent: int) -> None:
 
 
 class ChildService:
-    """A channel's process or the board's. It is restarted, with growing delays, whenever it ends."""
+    """A channel's process or the board's. It is restarted with growing delays, unless it is misconfigured."""
 
     def __init__(self, spawner: Spawner, name: str, target: ChildMain) -> None:
         self._start = partial(spawner.start, name, target)

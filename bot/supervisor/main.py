@@ -118,7 +118,7 @@ class Supervisor:
 
             if children.FORKS:
                 warm(settings)
-            # With no patience: it is this process that has to bring the store back.
+            # Fail at once if the store is away, since this is the process that restarts it.
             host = WorkerHost(connect(settings, patience_s=0), settings, gateway, agents or ACTORS)
             pool = Pool(host, self.spawner.start)
             backups = DailyBackup(host.store, settings, self.spawner.start)

@@ -17,9 +17,9 @@ from storage.records.docket import Overspend
 from storage.records.edict import Edict
 from storage.records.tasks import Work
 
-STRETCH = 4
-STRETCHED = ("answer", "plan", "review", "inspect", "audit")
-"""The phases that wait on pages or commands, and so may take `STRETCH` times as long."""
+MAX_TIME_FACTOR = 4
+EXTENDED_PHASES = ("answer", "plan", "review", "inspect", "audit")
+"""The phases that wait on pages or commands, and so may take `MAX_TIME_FACTOR` times as long."""
 
 
 def overspend(attempt: Attempt, agent: AgentId) -> Overspend | None:
@@ -87,7 +87,9 @@ class Clock:
         task, settings = attempt.step.task, attempt.settings
         granted = task.minutes if isinstance(task, Work) else None
         self._span = granted * 60 if granted else settings.timeout_of(agent)
-        longest = {"work": settings.limits.work_max_s} | dict.fromkeys(STRETCHED, self._span * STRETCH)
+        longest = {"work": settings.limits.work_max_s} | dict.fromkeys(
+            EXTENDED_PHASES, self._span * MAX_TIME_FACTOR
+        )
         self._most = max(self._span, longest.get(phase, 0))
         self._start = self._now()
         self.deadline = self._start + self._span
@@ -101,6 +103,6 @@ class Clock:
         return self._now() >= self.deadline
 
     @property
-    def share(self) -> float:
+    def fraction_used(self) -> float:
         """How much of the most that may be allowed has passed."""
         return (self._now() - self._start) / self._most

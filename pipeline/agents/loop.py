@@ -98,7 +98,7 @@ class _Loop:
         self.open()
         outcome: Outcome | None = None
         while outcome is None:
-            meter.check_stop(self.attempt)
+            meter.raise_if_stopped(self.attempt)
             reply = self.transcript.reply
             outcome = self.ask() if reply is None else self.act_on(reply)
         return replace(outcome, progressed=self.progressed) if isinstance(outcome, Failed) else outcome
@@ -168,7 +168,7 @@ class _Loop:
         def keep(tx: Tx, result: Reply | ModelError) -> None:
             transcript.write(tx, lambda: [to_entry(result)] if isinstance(result, Reply) else [])
 
-        result = meter.ask(self.attempt, self.request(self.phase.name), self.clock.deadline, keep)
+        result = meter.call_model(self.attempt, self.request(self.phase.name), self.clock.deadline, keep)
         if isinstance(result, events.OverBudget):
             return result
         transcript.catch_up()
@@ -197,7 +197,7 @@ class _Loop:
         if self.transcript.turns + 1 >= self.attempt.settings.limits.turns:
             return True
         return self.phase.name == "answer" and (
-            budget.answer_share(self.attempt) >= LAST_CALL_AT or self.clock.share >= LAST_CALL_AT
+            budget.answer_share(self.attempt) >= LAST_CALL_AT or self.clock.fraction_used >= LAST_CALL_AT
         )
 
     def is_full(self) -> bool:
@@ -210,7 +210,9 @@ class _Loop:
 
     def summarise(self) -> Outcome | None:
         """Rule H2: replace a conversation that is nearly full with the model's own summary of it."""
-        result = meter.ask(self.attempt, self.request("summarise", TextPart(SUMMARISE)), self.clock.deadline)
+        result = meter.call_model(
+            self.attempt, self.request("summarise", TextPart(SUMMARISE)), self.clock.deadline
+        )
         if isinstance(result, events.OverBudget):
             return result
         if isinstance(result, ModelError) and result.kind != "broken":

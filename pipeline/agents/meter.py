@@ -31,12 +31,12 @@ def edict_of(attempt: Attempt) -> int | None:
     return attempt.docket.id if isinstance(attempt.docket, Edict) else None
 
 
-def check_stop(attempt: Attempt) -> None:
+def raise_if_stopped(attempt: Attempt) -> None:
     if attempt.stop.is_set():
         raise Fenced(attempt.queued.id)
 
 
-def ask(
+def call_model(
     attempt: Attempt,
     request: ModelRequest,
     deadline: float,
@@ -46,7 +46,7 @@ def ask(
 
     An attempt that has lost its step records the cost all the same, and raises `Fenced`.
     """
-    check_stop(attempt)
+    raise_if_stopped(attempt)
     if overspend := budget.overspend(attempt, request.agent):
         return OverBudget(overspend)
     began = time.monotonic()
@@ -81,7 +81,7 @@ def ask(
     except Fenced:
         attempt.store.transact(charge)
         raise
-    check_stop(attempt)
+    raise_if_stopped(attempt)
     return result
 
 
@@ -92,7 +92,7 @@ def failure(error: ModelError) -> Failed:
 
 def ping_step(attempt: Attempt) -> Outcome:
     """Do a `Ping` task: see whether the agent's model answers."""
-    result = ask(attempt, *client.ping_call(attempt.settings, agent_of(attempt), edict_of(attempt)))
+    result = call_model(attempt, *client.ping_call(attempt.settings, agent_of(attempt), edict_of(attempt)))
     if isinstance(result, Reply):
         return Answered(Prose(text=result.text))
     return failure(result) if isinstance(result, ModelError) else result

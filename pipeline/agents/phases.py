@@ -196,7 +196,7 @@ def perform(attempt: Attempt) -> Outcome:
         return ping_step(attempt)
     if still_down := probe_first(attempt):
         return still_down
-    # If taizi's model fails, the agent's own is tried: that failure must not pass for the agent's.
+    # An easy task goes to taizi's cheaper model first. If that fails, the agent's own is tried.
     if (cheaper := rote.on_taizis_model(attempt)) and not isinstance(outcome := _converse(cheaper), Failed):
         return outcome
     return _converse(attempt)

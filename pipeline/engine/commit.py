@@ -41,7 +41,7 @@ def _sync_steps(tx: Tx, turn: Turn[Docket], before: Docket, after: Docket) -> No
             if ran:
                 steps.park(tx, id)
         elif old is None or not ran or old.attempt != step.attempt:
-            steps.arm(tx, step_for(after, step, turn.settings))
+            steps.enqueue(tx, step_for(after, step, turn.settings))
         elif reranked:
             steps.rerank(tx, id, step_for(after, step, turn.settings).rank)
 

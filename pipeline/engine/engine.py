@@ -1,4 +1,8 @@
-"""Changes dockets, inside the caller's transaction: loads one, applies a rule, and writes the effects."""
+"""The way in for messages, orders, decisions and steps' outcomes.
+
+Inside the caller's transaction it checks rights, loads or creates a docket, applies a rule, and writes
+the effects.
+"""
 
 import re
 import time
@@ -105,7 +109,7 @@ class Engine:
         """Handle a message that is not a command: an awaited answer, a request to stop, or one for triage."""
         self._note_emperor(message)
         if message.text.strip() and (awaited := awaited_choice(self.tx, message.chat, message.sender)):
-            self.decide(*awaited, self._with_tray(message))
+            self.decide(*awaited, self._with_waiting_files(message))
         elif (
             triage.means_stop(message.text) and not message.files and (running := self._running_for(message))
         ):
@@ -119,7 +123,9 @@ class Engine:
     ) -> None:
         """Open an edict with no triage call; with a ministry, a direct order."""
         self._note_emperor(message)
-        self._create_edict(EdictRequest(message=self._with_tray(message), ministry=ministry, project=project))
+        self._create_edict(
+            EdictRequest(message=self._with_waiting_files(message), ministry=ministry, project=project)
+        )
 
     def open_scheduled(self, message: UserMessage) -> int | None:
         """Returns the new edict's id. Nobody has just spoken, so it takes no file and moves no chat."""
@@ -250,13 +256,13 @@ class Engine:
                 refused.say("refusal.illegal_move")
             turn, result = refused, None
         # Messages go first, so that a veto comes before the question that it raises.
-        later = [effect for effect in turn.effects if not self._record(effect, turn, asked_in, by)]
+        later = [effect for effect in turn.effects if not self._write_effect(effect, turn, asked_in, by)]
         if turn.docket != docket:
             commit.write(self.tx, turn, docket, turn.docket)
         if turn.court != court and turn.court is not turn.docket:
             commit.write(self.tx, turn, court, turn.court)
         for effect in later:
-            self._follow(effect)
+            self._apply_to_other_docket(effect)
         return result
 
     def _turn(self, docket: Docket, court: Court) -> Turn[Docket]:
@@ -267,7 +273,9 @@ class Engine:
         cost = Cost(spend.usd, spend.unpriced_tokens)
         return EdictTurn(docket, court, self.settings, self.words, self.now, cost=cost)
 
-    def _record(self, effect: Effect, turn: Turn[Docket], asked_in: Chat | None, by: Person | None) -> bool:
+    def _write_effect(
+        self, effect: Effect, turn: Turn[Docket], asked_in: Chat | None, by: Person | None
+    ) -> bool:
         """Write an effect that touches no other docket. False if it is not of that kind."""
         match effect:
             case AuditEntry():
@@ -287,7 +295,7 @@ class Engine:
                 return False
         return True
 
-    def _follow(self, effect: Effect) -> None:
+    def _apply_to_other_docket(self, effect: Effect) -> None:
         match effect:
             case EdictRequest():
                 self._create_edict(effect)
@@ -347,8 +355,8 @@ class Engine:
     def _at_desk(self, chat: Chat, rule: Callable[[Turn[Desk]], T]) -> T | None:
         return self._apply(dockets.desk(self.tx, chat), lambda turn: rule(cast(Turn[Desk], turn)))
 
-    def _with_tray(self, message: UserMessage) -> UserMessage:
-        return self._at_desk(message.chat, lambda turn: triage.with_tray(turn, message)) or message
+    def _with_waiting_files(self, message: UserMessage) -> UserMessage:
+        return self._at_desk(message.chat, lambda turn: triage.with_waiting_files(turn, message)) or message
 
     def _create_edict(self, request: EdictRequest) -> int | None:
         message = request.message

@@ -4,8 +4,9 @@ from itertools import pairwise
 
 from pipeline.proof.syntax import Insertion, insert, parse, text_of, walk
 
-# Stands in each pipe. When the reader stops early it takes the rest, so the writer meets no closed pipe.
+# Put into each pipe. It drains the writer if the reader stops early: `pipefail` would count a broken pipe.
 RELAY = " { cat 2>/dev/null || head -c 268435456 >/dev/null; } |"
+# `yes` never ends, so it cannot be drained; its broken pipe is forgiven instead.
 PRELUDE = '(set -o pipefail) 2>/dev/null && set -o pipefail; yes() { command yes "$@" 2>/dev/null || :; }; '
 
 

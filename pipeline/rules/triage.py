@@ -30,7 +30,7 @@ def hear(turn: Turn[Desk], message: UserMessage) -> None:
     if not message.text.strip() and not joins:
         _keep_files(turn, message)
         return
-    message = with_tray(turn, message)
+    message = with_waiting_files(turn, message)
     for question in list(desk.questions.values()):
         if question.message and question.message.sender.key == message.sender.key:
             del desk.questions[question.id]
@@ -80,7 +80,7 @@ def _keep_files(turn: Turn[Desk], message: UserMessage) -> None:
         turn.say("desk.kept", names=", ".join(file.name for file in message.files))
 
 
-def with_tray(turn: Turn[Desk], message: UserMessage) -> UserMessage:
+def with_waiting_files(turn: Turn[Desk], message: UserMessage) -> UserMessage:
     return message.model_copy(update={"files": turn.docket.trays.pop(message.sender.key, []) + message.files})
 
 
@@ -172,7 +172,7 @@ def promote(turn: Turn[Desk], person: Person, number: int) -> None:
 def clarified(turn: Turn[Desk], question: Question, option: Option, text: str) -> None:
     assert question.message
     said = f"{option.label} {text}".strip() if option.action == "answer" else ""
-    answer = with_tray(turn, question.message.model_copy(update={"text": said, "files": []}))
+    answer = with_waiting_files(turn, question.message.model_copy(update={"text": said, "files": []}))
     if said:
         turn.docket.queue.append(_joined(question.message, answer))
         _next(turn)

@@ -28,7 +28,7 @@ HEARTBEAT_S = 30
 
 
 class Worker(SimpleWorker):
-    """RQ's loop without its bookkeeping: leases do that, and each write would cost a hand-off an fsync."""
+    """RQ's loop without its bookkeeping: leases do that, and each write would delay a step by an fsync."""
 
     def __init__(
         self, runner: StepRunner, name: str, queue_names: Sequence[QueueName], resident: bool = False

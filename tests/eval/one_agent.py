@@ -93,8 +93,8 @@ def _attempt(trial: Trial) -> Attempt:
         steps={step.id: step},
     )
 
-    def arm(tx):
+    def enqueue(tx):
         dockets.save(tx, edict)
-        return steps.arm(tx, step_for(edict, step, trial.settings))
+        return steps.enqueue(tx, step_for(edict, step, trial.settings))
 
-    return Attempt(store, trial.settings, store.transact(arm), step, edict, dockets.court(store))
+    return Attempt(store, trial.settings, store.transact(enqueue), step, edict, dockets.court(store))

@@ -96,7 +96,7 @@ def test_a_missing_file_or_folder_is_named(filled, path):
 def test_running_steps_resume_after_a_restore_and_parked_ones_stay_idle(store, path):
     running, _ = (
         store.transact(
-            lambda tx, id=id: steps.arm(tx, QueuedStep(id=id, docket="e1", actor="hubu", limit_s=9))
+            lambda tx, id=id: steps.enqueue(tx, QueuedStep(id=id, docket="e1", actor="hubu", limit_s=9))
         )
         for id in ("running", "parked")
     )

@@ -22,8 +22,8 @@ def step(id, actor="gongbu", **fields):
     return QueuedStep(id=id, docket="e1", actor=actor, limit_s=60, **fields)
 
 
-def arm(store, *wanted):
-    return store.transact(lambda tx: [steps.arm(tx, each) for each in wanted])
+def enqueue(store, *wanted):
+    return store.transact(lambda tx: [steps.enqueue(tx, each) for each in wanted])
 
 
 def queued(store, actor="gongbu", **queue_name):
@@ -31,19 +31,19 @@ def queued(store, actor="gongbu", **queue_name):
     return [job.args[0] for job in queue.jobs]
 
 
-def claim(store, armed, owner="worker"):
-    return steps.claim(store, armed.id, armed.epoch, owner)
+def claim(store, queued, owner="worker"):
+    return steps.claim(store, queued.id, queued.epoch, owner)
 
 
 def test_an_armed_step_is_an_rq_job_that_holds_only_its_id_and_epoch(store):
-    [armed] = arm(store, step("e1:work/甲 1"))
+    [queued] = enqueue(store, step("e1:work/甲 1"))
     [job] = Queue(QueueName("gongbu").name, connection=store.redis, serializer=JSONSerializer).jobs
-    assert json.loads(job.data)[2:] == [["e1:work/甲 1", armed.epoch], {}]
+    assert json.loads(job.data)[2:] == [["e1:work/甲 1", queued.epoch], {}]
 
 
 def test_an_aborted_transaction_queues_nothing(store):
     def change(tx):
-        steps.arm(tx, step("a"))
+        steps.enqueue(tx, step("a"))
         raise RuntimeError
 
     with pytest.raises(RuntimeError):
@@ -52,46 +52,46 @@ def test_an_aborted_transaction_queues_nothing(store):
 
 
 def test_only_one_worker_gets_a_step(store):
-    [armed] = arm(store, step("a"))
-    assert claim(store, armed, "first").step == armed
-    assert claim(store, armed, "second") is None
-    assert claim(store, armed, "first").step == armed
+    [queued] = enqueue(store, step("a"))
+    assert claim(store, queued, "first").step == queued
+    assert claim(store, queued, "second") is None
+    assert claim(store, queued, "first").step == queued
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        lambda tx: steps.arm(tx, step("a")),
+        lambda tx: steps.enqueue(tx, step("a")),
         lambda tx: steps.park(tx, "a"),
         lambda tx: steps.drop(tx, "a"),
-        lambda tx: (steps.drop(tx, "a"), steps.arm(tx, step("a"))),
+        lambda tx: (steps.drop(tx, "a"), steps.enqueue(tx, step("a"))),
     ],
-    ids=["armed", "parked", "dropped", "dropped and armed"],
+    ids=["queued", "parked", "dropped", "dropped and queued"],
 )
 def test_an_attempt_is_fenced_once_its_step_moves_on(store, change):
-    [armed] = arm(store, step("a"))
-    claim(store, armed)
-    store.transact(lambda tx: steps.fence(tx, armed))
-    assert steps.renew(store, armed)
+    [queued] = enqueue(store, step("a"))
+    claim(store, queued)
+    store.transact(lambda tx: steps.fence(tx, queued))
+    assert steps.renew(store, queued)
     store.transact(change)
-    assert not steps.renew(store, armed)
+    assert not steps.renew(store, queued)
     with pytest.raises(Fenced):
-        store.transact(lambda tx: steps.fence(tx, armed))
+        store.transact(lambda tx: steps.fence(tx, queued))
 
 
 def test_other_steps_and_lease_renewals_never_restart_a_transaction(store):
-    [armed, other] = arm(store, step("a", needs_slot=True), step("b", needs_slot=True))
-    claim(store, armed)
+    [queued, other] = enqueue(store, step("a", needs_slot=True), step("b", needs_slot=True))
+    claim(store, queued)
     attempts = []
 
     def change(tx):
-        steps.fence(tx, armed)
-        steps.arm(tx, step("c", needs_slot=True))
+        steps.fence(tx, queued)
+        steps.enqueue(tx, step("c", needs_slot=True))
         if not attempts:
             store.redis.zincrby(queues.PREFIX + "leases", -2, "a")
-            assert steps.renew(store, armed)
+            assert steps.renew(store, queued)
             claim(store, other)
-            arm(store, step("d", needs_slot=True))
+            enqueue(store, step("d", needs_slot=True))
         attempts.append(tx)
 
     store.transact(change)
@@ -99,7 +99,7 @@ def test_other_steps_and_lease_renewals_never_restart_a_transaction(store):
 
 
 def test_steps_go_to_the_queue_of_their_urgency_and_their_host(store):
-    arm(
+    enqueue(
         store,
         step("urgent", rank=-1),
         step("shop", project="商店"),
@@ -113,7 +113,7 @@ def test_steps_go_to_the_queue_of_their_urgency_and_their_host(store):
 
 
 def test_hastening_moves_a_queued_step_and_leaves_a_running_one_alone(store):
-    running, _ = arm(store, step("running"), step("queued"))
+    running, _ = enqueue(store, step("running"), step("queued"))
     claim(store, running)
     store.transact(lambda tx: [steps.rerank(tx, id, -1) for id in ("running", "queued", "unknown")])
     assert (queued(store), queued(store, urgent=True)) == ([], ["queued"])
@@ -122,7 +122,7 @@ def test_hastening_moves_a_queued_step_and_leaves_a_running_one_alone(store):
 
 def test_a_delayed_step_is_queued_when_its_time_comes_and_no_sooner(store):
     at = time.time() + 0.15
-    [_, later] = arm(store, step("soon", not_before=at), step("later", not_before=at + 600))
+    [_, later] = enqueue(store, step("soon", not_before=at), step("later", not_before=at + 600))
     until(lambda: queues.survey(store).backlog)
     assert time.time() >= at
     assert queued(store) == ["soon"]
@@ -131,7 +131,7 @@ def test_a_delayed_step_is_queued_when_its_time_comes_and_no_sooner(store):
 
 
 def test_a_ministry_gets_three_clerks_for_its_best_ranked_steps(store):
-    arm(
+    enqueue(
         store, *(step(f"s{rank}", rank=rank, needs_slot=True) for rank in (5, 4, 3, 2, 1)), step("inspection")
     )
     assert queued(store) == ["inspection", "s1", "s2", "s3"]
@@ -141,14 +141,14 @@ def test_a_ministry_gets_three_clerks_for_its_best_ranked_steps(store):
 
 
 def test_twelve_clerks_in_all_are_spread_over_the_ministries(store):
-    arm(store, *(step(f"{name}{n}", name, needs_slot=True) for name in MINISTRIES for n in range(3)))
+    enqueue(store, *(step(f"{name}{n}", name, needs_slot=True) for name in MINISTRIES for n in range(3)))
     assert [len(queued(store, name)) for name in MINISTRIES] == [2] * 6
     queues.set_limits(store, Limits(clerks=13))
     assert sum(queues.survey(store).backlog.values()) == 13
 
 
 def test_a_revived_step_keeps_its_slot_and_counts_its_deaths(store):
-    first, *_ = arm(store, *(step(f"s{n}", needs_slot=True) for n in range(5)))
+    first, *_ = enqueue(store, *(step(f"s{n}", needs_slot=True) for n in range(5)))
     claim(store, first)
     for _ in range(2):
         store.transact(lambda tx: steps.revive(tx, first.id, first.epoch, died=True))
@@ -157,7 +157,7 @@ def test_a_revived_step_keeps_its_slot_and_counts_its_deaths(store):
 
 
 MOVES = st.tuples(
-    st.sampled_from(["arm", "arm", "delay", "park", "drop", "rerank", "claim", "revive"]),
+    st.sampled_from(["enqueue", "enqueue", "delay", "park", "drop", "rerank", "claim", "revive"]),
     st.sampled_from("abcdef"),
     st.integers(-1, 2),
 )
@@ -173,9 +173,9 @@ def test_in_any_order_of_changes_slots_are_full_never_overfull_and_nothing_leaks
 
     def apply(tx, move, id, rank):
         stored = tx.get(STEPS, id)
-        if move in ("arm", "delay"):
+        if move in ("enqueue", "delay"):
             not_before = time.time() + 600 if move == "delay" else 0
-            steps.arm(tx, step(id, actor[id], rank=rank, needs_slot=True, not_before=not_before))
+            steps.enqueue(tx, step(id, actor[id], rank=rank, needs_slot=True, not_before=not_before))
         elif move in ("park", "drop"):
             getattr(steps, move)(tx, id)
         elif move == "rerank":
@@ -184,7 +184,7 @@ def test_in_any_order_of_changes_slots_are_full_never_overfull_and_nothing_leaks
             claim(store, stored)
         elif stored and id in runnable:
             steps.revive(tx, id, stored.epoch, died=True)
-        if move == "arm":
+        if move == "enqueue":
             runnable.add(id)
         elif move in ("delay", "park", "drop"):
             runnable.discard(id)

@@ -48,7 +48,7 @@ class Job:
         step = Step(id=f"{self.edict.key}-1", agent="workshop", task=task, conversation="", **duty_fields)
         self.edict.steps = {step.id: step}
         self.save()
-        queued = self.store.transact(lambda tx: steps.arm(tx, step_for(self.edict, step, self.settings)))
+        queued = self.store.transact(lambda tx: steps.enqueue(tx, step_for(self.edict, step, self.settings)))
         return Attempt(self.store, self.settings, queued, step, self.edict, dockets.court(self.store))
 
     def save(self):

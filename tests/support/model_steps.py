@@ -51,11 +51,11 @@ class Steps:
         step = Step(id=step, agent=agent, task=task or WritePlan(), conversation="talk", **fields)
         docket.steps = {step.id: step}
 
-        def arm(tx):
+        def enqueue(tx):
             dockets.save(tx, docket)
-            return steps.arm(tx, step_for(docket, step, self.settings))
+            return steps.enqueue(tx, step_for(docket, step, self.settings))
 
-        queued = self.store.transact(arm)
+        queued = self.store.transact(enqueue)
         return Attempt(self.store, self.settings, queued, step, docket, dockets.court(self.store))
 
     def revoke(self, run):

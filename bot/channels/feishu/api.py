@@ -33,7 +33,7 @@ CALLS_AT_ONCE = 32
 TOKEN_MARGIN_S = 600
 PROXY_VARIABLES = ("http_proxy", "https_proxy")
 JSON_TYPE = "application/json; charset=utf-8"
-LASTING_STATUSES = (404, 405, 413, 501)
+PERMANENT_STATUSES = (404, 405, 413, 501)
 
 # The SDK prints to standard output, past the log that removes secrets.
 logging.getLogger("Lark").handlers.clear()
@@ -42,7 +42,7 @@ logging.getLogger("Lark").handlers.clear()
 STALE_TOKEN = {99991661, 99991663, 99991664, 99991665, 99991668}
 RATE_LIMITED = {99991400, 230020}
 QUOTA_USED = 99991403
-PASSING = {1, 2200, 55001, 230049, 1000040343}
+TRANSIENT = {1, 2200, 55001, 230049, 1000040343}
 NO_SCOPE = {99991672, 230027}
 NO_BOT = {11205, 230006}
 BAD_CONTENT = {230001, 230099}
@@ -206,7 +206,7 @@ def _answer(raw: Any) -> Json:
 
 
 def _not_from_feishu(raw: Any) -> ChannelError:
-    remedy = NotFromFeishu if raw.status_code in LASTING_STATUSES else Unavailable
+    remedy = NotFromFeishu if raw.status_code in PERMANENT_STATUSES else Unavailable
     return remedy(f"feishu.base_url answered HTTP {raw.status_code}, and not as Feishu does.")
 
 
@@ -225,7 +225,7 @@ def error_for(status: int, code: int, text: str, headers: Mapping[str, str]) -> 
         )
     remedies: list[tuple[set[int], type[ChannelError]]] = [
         (STALE_TOKEN, StaleToken),
-        (PASSING, Unavailable),
+        (TRANSIENT, Unavailable),
         (BAD_CONTENT, MarkupRefused),
         (FILTERED, ContentRefused),
         (TOO_LARGE, TooLarge),

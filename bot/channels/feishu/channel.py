@@ -56,8 +56,8 @@ class FeishuChannel:
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         message, kind, key = parsing.resource(attachment)
-        if kind == parsing.WORDS:
-            return parsing.quoted_words(await self._api.call("GET", f"im/v1/messages/{message}")).encode()
+        if kind == parsing.QUOTED_TEXT:
+            return parsing.quoted_text(await self._api.call("GET", f"im/v1/messages/{message}")).encode()
         data = await self._api.download(message, kind, key)
         if len(data) > limit:
             raise TooLarge(f"The file has {len(data):,} bytes.")

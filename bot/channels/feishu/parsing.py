@@ -13,7 +13,7 @@ from storage.records.messages import Attachment, Inbound
 
 MESSAGE_EVENT = "im.message.receive_v1"
 PRESS_EVENT = "card.action.trigger"
-WORDS = "words"
+QUOTED_TEXT = "words"
 """The type of resource that stands for a message's own text."""
 
 
@@ -55,7 +55,7 @@ def resource(attachment: Attachment) -> tuple[str, str, str]:
     return message, kind, key
 
 
-def quoted_words(answer: dict[str, Any]) -> str:
+def quoted_text(answer: dict[str, Any]) -> str:
     """The text of a message that was asked for by its id."""
     message = answer["data"]["items"][0]
     if message["msg_type"] not in ("text", "post"):
@@ -95,7 +95,7 @@ def _message(event: dict[str, Any], bot: str) -> Inbound | None:
     )
     # In a thread, every message has the first as its parent.
     if message.parent_id and not thread:
-        inbound.quoted = [Attachment(ref=f"{message.parent_id} {WORDS} ", name=QUOTATION)]
+        inbound.quoted = [Attachment(ref=f"{message.parent_id} {QUOTED_TEXT} ", name=QUOTATION)]
     match message.message_type:
         case "text":
             inbound.text = _named(loads(message.content)["text"], names)
@@ -125,14 +125,14 @@ def _post(content: dict[str, Any], message: str) -> tuple[str, list[Attachment]]
         post = next((value for value in content.values() if isinstance(value, dict)), {})
     paragraphs = post.get("content_v2") or post["content"]
     lines = [post["title"]] if post.get("title") else []
-    lines += ["".join(map(_words, paragraph)) for paragraph in paragraphs]
+    lines += ["".join(map(_node_text, paragraph)) for paragraph in paragraphs]
     nodes = [node for paragraph in post.get("content") or paragraphs for node in paragraph]
     files = [node for node in nodes if node["tag"] in ("img", "media", "file")] + (content.get("files") or [])
     attachments = [_attachment(file, message, number) for number, file in enumerate(files, 1)]
     return "\n".join(lines).strip("\n"), attachments
 
 
-def _words(node: dict[str, Any]) -> str:
+def _node_text(node: dict[str, Any]) -> str:
     text: str = node.get("text") or ""
     match node["tag"]:
         case "a" if node.get("href") and node["href"] != text:

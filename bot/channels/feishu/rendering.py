@@ -59,7 +59,7 @@ def card(page: Page) -> str:
 def _parts(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
     """Blocks and the prose between them. Feishu starts each on a new line by itself."""
     for block, group in groupby(
-        merged(replace(segment, live=False, faint=False) for segment in segments),
+        merged(replace(segment, from_bot=False, faint=False) for segment in segments),
         lambda segment: segment.block,
     ):
         part = list(group)

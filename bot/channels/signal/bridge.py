@@ -26,12 +26,12 @@ PROBE_TIMEOUT = aiohttp.ClientTimeout(total=15)
 NO_ACCOUNT = re.compile(
     r"account does not exist|(?<!the )user \S+ is not registered|authorization failed", re.I
 )
-LASTING = re.compile(
+PERMANENT = re.compile(
     r"unregistered|not registered|untrusted|identity.failure|invalid (identifier|group|phone|number|user)"
     r"|not a member|group not found|too large|exceeds",
     re.I,
 )
-PASSING = re.compile(
+TRANSIENT = re.compile(
     r"rate.?limit|network|connect|time.?out|timed out|socket|host|pipe|\bEOF|IOException", re.I
 )
 
@@ -178,8 +178,8 @@ def error_for(status: int, text: str) -> ChannelError:
         return BadCredentials(f"{said} Check signal.base_url.")
     if NO_ACCOUNT.search(text):
         return BadCredentials(f"{said} Check signal.number, or link the account to the bridge again.")
-    if status in (404, 413) or LASTING.search(text):
+    if status in (404, 413) or PERMANENT.search(text):
         return Refused(said)
-    if status == 429 or status >= 500 or PASSING.search(text):
+    if status == 429 or status >= 500 or TRANSIENT.search(text):
         return Unavailable(said)
     return Unexplained(said)

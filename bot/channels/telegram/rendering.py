@@ -44,7 +44,7 @@ def render(page: Page) -> dict[str, Any]:
 
 def _triggers(segments: Sequence[Segment]) -> list[tuple[int, int]]:
     safe = [
-        segment.live or segment.code or segment.block or segment.link
+        segment.from_bot or segment.code or segment.block or segment.link
         for segment in segments
         for _ in segment.text
     ]

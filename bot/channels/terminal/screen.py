@@ -47,7 +47,9 @@ class Screen:
 
 
 def _style(segment: Segment) -> Style:
-    colour = "cyan" if segment.code or segment.block else "yellow" if segment.bold and segment.live else None
+    colour = (
+        "cyan" if segment.code or segment.block else "yellow" if segment.bold and segment.from_bot else None
+    )
     return Style(
         dim=segment.faint,
         bold=segment.bold,

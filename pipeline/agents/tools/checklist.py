@@ -44,12 +44,12 @@ def _items(items: object) -> object:
     return [_item(item) for item in items] if isinstance(items, list) else items
 
 
-class Todo(Record):
+class TodoArguments(Record):
     items: Annotated[list[TodoItem], BeforeValidator(_items)]
 
 
 @tool(
     "execute", "Replace your checklist. At most one item may be in progress. Send it along with other calls."
 )
-def todo(context: AgentContext, call: Todo) -> ToolResult:
+def todo(context: AgentContext, call: TodoArguments) -> ToolResult:
     return context.reporting(TodoSet(call.items), "The checklist is saved.")

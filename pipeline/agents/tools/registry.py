@@ -54,8 +54,8 @@ WORK = (
     requests.propose_action,
     agent_changes.propose_change,
 )
-ALL = (trial.run, *WORK, *TRIAGE)
-TOOL_RIGHTS = {declared.name: declared.right for declared in (*WORK, *TRIAGE)}
+ALL = tuple(dict.fromkeys((*EVERYDAY, *WORK, *TRIAGE)))
+TOOL_RIGHTS = {declared.name: declared.right for declared in ALL}
 """What a grant is judged by. A grant of `run` means a ministry's."""
 
 

@@ -41,7 +41,7 @@ def web_search(attempt: Attempt, query: str, phase: PhaseName) -> ToolResult | O
             hits = abort.complete(ask_service(search, query), deadline, attempt.stop)
         except ResearchError as error:
             raise ToolError(str(error)) from error
-    meter.check_stop(attempt)
+    meter.raise_if_stopped(attempt)
     if hits is None:
         raise ToolError(f"The search gave no answer in {SEARCH_S} seconds.")
     if isinstance(hits, OverBudget):
@@ -69,7 +69,7 @@ def _by_model(
         edict=meter.edict_of(attempt),
         subtask=getattr(attempt.step.task, "subtask", None),
     )
-    reply = meter.ask(attempt, request, deadline)
+    reply = meter.call_model(attempt, request, deadline)
     if isinstance(reply, OverBudget):
         return reply
     if isinstance(reply, ModelError):
@@ -99,7 +99,7 @@ def fetch_url(attempt: Attempt, url: str, offset: int = 0) -> ToolResult | Needs
     except ResearchError as error:
         raise ToolError(str(error)) from error
     finally:
-        meter.check_stop(attempt)
+        meter.raise_if_stopped(attempt)
     return ToolResult(
         content, effects=lambda tx: trail.note(tx, attempt.docket.key, "fetched", [url, found.url])
     )

@@ -96,7 +96,7 @@ def test_a_table_lines_up_with_chinese_in_it():
 def test_code_is_verbatim_on_lines_of_its_own_and_only_own_words_are_live():
     runs = styled(own("Run") + code("rm **x** `y`") + plain("**ok**"))
     assert text_of(runs) == "Run\nrm **x** `y`\n**ok**"
-    assert [run.text for run in runs if run.live] == ["Run"]
+    assert [run.text for run in runs if run.from_bot] == ["Run"]
 
 
 @seeded
@@ -105,7 +105,7 @@ def test_markdown_loses_nothing_but_its_marks_and_makes_nothing_live(source):
     runs = styled(markdown(source))
     shown = iter("".join(run.language + run.text for run in runs))
     assert all(character in shown for character in source if character not in " \n*`~#>|-[]()\\")
-    assert not any(run.live for run in runs)
+    assert not any(run.from_bot for run in runs)
 
 
 @seeded

@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline.agents.parsing import Flaw, parse
-from pipeline.agents.tools.checklist import Todo
+from pipeline.agents.tools.checklist import TodoArguments
 from storage.records import forms
 from tests.fakes.anthropic import call, calls
 from tests.support import scripts
@@ -64,12 +64,12 @@ def test_a_remedy_that_reassigns_nothing_needs_no_ministry(agent):
     ],
 )
 def test_a_checklist_item_may_take_any_usual_shape(item, status):
-    assert read(Todo, items=[item]).items == [forms.TodoItem(text="Write it", status=status)]
+    assert read(TodoArguments, items=[item]).items == [forms.TodoItem(text="Write it", status=status)]
 
 
 @pytest.mark.parametrize("items", ["- [x] Draft\n\n- [ ] Polish\n", {"Draft": "done", "Polish": "pending"}])
 def test_a_checklist_may_be_one_text_or_a_table(items):
-    assert [(item.text, item.status) for item in read(Todo, items=items).items] == [
+    assert [(item.text, item.status) for item in read(TodoArguments, items=items).items] == [
         ("Draft", "done"),
         ("Polish", "pending"),
     ]
@@ -77,7 +77,7 @@ def test_a_checklist_may_be_one_text_or_a_table(items):
 
 @pytest.mark.parametrize("item", [{"text": "Write it", "status": "abandoned"}, {"status": "done"}, 7])
 def test_a_checklist_item_that_cannot_be_read_is_sent_back(item):
-    assert "items.0" in parse(Todo, {"items": [item]}, "{problems}").text
+    assert "items.0" in parse(TodoArguments, {"items": [item]}, "{problems}").text
 
 
 def test_odd_characters_in_calls_and_answers_cost_no_step(harness):

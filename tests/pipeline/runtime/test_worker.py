@@ -58,7 +58,7 @@ def attempt(store, settings, step, perform, on_hang=lambda: None):
 
 
 def rearmed(store, step, **changes):
-    return store.transact(lambda tx: steps.arm(tx, step.model_copy(update=changes)))
+    return store.transact(lambda tx: steps.enqueue(tx, step.model_copy(update=changes)))
 
 
 def test_a_step_runs_once_through_rq_and_leaves_nothing_behind(store, settings, step):
