@@ -36,7 +36,6 @@ def running(home, court, **telegram_settings):
 
 
 def test_the_scene_from_pairing_to_the_files_survives_kill_9(tmp_path):
-    """Also field cases 5, 7, 11, 13 and 15."""
     gate = threading.Event()
     court = ScriptedCourt(
         triage=lambda r: scripts.edict("CSV 转 Markdown 脚本") if ORDER in r.last_text else say("陛下圣安。"),
@@ -126,7 +125,7 @@ def test_adopting_menxias_view_has_zhongshu_work_it_in(case):
     assert len(case.seen(phase="plan")) == 4 and VETOES[2] in case.seen(phase="plan")[-1].last_text
 
 
-def test_new_instructions_and_case_2_a_long_order_reach_every_agent_whole(case):
+def test_new_instructions_and_a_long_order_reach_every_agent_whole(case):
     order = (
         "预算 1.5 万元，用 Python 3.12 和 CI/CD，见 https://example.com/a?x=1 " * 50
         + "do not drop the old table"
@@ -146,7 +145,7 @@ def test_new_instructions_and_case_2_a_long_order_reach_every_agent_whole(case):
     }
 
 
-def test_cancelling_ends_it_and_case_16_a_later_press_changes_nothing(case):
+def test_cancelling_ends_it_and_a_later_press_changes_nothing(case):
     case.order("Write a greeting", review=three_vetoes())
     question = case.question("three times")
     adopt = question.buttons[0][1]
@@ -183,7 +182,7 @@ def test_cases_4_and_18_cancel_stops_the_work_and_its_late_answer_changes_nothin
     assert (case.edict.state, case.seen(phase="inspect")) == ("Cancelled", [])
 
 
-def test_case_1_prose_a_bad_form_and_a_foreign_tool_are_corrected_and_then_fail_visibly(case):
+def test_prose_a_bad_form_and_a_foreign_tool_are_corrected_and_then_fail_visibly(case):
     mistakes = (
         call("write_file", path="a", content=""),
         call("submit_review", approve="perhaps"),

@@ -106,9 +106,7 @@ def outcome(phone, asked, label):
     return phone.now(asked)
 
 
-def test_the_three_strikes_scene_and_case_15_a_ruling_after_a_restart(
-    serve, platform, owner, work, settings, store
-):
+def test_the_three_strikes_scene_and_a_ruling_after_a_restart(serve, platform, owner, work, settings, store):
     with serve(platform, emperors=[]):
         line = pairing.announcement(store, platform.configure(settings, emperors=[]))
         owner.ask(line[line.index("/pair") :].split("  ")[0], "You are the emperor")
@@ -141,7 +139,7 @@ def test_the_three_strikes_scene_and_case_15_a_ruling_after_a_restart(
         owner.choose(asked, 1)
         outcome(owner, asked, "Adopt zhongshu's plan")
         work()
-        assert "test -s hello.txt" in owner.wait_for("#1 delivered").text
+        assert "The work is there (judged): its check passes" in owner.wait_for("#1 delivered").text
         assert owner.files == {"hello.txt": b"# Hello from T1\n"}
         if asked.buttons:
             (progress,) = [seen for seen in owner.messages if seen.text.startswith("#1 Write a greeting")]
@@ -150,7 +148,7 @@ def test_the_three_strikes_scene_and_case_15_a_ruling_after_a_restart(
     assert sum("#1" in text for text in owner.texts) <= 11 + (1 if asked.buttons else 2), owner.texts
 
 
-def test_case_12_a_reply_cut_off_by_a_stop_comes_after_the_restart(serve, platform, owner, store):
+def test_a_reply_cut_off_by_a_stop_comes_after_the_restart(serve, platform, owner, store):
     platform.fail_sends()
     with serve(platform):
         owner.say("/whoami")
@@ -161,7 +159,7 @@ def test_case_12_a_reply_cut_off_by_a_stop_comes_after_the_restart(serve, platfo
     assert sum(owner.id in text for text in owner.texts) == 1
 
 
-def test_case_13_sent_while_down_and_case_14_delivered_twice(serve, platform, owner, store, monkeypatch):
+def test_sent_while_down_and_delivered_twice(serve, platform, owner, store, monkeypatch):
     with serve(platform):
         first = owner.say("/edict Fix the login page")
         owner.repeat(first)
@@ -176,7 +174,7 @@ def test_case_13_sent_while_down_and_case_14_delivered_twice(serve, platform, ow
     assert min(map(store.redis.ttl, store.redis.keys("sansheng:seen:*"))) > 3 * 86400
 
 
-def test_in_a_group_case_16_a_second_press_and_case_17_a_strangers_change_nothing(gateway, platform, store):
+def test_in_a_group_a_second_press_and_a_strangers_change_nothing(gateway, platform, store):
     owner, guest, stranger = (platform.phone(who, group=True) for who in ("owner", "guest", "stranger"))
     stranger.say("lunch, anyone?")
     owner.say("in a minute")
@@ -225,7 +223,7 @@ def test_a_press_is_as_private_as_its_chat(gateway, platform, store, monkeypatch
         assert until(lambda: pressed)[0] is not group
 
 
-def test_case_22_commands_are_answered_however_they_are_typed(gateway, owner, store):
+def test_commands_are_answered_however_they_are_typed(gateway, owner, store):
     for number in "123":
         owner.ask(f"/edict Write chapter {number}", f"Edict #{number} received")
     for typed in ("／status", "/Status", "  /status  "):
@@ -236,7 +234,7 @@ def test_case_22_commands_are_answered_however_they_are_typed(gateway, owner, st
     assert wait_for_message(store, "hosts").text == "/etc/hosts is wrong"
 
 
-def test_the_outbox_outlasts_faults_and_case_39_a_bad_update_blocks_nothing(gateway, platform, owner, store):
+def test_the_outbox_outlasts_faults_and_a_bad_update_blocks_nothing(gateway, platform, owner, store):
     platform.throttle()
     platform.fail_sends(times=1)
     owner.say("/whoami")
@@ -296,7 +294,7 @@ def test_what_a_content_filter_refuses_is_masked_and_sent_again(gateway, platfor
     platform.refusals.clear()
 
 
-def test_case_20_a_dead_connection_is_noticed_replaced_and_shown(serve, platform, owner, store):
+def test_a_dead_connection_is_noticed_replaced_and_shown(serve, platform, owner, store):
     with serve(platform, impatient=True):
         platform.go_silent()
         until(lambda: (health := outbox.health(store, platform.name)) and health.fault and health.ok)
@@ -306,7 +304,7 @@ def test_case_20_a_dead_connection_is_noticed_replaced_and_shown(serve, platform
         assert fault[:20] in owner.ask("/status", "reconnected after a fault").text
 
 
-def test_case_23_no_character_is_lost_and_long_text_is_split_or_sent_as_a_file(gateway, owner, store):
+def test_no_character_is_lost_and_long_text_is_split_or_sent_as_a_file(gateway, owner, store):
     prose = "*   **Title**\n\nList<String> $HOME/$USER __init__.py **重要：**请看 @all <at id=all></at>"
     command = "rm -rf *.py ~/x && echo `id` **a** > $HOME/a_b_"
     long, longer = "😀" * 5000 + "end", "A line of text.\n" * 12_000

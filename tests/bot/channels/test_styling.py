@@ -53,7 +53,7 @@ sources = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
         "| a |\n|---|\n| b | ✅ |",
     ],
 )
-def test_case_23_prose_about_code_is_shown_as_typed(text):
+def test_prose_about_code_is_shown_as_typed(text):
     assert text_of(styled(markdown(text))) == text
 
 

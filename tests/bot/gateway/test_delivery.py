@@ -32,7 +32,7 @@ def test_messages_posted_while_down_land_in_order_through_errors(serve, telegram
     assert owner.texts == [f"m{number}" for number in range(5)]
 
 
-def test_case_19_a_rate_limit_is_waited_out_as_told(gateway, telegram, owner, post):
+def test_a_rate_limit_is_waited_out_as_told(gateway, telegram, owner, post):
     telegram.fail("sendMessage", 429, "Too Many Requests", retry_after=1)
     post(owner, say("late"))
     owner.wait_for("late")
@@ -63,9 +63,7 @@ def test_a_message_that_can_never_land_is_set_aside_and_blocks_nothing(gateway, 
     owner.ask("/status", "/resend 1")
 
 
-def test_case_24_a_split_message_resumes_after_a_restart_at_the_part_that_failed(
-    serve, telegram, owner, post
-):
+def test_a_split_message_resumes_after_a_restart_at_the_part_that_failed(serve, telegram, owner, post):
     text = "😀" * 4096 + "end" + "😀" * 900
     fault = telegram.fail("sendMessage", times=math.inf, when=lambda params: "end" in params["text"])
     post(owner, say(text))
@@ -77,7 +75,7 @@ def test_case_24_a_split_message_resumes_after_a_restart_at_the_part_that_failed
     assert "".join(owner.texts) == text and telegram.refusals == []
 
 
-def test_case_23_refused_markup_is_resent_as_plain_text(gateway, telegram, owner, post):
+def test_refused_markup_is_resent_as_plain_text(gateway, telegram, owner, post):
     telegram.fail("sendMessage", 400, "Bad Request: can't parse entities", when=lambda p: "entities" in p)
     post(owner, Say(text=markdown("**List<String>** in `__init__.py`")))
     message = owner.wait_for()
@@ -123,9 +121,7 @@ def test_an_outcome_replaces_the_buttons_on_every_message_that_asked(serve, tele
 @pytest.mark.parametrize(
     ("length", "outcome"), [(4090, "Yes."), (4000, "Because " * 40)], ids=["full", "long"]
 )
-def test_case_24_an_outcome_that_outgrows_its_message_loses_nothing(
-    gateway, store, owner, post, length, outcome
-):
+def test_an_outcome_that_outgrows_its_message_loses_nothing(gateway, store, owner, post, length, outcome):
     post(owner, question("x" * length))
     post(owner, Settle(decision=7, outcome=own(outcome)))
     until(lambda: not outbox.waiting(store, chat_of(owner)))
@@ -140,7 +136,7 @@ def test_the_outcome_of_a_deleted_question_comes_as_a_new_message(gateway, teleg
     assert owner.wait_for().text == "Yes."
 
 
-def test_case_29_messages_follow_a_group_that_migrated_while_the_bot_was_down(gateway, telegram, post):
+def test_messages_follow_a_group_that_migrated_while_the_bot_was_down(gateway, telegram, post):
     old, new = telegram.user(group=-1), telegram.user(group=-1001)
     telegram.migrations[-1] = -1001
     post(old, say("one"))

@@ -24,7 +24,7 @@ def wait_for_message(store):
     return wait_for_message
 
 
-def test_case_12_a_message_stored_before_a_crash_is_handled_after_it(serve, store, owner, wait_for_message):
+def test_a_message_stored_before_a_crash_is_handled_after_it(serve, store, owner, wait_for_message):
     inbound = Inbound(id="1", chat=chat_of(owner), sender=str(owner.chat), text="still there?")
     store.transact(lambda tx: inbox.add(tx, inbound))
     with serve():
@@ -39,7 +39,7 @@ def test_odd_updates_are_set_aside_and_block_nothing(gateway, telegram, store, o
     assert [entry.reason.split()[0] for entry in outbox.dead_letters(store)] == ["malformed", "unknown"]
 
 
-def test_case_25_an_album_is_one_request_with_its_files_byte_for_byte(serve, store, owner, wait_for_message):
+def test_an_album_is_one_request_with_its_files_byte_for_byte(serve, store, owner, wait_for_message):
     owner.send_file("../../data.csv", b"\xff\0one", caption="compare these", album="a")
     owner.send_file("data.csv", b"two", album="a")
     owner.send_photo(b"three", album="a")
@@ -50,7 +50,7 @@ def test_case_25_an_album_is_one_request_with_its_files_byte_for_byte(serve, sto
 
 
 @pytest.mark.parametrize(("first", "joint"), [("x" * 4096, ""), ("line\n" * 780 + "last", "\n")])
-def test_case_25_a_split_paste_is_one_request(serve, owner, wait_for_message, first, joint):
+def test_a_split_paste_is_one_request(serve, owner, wait_for_message, first, joint):
     owner.say(first)
     owner.say("do not drop the old table")
     with serve():
@@ -58,7 +58,7 @@ def test_case_25_a_split_paste_is_one_request(serve, owner, wait_for_message, fi
     assert message.text == first + joint + "do not drop the old table"
 
 
-def test_case_25_a_short_message_waits_for_no_next_piece(gateway, owner, wait_for_message, monkeypatch):
+def test_a_short_message_waits_for_no_next_piece(gateway, owner, wait_for_message, monkeypatch):
     monkeypatch.setattr("bot.gateway.intake.NEXT_PIECE_S", 3600)
     owner.say("short")
     assert wait_for_message(owner, "short")[0].text == "short"
@@ -92,7 +92,7 @@ def test_a_slow_download_holds_up_only_its_own_chats_messages(
     ],
     ids=["over our limit", "over Telegram's", "expired", "empty"],
 )
-def test_case_30_a_file_that_cannot_be_had_is_named_and_its_caption_kept(
+def test_a_file_that_cannot_be_had_is_named_and_its_caption_kept(
     gateway, owner, wait_for_message, data, more, said
 ):
     owner.send_file("report.pdf", data, caption="summarise this", **more)
@@ -132,9 +132,7 @@ def test_in_a_group_only_what_is_meant_for_the_bot_is_heard(gateway, telegram, p
     assert len(telegram.messages) == 2 and telegram.called("getFile") == []
 
 
-def test_case_29_a_group_keeps_its_business_when_it_becomes_a_supergroup(
-    gateway, telegram, post, wait_for_message
-):
+def test_a_group_keeps_its_business_when_it_becomes_a_supergroup(gateway, telegram, post, wait_for_message):
     old, new = telegram.user(group=-1), telegram.user(group=-1001)
     telegram.migrate(-1, -1001)
     new.say("@sansheng_bot how is it going?")
@@ -144,7 +142,7 @@ def test_case_29_a_group_keeps_its_business_when_it_becomes_a_supergroup(
     assert telegram.refusals == []
 
 
-def test_case_26_every_reply_to_an_order_from_a_topic_goes_there(gateway, telegram, store, post):
+def test_every_reply_to_an_order_from_a_topic_goes_there(gateway, telegram, store, post):
     member = telegram.user(group=-1, topic=5)
     member.ask("/edict@sansheng_bot Fix the login page", "received")
     member.wait_for("#1 Fix the login page")

@@ -64,9 +64,7 @@ def test_changes_coalesce_into_one_message_that_is_edited_across_restarts(
     assert all(part in message.text for part in ("Write it", "✓ parse", "▸ print", "$0.25"))
 
 
-def test_case_19_the_report_lands_while_progress_waits_out_a_rate_limit(
-    unhurried, telegram, owner, change, post
-):
+def test_the_report_lands_while_progress_waits_out_a_rate_limit(unhurried, telegram, owner, change, post):
     with unhurried():
         change(state=State.ZHONGSHU)
         owner.wait_for("#1")

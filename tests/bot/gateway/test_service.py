@@ -30,7 +30,7 @@ def silent_model():
         gate.set()
 
 
-def test_case_18_commands_get_past_busy_workers_a_failed_channel_and_a_killed_gateway(
+def test_commands_get_past_busy_workers_a_failed_channel_and_a_killed_gateway(
     serve, settings, store, telegram, owner, silent_model, capsys
 ):
     config = {
@@ -118,14 +118,14 @@ def test_a_connection_that_opens_and_drops_at_once_is_retried_ever_more_slowly(s
     ("description", "cause"),
     [("terminated by other getUpdates request", "another program"), ("webhook is active", "deleteWebhook")],
 )
-def test_case_28_a_conflict_is_named_and_backed_off_from(serve, store, telegram, description, cause):
+def test_a_conflict_is_named_and_backed_off_from(serve, store, telegram, description, cause):
     fault = telegram.fail("getUpdates", 409, f"Conflict: {description}", times=math.inf)
     with serve():
         health = until(lambda: outbox.health(store, "telegram"))
     assert not health.ok and cause in health.fault and fault.hits <= 2
 
 
-def test_case_21_an_error_that_holds_the_token_is_redacted(serve, store, telegram, caplog):
+def test_an_error_that_holds_the_token_is_redacted(serve, store, telegram, caplog):
     telegram.fail("getUpdates", 502, f"no route for /bot{telegram.token}/getUpdates", times=math.inf)
     with serve():
         health = until(lambda: outbox.health(store, "telegram"))

@@ -82,7 +82,7 @@ def test_g3_whoever_shangshu_puts_to_it_is_inspected(action, agent, afresh):
     assert court.to("inspect").through().docket.report.status == "delivered"
 
 
-def test_g3_case_1_a_ministry_that_never_answers_reaches_the_emperor():
+def test_g3_a_ministry_that_never_answers_reaches_the_emperor():
     court = sim.edict()
     while not court.docket.questions:
         court.end(INVALID if court.step().task.kind == "work" else None)

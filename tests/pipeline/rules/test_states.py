@@ -140,7 +140,7 @@ def test_a7_one_item_is_in_progress_at_most():
     assert (court.docket.subtasks["T1"].todo, len(court.audit("todo_rejected"))) == ([], 1)
 
 
-def test_a7_case_6_done_is_refused_with_two_of_five_items_finished():
+def test_a7_done_is_refused_with_two_of_five_items_finished():
     court, done = at_work(), forms.WorkForm(summary="Done.")
     items = [TodoItem(text=f"item {n}", status="done" if n < 2 else "pending") for n in range(5)]
     court.report(ev.TodoSet(items))

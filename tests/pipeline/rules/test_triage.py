@@ -49,7 +49,7 @@ def test_b3_the_ticket_keeps_the_raw_message_and_the_emperor_is_told_at_once():
 
 
 @pytest.mark.parametrize("title", ["修复登录页", "写脚本", "Fix it", "测试登录页", "Test the API"])
-def test_b4_case_3_short_titles_that_name_a_job_pass(title):
+def test_b4_short_titles_that_name_a_job_pass(title):
     assert is_title(title)
 
 

@@ -67,7 +67,7 @@ def test_an_event_in_fragments_is_put_together(fake, bot):
     assert bot.wait_for_message().text == "长" * 20_000
 
 
-def test_case_33_a_command_after_a_mention_is_a_command(fake, bot):
+def test_a_command_after_a_mention_is_a_command(fake, bot):
     fake.say("/status", group=GROUP, mention=True)
     assert bot.wait_for_message().addressed and parse(bot.wait_for_message().text).name == "status"
 
@@ -82,7 +82,7 @@ def test_the_bots_mention_goes_and_other_mentions_get_their_names(fake, bot):
 
 
 @pytest.mark.parametrize("wrapped", [False, True], ids=["bare", "in a locale"])
-def test_case_34_a_post_keeps_its_screenshot_and_its_code_block(fake, bot, wrapped):
+def test_a_post_keeps_its_screenshot_and_its_code_block(fake, bot, wrapped):
     lines = [
         [{"tag": "text", "text": "fix "}, {"tag": "a", "text": "this", "href": "https://example.com/x"}],
         [{"tag": "img", "image_key": fake.store(PNG, "img")}],
@@ -154,7 +154,7 @@ def test_a_card_is_updated_in_place_past_the_limit_on_editing_text(fake, bot):
     assert [(sent.text, sent.view.buttons) for sent in fake.sent] == [("step 24", [])]
 
 
-def test_case_32_six_tables_and_over_30_kb_arrive(fake, bot):
+def test_six_tables_and_over_30_kb_arrive(fake, bot):
     tables = "".join(f"| 表{n} | b |\n|---|---|\n| 1 | 2 |\n\n" for n in range(6))
     bot.say(CHAT, markdown(tables + "字" * 12_000), buttons=APPROVE)
     shown = "".join(sent.text for sent in fake.sent)
@@ -259,7 +259,7 @@ def test_the_typing_sign_is_one_reaction_that_the_answer_removes(fake, bot):
     assert sum("reactions" in call for call in fake.calls) == 2
 
 
-def test_case_10_reconnecting_makes_no_metered_call(fake, start):
+def test_reconnecting_makes_no_metered_call(fake, start):
     bot = start()
     listening = bot.listen()
     calls = list(fake.calls)
@@ -308,7 +308,7 @@ def test_an_address_that_does_not_answer_is_named(start, closed_port):
         check(start(base_url=f"http://{closed_port}"))
 
 
-def test_case_31_the_check_finds_the_console_steps_that_were_missed(fake, start):
+def test_the_check_finds_the_console_steps_that_were_missed(fake, start):
     fake.callbacks["subscribed_callbacks"] = []
     fake.scopes.remove("im:resource")
     with pytest.raises(BadCredentials, match=r"im:resource.*200340.*card\.action\.trigger"):
@@ -318,6 +318,6 @@ def test_case_31_the_check_finds_the_console_steps_that_were_missed(fake, start)
         check(start())
 
 
-def test_case_31_the_check_says_when_it_cannot_see_the_callbacks(fake, start):
+def test_the_check_says_when_it_cannot_see_the_callbacks(fake, start):
     fake.scopes.remove("application:application:self_manage")
     assert "200340" in check(start())

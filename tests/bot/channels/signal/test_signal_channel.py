@@ -48,7 +48,7 @@ def everything_received(fake, bot):
     return bot.received[:-1]
 
 
-def test_case_35_the_uuid_is_the_identity_and_a_number_is_an_alias_however_it_is_spelt(fake, start):
+def test_the_uuid_is_the_identity_and_a_number_is_an_alias_however_it_is_spelt(fake, start):
     bot = start(emperors=["+1 (555) 000-0101", 15550000101, "+15550000199"], guests=[STRANGER.uuid.upper()])
     bot.listen()
     fake.say("hello")
@@ -61,13 +61,13 @@ def test_case_35_the_uuid_is_the_identity_and_a_number_is_an_alias_however_it_is
     ]
 
 
-def test_case_36_a_group_id_with_capitals_and_signs_is_answered_as_it_is(fake, bot):
+def test_a_group_id_with_capitals_and_signs_is_answered_as_it_is(fake, bot):
     fake.say("hello", group=GROUP, mention=True)
     bot.say(bot.wait_for_message().chat, plain("Hello"))
     assert [sent.to for sent in fake.sent] == [GROUP]
 
 
-def test_case_37_mentions_are_found_by_their_utf16_offsets(fake, bot):
+def test_mentions_are_found_by_their_utf16_offsets(fake, bot):
     friend = {"name": "Friend", "uuid": STRANGER.uuid, "start": 3, "length": 1}
     us = {"number": ACCOUNT.number, "uuid": ACCOUNT.uuid, "start": 5, "length": 1}
     fake.say("😀 \ufffc \ufffc go", group=GROUP, mentions=[friend, us])
@@ -76,7 +76,7 @@ def test_case_37_mentions_are_found_by_their_utf16_offsets(fake, bot):
     assert not bot.wait_for_message(2).addressed
 
 
-def test_case_38_of_what_the_account_writes_only_a_note_to_self_is_for_the_bot(fake, bot):
+def test_of_what_the_account_writes_only_a_note_to_self_is_for_the_bot(fake, bot):
     fake.echo = True
     fake.say_from_phone("/status")
     bot.say(bot.wait_for_message().chat, plain("/cancel 1"))
@@ -141,14 +141,14 @@ def test_typing_is_shown(fake, bot):
     assert fake.typing == [OWNER.uuid]
 
 
-def test_case_39_a_malformed_frame_is_set_aside_and_the_socket_stays(fake, bot):
+def test_a_malformed_frame_is_set_aside_and_the_socket_stays(fake, bot):
     for frame in ("{", "[]", '{"error": "boom"}', '{"envelope": {"timestamp": 1, "dataMessage": "private"}}'):
         fake.push(frame)
     assert (everything_received(fake, bot), len(bot.dead_letters), fake.connections) == ([], 4, 1)
     assert bot.dead_letters[-1][1] == "malformed update (envelope.dataMessage)"
 
 
-def test_case_39_a_clean_close_is_noticed(fake, start):
+def test_a_clean_close_is_noticed(fake, start):
     listening = start().listen()
     fake.drop_sockets(1000)
     assert isinstance(listening.exception(60), Unavailable)
@@ -239,7 +239,7 @@ def test_the_check_accepts_a_number_as_people_write_it(start):
         ("account", OWNER, r"signal\.number"),
     ],
 )
-def test_case_40_the_wrong_bridge_is_named(fake, start, attribute, value, named):
+def test_the_wrong_bridge_is_named(fake, start, attribute, value, named):
     bot = start()
     setattr(fake, attribute, value)
     with pytest.raises(BadCredentials, match=named):
@@ -248,7 +248,7 @@ def test_case_40_the_wrong_bridge_is_named(fake, start, attribute, value, named)
         bot.listen()
 
 
-def test_case_40_an_address_that_is_no_bridge_is_named(fake, start, closed_port):
+def test_an_address_that_is_no_bridge_is_named(fake, start, closed_port):
     with pytest.raises(BadCredentials, match="not signal-cli-rest-api"):
         check(start(base_url=fake.url + "/elsewhere"))
     with pytest.raises(Unavailable, match=r"signal\.base_url"):

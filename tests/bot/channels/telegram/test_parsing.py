@@ -33,7 +33,7 @@ def test_another_bots_command_and_service_messages_are_ignored():
     assert wait_for_message(pinned_message={}) is None
 
 
-def test_case_27_a_reply_chain_is_no_topic():
+def test_a_reply_chain_is_no_topic():
     assert wait_for_message(text="x", message_thread_id=4).chat.thread is None
     assert wait_for_message(text="x", message_thread_id=4, is_topic_message=True).chat.thread == "4"
 
