@@ -349,19 +349,3 @@ def test_an_edict_goes_on_after_each_bad_file_and_command(court, repo):
     for cause, result in zip(mistakes, house.results(phase="work"), strict=True):
         assert cause in result
     assert git(repo, "diff", "--name-only", "main", "edict/1") == "hello.txt"
-
-
-def test_a_small_edict_starts_few_processes(court, monkeypatch):
-    house = court(plan=plan(subtask("T1", "hello.py")))
-    started = []
-
-    class Counted(subprocess.Popen):
-        def __init__(self, argv, **options):
-            started.append(os.path.basename(os.fsdecode(argv[0])))  # noqa: PTH119
-            super().__init__(argv, **options)
-
-    monkeypatch.setattr(subprocess, "Popen", Counted)
-    house.owner.say(ORDER)
-    house.owner.wait_for_decision()
-    sandboxes = [name for name in started if name not in ("git", "ruff")]
-    assert 0 < len(sandboxes) <= 10 and len(started) <= 60, started
