@@ -13,7 +13,7 @@ test: .venv/installed-dev
 
 # The tests that install packages from an index, which `make test` leaves out.
 test-downloads: .venv/installed-dev
-	$(BIN)/pytest -q -m 'downloads and not heavy' $(ARGS)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup -m 'downloads and not heavy' $(ARGS)
 
 # The tests that need very big programs or models, which CI leaves out too.
 test-heavy: .venv/installed-dev

@@ -45,7 +45,9 @@ REPOSITORIES = {
 
 
 @pytest.mark.downloads
-@pytest.mark.parametrize("tools", REPOSITORIES)
+@pytest.mark.parametrize(
+    "tools", [pytest.param(name, marks=[pytest.mark.heavy] * (name == "Maven")) for name in REPOSITORIES]
+)
 def test_found_commands_work_offline_after_their_setup(store, settings, tmp_path, tools):
     program, tests, files = REPOSITORIES[tools]
     if not shutil.which(program):
