@@ -3,7 +3,6 @@
 One step of the edict that opened it looks again and again, and never calls a model.
 """
 
-import re
 from typing import Literal
 
 from config.text import one_line, shorten
@@ -26,19 +25,6 @@ PATIENCE = 40
 FAILED_LOOKS_TOLD = 5
 SHOWN_COMMENTS = 3
 MOST_COMMENTS = 50
-NEEDS_A_TAP = re.compile(
-    r"(^|/)(\.(github|gitea|forgejo|circleci|buildkite|woodpecker|husky|ci|cargo|mvn|yarn)|ci|gradle"
-    r"|requirements|vendor|node_modules)/"
-    r"|(^|/)(\.(gitlab-ci|travis|drone|cirrus|woodpecker|pre-commit-config|yarnrc)\.ya?ml|action\.ya?ml"
-    r"|(azure|bitbucket)-pipelines[^/]*|\.?appveyor\.yml|\.?codecov\.ya?ml|Jenkinsfile|CODEOWNERS"
-    r"|(Docker|Container)file[^/]*|(docker-)?compose[^/]*\.ya?ml|(GNU)?makefile|justfile|tox\.ini|noxfile\.py"
-    r"|[^/]*(requirements|constraints)[^/]*\.(txt|in)|pyproject\.toml|setup\.(py|cfg)|Pipfile|uv\.toml"
-    r"|environment\.ya?ml|package\.json|npm-shrinkwrap\.json|pnpm-workspace\.yaml|\.pnpmfile\.cjs"
-    r"|\.(npmrc|yarnrc|nvmrc|gitmodules|tool-versions|python-version)|\.?mise\.toml|go\.(mod|sum|work)"
-    r"|Cargo\.toml|rust-toolchain[^/]*|Gemfile|composer\.json|pom\.xml|gradlew|mvnw|gradle\.properties"
-    r"|[^/]*(\.(lock|lockb|gradle|gradle\.kts|csproj|gemspec)|-lock\.\w+))$",
-    re.IGNORECASE,
-)
 
 
 def update_after(earlier: Edict | None, feedback: Feedback | None) -> PullUpdate | None:
@@ -67,10 +53,9 @@ def push_unasked(turn: EdictTurn) -> bool:
     edict = turn.edict
     offers = edict.publication.offers if edict.publication else []
     offer = next((each for each in offers if each.name.startswith("update:")), None)
-    if not (offer and edict.update and edict.update.unasked and edict.integration and edict.report):
+    if not (offer and edict.update and edict.update.unasked and edict.publication and edict.report):
         return False
-    named = edict.update.ci_files
-    if paths := [path for path in edict.integration.changed if NEEDS_A_TAP.search(path) or path in named]:
+    if paths := edict.publication.needs_a_tap:
         turn.say("github.needs_a_tap", paths=shorten(", ".join(paths), 200))
         return False
     if edict.report.status != "delivered" or edict.instructions:

@@ -36,7 +36,9 @@ def publish(attempt: Attempt) -> Published:
         )
         actions = _host_actions(attempt, mirror, branch, commit)
         offers = [HostAction(name=name, command=action.command) for name, action in actions.items()]
-        publication = Publication(branch=branch, offers=offers, commit=commit)
+        publication = Publication(
+            branch=branch, offers=offers, commit=commit, needs_a_tap=pushes.needs_a_tap(attempt)
+        )
         # An update brings only its own change, which the report has already.
         if branch and (publication.merge or not attempt.edict.update):
             _describe(attempt, mirror, publication, actions.get("merge"))

@@ -14,6 +14,7 @@ from pipeline.projects.mirror import Mirror
 from pipeline.rules import issues, reports
 from pipeline.rules.events import HostActionBegun, HostActionRan
 from pipeline.scanners.keys import mask
+from pipeline.workspace import dependency_files
 from pipeline.workspace.scratch_repo import ScratchRepo
 from storage.dockets import EDICTS
 from storage.records.edict import Edict
@@ -27,6 +28,17 @@ TITLE_CHARS = 200
 LIVE = re.compile(
     r"<(?=[\w/!?])|\](?=[(\[:])|@(?=\w)|(?:#|GH-|/issues/|/pull/)(?=\d)|&(?=#|\w+;)", re.IGNORECASE
 )
+# What decides how CI runs or where packages come from, beside the files that a setup reads.
+CI_FILES = re.compile(
+    r"(^|/)(\.(github|gitea|forgejo|circleci|buildkite|woodpecker|husky|ci|cargo|mvn|yarn)|ci|gradle"
+    r"|vendor|node_modules)/"
+    r"|(^|/)(\.(gitlab-ci|travis|drone|cirrus|woodpecker|pre-commit-config|yarnrc)\.ya?ml|action\.ya?ml"
+    r"|(azure|bitbucket)-pipelines[^/]*|\.?appveyor\.yml|\.?codecov\.ya?ml|Jenkinsfile|CODEOWNERS"
+    r"|(Docker|Container)file[^/]*|(docker-)?compose[^/]*\.ya?ml|(GNU)?makefile|justfile|tox\.ini|noxfile\.py"
+    r"|uv\.toml|environment\.ya?ml|\.(pnpmfile\.cjs|npmrc|yarnrc|gitmodules|mise\.toml)"
+    r"|gradlew|mvnw|gradle\.properties|[^/]*\.(csproj|gemspec))$",
+    re.IGNORECASE,
+)
 FIXES = re.compile(r"\b(fix|close|resolve|solve|implement)|修|解决|实现|关闭", re.IGNORECASE)
 
 
@@ -36,6 +48,19 @@ def offered(attempt: Attempt, mirror: Mirror, branch: str, commit: str) -> dict[
     if push and edict.update and edict.update.onto:
         return {f"update:{edict.update.link.number}": push.updating(edict.update.link, edict.update.onto)}
     return {"push": push} if push else {}
+
+
+def needs_a_tap(attempt: Attempt) -> list[str]:
+    """The CI and dependency files that an update changes. "Keep it green" never pushes these unasked."""
+    edict = attempt.edict
+    if not (edict.update and edict.integration and attempt.project):
+        return []
+    setup_reads = dependency_files.read_by(attempt.project.setup or "")
+    return [
+        path
+        for path in edict.integration.changed
+        if CI_FILES.search(path) or path in edict.update.ci_files or setup_reads(path)
+    ]
 
 
 def run(attempt: Attempt, offer: HostAction, mirror: Mirror, branch: str, commit: str) -> HostActionRan:

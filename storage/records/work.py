@@ -173,6 +173,8 @@ class Publication(Record):
     """What merging the branch would bring, the work of earlier edicts included."""
     includes: list[int] = []
     """The earlier edicts that the branch builds on, and that are not merged yet."""
+    needs_a_tap: list[str] = []
+    """The CI and dependency files that an update of a pull request changes."""
 
     @property
     def merge(self) -> HostAction | None:

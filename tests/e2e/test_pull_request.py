@@ -1,12 +1,11 @@
 """From an issue to a green pull request, with the real `gh`."""
 
 import re
-from contextlib import ExitStack
 
 import pytest
 
 from tests.fakes.anthropic import FakeAnthropic, call
-from tests.fakes.github import URL, FakeGitHub, needs_gh
+from tests.fakes.github import SSH, URL, FakeGitHub, needs_gh
 from tests.fakes.telegram import OWNER, FakeTelegram
 from tests.support import scripts
 from tests.support.household import household, unattended
@@ -149,11 +148,14 @@ def test_an_issue_becomes_a_pull_request_that_goes_from_red_and_reviewed_to_gree
 
 
 @pytest.fixture
-def house(store, settings, github):
+def house(request, store, settings, github, tmp_path):
     """Its first edict has opened pull request 7, and looks at it only on /retry."""
-    with ExitStack() as stack:
-        shop = with_project(settings, URL, test="true")
-        house = stack.enter_context(household(store, shop, limits={"pull_request_poll_s": 3600}))
+    repo = URL
+    if getattr(request, "param", None) == "checkout":
+        git(tmp_path, "clone", github.repo, repo := tmp_path / "checkout")
+        git(repo, "remote", "set-url", "origin", SSH)
+    shop = with_project(settings, repo, test="true")
+    with household(store, shop, limits={"pull_request_poll_s": 3600}) as house:
         house.script(triage=scripts.fast_track(project="shop"))
         house.owner.say("in shop, greet people")
         house.owner.press(house.owner.wait_for_decision(), "Push")
@@ -165,6 +167,7 @@ def changes(house, files):
     house.script(plan=plan(subtask("T1", *files)), work=writes(files))
 
 
+@pytest.mark.parametrize("house", ["checkout"], indirect=True)
 def test_keep_it_green_pushes_a_repair_unasked_unless_it_changes_what_ci_runs(house, github, clone):
     owner = house.owner
     owner.press(house.following, "Keep it green")

@@ -22,6 +22,7 @@ from tests.support.repos import git
 HOST = "github.localhost"
 WEB = f"http://{HOST}/acme/shop"
 URL = f"{WEB}.git"
+SSH = f"git@{HOST}:acme/shop.git"
 API = f"http://api.{HOST}"
 TOKEN = "dummy-github-token"
 WHEN = "2026-01-01T00:00:00Z"
@@ -64,7 +65,11 @@ class FakeGitHub:
         socket = self._folder / "socket"
         (self._folder / "config.yml").write_text(f'version: "1"\nhttp_unix_socket: {socket}\n')
         (self._folder / "git").write_text(f'[url "{self.repo}"]\ninsteadOf = {URL}\n')
+        # git gives its ssh the host and then, as one word, the program and the repository.
+        (self._folder / "ssh").write_text(f'exec "${{2%% *}}" "{self.repo}"\n')
         self.env = {
+            "GIT_SSH_COMMAND": f"sh {self._folder / 'ssh'}",
+            "GIT_SSH_VARIANT": "simple",
             "GH_CONFIG_DIR": str(self._folder),
             "GH_HOST": HOST,
             "GH_TOKEN": TOKEN,

@@ -9,7 +9,7 @@ from pipeline.rules import issues, pull_requests
 from pipeline.rules.turn import Relay
 from storage.records.docket import EdictRequest
 from storage.records.github import Comment, FailedJob, PullLink, PullUpdate
-from storage.records.work import HostAction, Integration, Publication
+from storage.records.work import HostAction, Publication
 from tests.support.sim import edict, fast
 
 LINK = PullLink(url="https://github.localhost/acme/shop/pull/7", number=7, branch="edict/1")
@@ -156,22 +156,14 @@ def test_following_ends_with_the_pull_request(state):
 
 
 @pytest.mark.parametrize(
-    ("path", "unasked"),
-    [("src/app.py", True), ("docs/package.md", True)]
-    + [
-        (path, False)
-        for path in (
-            ".github/workflows/ci.yml",
-            "web/package.json",
-            "uv.lock",
-            "go.sum",
-            "requirements-dev.txt",
-        )
-    ],
+    ("paths", "instructions", "unasked"),
+    [([], [], True), (["uv.lock"], [], False), ([], ["Also this."], False)],
 )
-def test_a_change_to_ci_or_dependency_files_needs_a_tap(path, unasked):
+def test_a_round_is_pushed_unasked_unless_it_changes_what_needs_a_tap_or_was_amended(
+    paths, instructions, unasked
+):
     sim = edict(**SHOP).to("publish")
     sim.docket.update = PullUpdate(link=LINK, holder=9, onto="a", unasked=True)
-    sim.docket.integration = Integration(changed=[path], checks=sim.docket.integration.checks)
-    sim.end(UPDATE)
+    sim.docket.instructions = instructions
+    sim.end(ev.Published(UPDATE.publication.model_copy(update={"needs_a_tap": paths}, deep=True)))
     assert (bool(sim.running), bool(sim.docket.questions)) == (unasked, not unasked)

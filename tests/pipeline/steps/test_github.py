@@ -5,10 +5,11 @@ import shutil
 import pytest
 
 from pipeline.rules import events as ev
+from pipeline.steps import pushes
 from storage.records import tasks
 from storage.records.github import Feedback, PullLink, PullRequest, PullUpdate
 from storage.records.report import Evidence, Report
-from storage.records.work import HostAction
+from storage.records.work import HostAction, Integration
 from tests.fakes.github import URL, WEB, FakeGitHub, Pull, needs_gh
 from tests.support.code_steps import Job
 from tests.support.keys import KEYS
@@ -174,3 +175,13 @@ def test_a_follow_up_after_the_merge_starts_from_the_project_as_it_is_now(store,
     job.save()
     squashed = commit(github.repo, {"app.py": "two, as the reviewer wanted\n"})
     assert Job(store, job.settings, id=2, follows=1).prepare().edict.head.commit == squashed
+
+
+def test_which_changes_need_a_tap(job, settings):
+    job.settings = with_project(settings, URL, setup="pip install -r deps.list")
+    link = PullLink(url=f"{WEB}/pull/7", number=7, branch="edict/1")
+    job.edict.update = PullUpdate(link=link, holder=9, ci_files=["lint.sh"])
+    ci = [".github/workflows/ci.yml", "Dockerfile", "lint.sh"]
+    packages = ["web/package.json", "uv.lock", "go.sum", "requirements/dev.txt", "deps.list", ".npmrc"]
+    job.edict.integration = Integration(changed=["src/app.py", "docs/package.md", *ci, *packages], checks=[])
+    assert pushes.needs_a_tap(job.run(tasks.Publish())) == ci + packages
