@@ -10,7 +10,7 @@ from hashlib import sha256
 
 from config.prompting import material
 from config.text import cut
-from pipeline.agents import budget, meter, parsing
+from pipeline.agents import budget, meter, parsing, thoughts
 from pipeline.agents.blocks import STORED_STOPS, ImageRoom, text_block, to_blocks, to_entry
 from pipeline.agents.budget import Clock
 from pipeline.agents.parsing import Flaw
@@ -166,7 +166,7 @@ class _Loop:
             transcript.stage(Told(content=[text_block(notice)], last_call=True))
 
         def keep(tx: Tx, result: Reply | ModelError) -> None:
-            transcript.write(tx, lambda: [to_entry(result)] if isinstance(result, Reply) else [])
+            transcript.write(tx, lambda: [self.entry(result)] if isinstance(result, Reply) else [])
 
         result = meter.call_model(self.attempt, self.request(self.phase.name), self.clock.deadline, keep)
         if isinstance(result, events.OverBudget):
@@ -176,6 +176,9 @@ class _Loop:
             self.progressed = True
             return None
         return self.restart(meter.failure(result)) if result.kind == "broken" else meter.failure(result)
+
+    def entry(self, reply: Reply) -> Replied:
+        return to_entry(parsing.with_calls_read(self.phase, reply))
 
     def request(self, phase: PhaseName, *more: TextPart) -> ModelRequest:
         messages = self.transcript.messages
@@ -217,7 +220,7 @@ class _Loop:
             return result
         if isinstance(result, ModelError) and result.kind != "broken":
             return meter.failure(result)
-        summary = result.text if isinstance(result, Reply) else ""
+        summary = thoughts.spoken(result.text) if isinstance(result, Reply) else ""
         summary = summary or cut(self.transcript.recap(), self.attempt.settings.limits.output_chars)
         self.begin_anew(self.beginning(summary, summary), Noted("summarised", cut(summary, 500)))
         return None
