@@ -15,6 +15,7 @@ from tests.bench import (
     footprint,
     handoff,
     history,
+    large,
     machine,
     parallel,
     proof,
@@ -33,6 +34,8 @@ BENCHMARKS = {
     "start": footprint.start,
     "parallel": parallel.measure,
     "history": history.measure,
+    "large": large.repository,
+    "vendor": large.setup_files,
     "burst": burst.hundred,
     "flood": burst.thousand,
 }

@@ -23,6 +23,7 @@ class Stage:
     def __init__(self, script):
         self.model, self.telegram = FakeAnthropic(script), FakeTelegram()
         self.owner = self.telegram.user()
+        self.patience_s = PATIENCE_S
         self._stack = ExitStack()
 
     def __enter__(self):
@@ -58,7 +59,7 @@ class Stage:
         act()
         while len(found) < count:
             what = f"message {len(found) + 1} of {count}"
-            self.telegram.wait(partial(more_than, len(found)), what, PATIENCE_S + count / 2)
+            self.telegram.wait(partial(more_than, len(found)), what, self.patience_s + count / 2)
         return found[count - 1].at - began, found[count - 1]
 
     def ask(self, text):
