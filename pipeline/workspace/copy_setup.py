@@ -15,8 +15,9 @@ from urllib.parse import unquote
 
 from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.python import PTH
+from pipeline.workspace import vendored
+from pipeline.workspace.vendored import REWRITTEN_UP_TO
 
-REWRITTEN_UP_TO = 256 * 1024
 EDITABLE_PREFIXES = ("__editable__", "_editable")
 EDITABLE_ENDINGS = (".pth", ".egg-link")
 PNPM_STORE = ".pnpm-store"
@@ -48,6 +49,7 @@ class SetupCopier:
     def __init__(self, setup: Path, directory: SandboxDir) -> None:
         self._setup = setup
         self._directory = directory
+        self._shared: dict[Path, set[str]] = {}
 
     def bring(self, made: list[str]) -> list[str]:
         """Bring the setup's Python, its home, and these paths of its work. Returns the paths brought."""
@@ -106,6 +108,8 @@ class SetupCopier:
     def _copy(self, source: Path, target: Path) -> None:
         if source.is_symlink() or not source.is_dir():
             self._copy_file(source, target)
+        elif self._is_shared(source):
+            self._link(source, target)
         elif not target.is_symlink():
             target.mkdir(exist_ok=True)
             if source.name == "site-packages":
@@ -115,6 +119,14 @@ class SetupCopier:
             else:
                 for entry in source.iterdir():
                     self._copy(entry, target / entry.name)
+
+    def _is_shared(self, folder: Path) -> bool:
+        vendor = folder.parent
+        if vendor.name not in vendored.FOLDER_NAMES:
+            return False
+        if vendor not in self._shared:
+            self._shared[vendor] = vendored.shared_packages(self._setup, vendor)
+        return folder.name in self._shared[vendor]
 
     def _copy_file(self, source: Path, target: Path) -> None:
         if os.path.lexists(target):

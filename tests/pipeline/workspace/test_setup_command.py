@@ -6,6 +6,7 @@ from zipfile import ZipFile
 import pytest
 
 from pipeline.rules import events
+from pipeline.workspace import vendored
 from pipeline.workspace.workspace import open_workspace
 from storage.records import tasks
 from tests.support.code_steps import Job
@@ -144,3 +145,32 @@ def test_a_failing_setup_stops_the_edict_with_its_output_and_runs_again_on_a_ret
     assert outcome.problem == "setup" and "exited with 7.\nno such package" in outcome.output
     (tmp_path / "mended").touch()
     assert isinstance(job.do(tasks.Prepare()), events.Prepared)
+
+
+VENDOR = (
+    "mkdir -p vendor/plain/lib vendor/names vendor/leads vendor/built; echo plain > vendor/plain/lib/a; "
+    'echo "cat $PWD/src/shop.py" > vendor/names/run; ln -s ../../src vendor/leads/src; touch vendor/built/a.o'
+)
+
+
+@pytest.mark.parametrize("tracked", [{}, {"vendor/README": "Ours"}], ids=["new folder", "tracked folder"])
+def test_a_large_vendor_folder_is_shared_but_for_what_leads_to_the_clone(enter, repo, monkeypatch, tracked):
+    monkeypatch.setattr(vendored, "LEAST_FILES", 4)
+    commit(repo, {"a": "", **tracked})
+    first, second = (enter("auto", repo, {"setup": VENDOR}) for _ in range(2))
+    assert first.run("echo spoilt > vendor/plain/lib/a").exit_code == 1
+    second.files.write("src/shop.py", "mine\n")
+    done = second.run("cat vendor/plain/lib/a vendor/leads/src/*; sh vendor/names/run; rm vendor/built/a.o")
+    assert done.output.split() == ["plain", "mine", "mine"]
+    snapshot = second.snapshot()
+    assert second.git("diff", "--name-only", snapshot.base, snapshot.commit) == "src/shop.py\n"
+
+
+@pytest.mark.parametrize(
+    ("least", "more"), [(5, ""), (1, "; touch vendor/autoload.php")], ids=["small", "Composer"]
+)
+def test_other_vendor_folders_are_each_clones_own(enter, repo, monkeypatch, least, more):
+    monkeypatch.setattr(vendored, "LEAST_FILES", least)
+    first, second = (enter("auto", repo, {"setup": VENDOR + more}) for _ in range(2))
+    assert first.run("echo mine > vendor/plain/lib/a").exit_code == 0
+    assert second.run("cat vendor/plain/lib/a").output == "plain\n"
