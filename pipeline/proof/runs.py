@@ -173,6 +173,5 @@ def _observe(
 
 
 def _digest(tree: Tree) -> str:
-    return sha256(
-        repr(sorted((path, each.mode, each.id) for path, each in tree.items())).encode()
-    ).hexdigest()
+    rows = sorted([f"{path}\0{each.mode}{each.id}" for path, each in tree.items()])
+    return sha256("".join(rows).encode(errors="surrogatepass")).hexdigest()

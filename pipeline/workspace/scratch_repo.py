@@ -21,9 +21,10 @@ from storage.records.work import Snapshot
 
 ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 FILE, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
+ABSENT = "000000"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class TreeEntry:
     mode: str
     id: str
@@ -35,7 +36,9 @@ Tree = dict[str, TreeEntry]
 
 
 def differing(old: Tree, new: Tree) -> list[str]:
-    return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+    # Listings share the entries that they have in common, so most need no comparing.
+    changed = (path for path, entry in new.items() if (was := old.get(path)) is not entry and was != entry)
+    return sorted([*changed, *(old.keys() - new.keys())])
 
 
 def within(tree: Tree, size: float) -> Tree:
@@ -86,13 +89,31 @@ class ScratchRepo:
 
     def listing(self, commit: str) -> Tree:
         if commit not in self._listings:
-            tree: Tree = {}
-            for row in self.git("ls-tree", "-r", "-l", "-z", commit).split(b"\0")[:-1]:
-                facts, _, path = row.partition(b"\t")
-                mode, _, id, size = facts.decode().split()
-                tree[os.fsdecode(path)] = TreeEntry(mode, id, 0 if mode == SUBMODULE else int(size))
-            self._listings[commit] = tree
+            known = next(reversed(self._listings), None)
+            self._listings[commit] = self._list_from(known, commit) if known else self._list(commit)
         return dict(self._listings[commit])
+
+    def _list(self, commit: str) -> Tree:
+        tree: Tree = {}
+        for row in os.fsdecode(self.git("ls-tree", "-r", "-l", "-z", commit)).split("\0")[:-1]:
+            facts, _, path = row.partition("\t")
+            mode, _, id, size = facts.split()
+            tree[path] = TreeEntry(mode, id, 0 if mode == SUBMODULE else int(size))
+        return tree
+
+    def _list_from(self, known: str, commit: str) -> Tree:
+        """As `_list`, but git reads only the folders and files that differ from a listed commit's."""
+        options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
+        fields = os.fsdecode(self.git("diff-tree", *options, known, commit)).split("\0")[:-1]
+        changes = {path: facts.split()[1:4:2] for facts, path in zip(fields[::2], fields[1::2], strict=True)}
+        ids = [id for mode, id in changes.values() if mode not in (ABSENT, SUBMODULE)]
+        asked = "\n".join(ids).encode()
+        found = self.git("cat-file", "--batch-check=%(objectsize)", stdin=asked).split() if ids else []
+        sizes = dict(zip(ids, map(int, found), strict=True))
+        tree = self._listings[known] | {
+            path: TreeEntry(mode, id, sizes.get(id, 0)) for path, (mode, id) in changes.items()
+        }
+        return {path: tree[path] for path in sorted(tree) if tree[path].mode != ABSENT}
 
     def read(self, entries: Iterable[TreeEntry]) -> dict[str, bytes]:
         """The contents by id: a link's is its target, and a submodule's is empty."""
@@ -116,7 +137,7 @@ class ScratchRepo:
         for commit, listed in self._listings.items():
             if listed == tree:
                 return f"{commit}^{{tree}}"
-        rows = b"".join(f"{e.mode} {e.id}\t".encode() + os.fsencode(path) + b"\0" for path, e in tree.items())
+        rows = os.fsencode("".join([f"{entry.mode} {entry.id}\t{path}\0" for path, entry in tree.items()]))
         (self.path / "index").unlink(missing_ok=True)
         if rows:
             self.git("update-index", "-z", "--index-info", stdin=rows)

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from pipeline.workspace import WorkspaceError
+from pipeline.workspace.scratch_repo import open_scratch_repo
 from pipeline.workspace.workspace import open_workspace
 from storage.records import tasks
 from tests.support.code_steps import Job
@@ -105,3 +106,20 @@ def test_many_checkpoints_stay_a_short_chain_and_the_last_two_stay_whole(enter):
     assert len(snapshots[-1].bundles) == 2
     assert rebuilt(workspace, snapshots[-2]) == {"large", *"01234"}
     assert rebuilt(workspace, snapshots[-1]) == {"large", *"012345"}
+
+
+def test_a_listing_is_the_same_whichever_commit_was_listed_before(enter, tmp_path):
+    repo = make_repo(tmp_path / "shop", {"gone": "1", "a/b": "22", "a.txt": "333", "c": "4", "same": ""})
+    workspace = enter("auto", repo)
+    old = workspace.snapshot()
+    edits = "rm -r gone a c; echo file >a; mkdir c; echo 茶 >'c/\t茶'; chmod +x a.txt; ln -s same link"
+    assert workspace.run(edits).exit_code == 0
+    new = workspace.snapshot()
+
+    def last_listed(*snapshots):
+        with open_scratch_repo(workspace.scope) as scratch:
+            tree = [scratch.tree(each) for each in snapshots][-1]
+        return [(path, entry, entry.size) for path, entry in tree.items()]
+
+    assert last_listed(old, new) == last_listed(new)
+    assert last_listed(new, old) == last_listed(old)
