@@ -26,6 +26,7 @@ class Bubblewrap:
     name = "bubblewrap"
     needs_approval = False
     confines = True
+    ends_every_process = True
     advice = ""
 
     def describe(self) -> list[str]:

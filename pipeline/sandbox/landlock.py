@@ -27,6 +27,10 @@ class Landlock:
         "There is no /tmp, terminal or /dev/shm, so use threads and not multiprocessing."
     )
 
+    @property
+    def ends_every_process(self) -> bool:
+        return self.abi >= SIGNAL_ABI
+
     def describe(self) -> list[str]:
         gaps = [
             "A command can see that a file exists, and change the mode and times of files that you own.",

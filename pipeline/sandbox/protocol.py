@@ -79,6 +79,10 @@ class Sandbox(Hashable, Protocol):
         """Whether a command is really kept within its view."""
 
     @property
+    def ends_every_process(self) -> bool:
+        """Whether nothing that a command starts can outlive it, whatever it tries."""
+
+    @property
     def advice(self) -> str:
         """What a model must know to write commands that work in it, if anything."""
 

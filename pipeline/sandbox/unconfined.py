@@ -27,6 +27,7 @@ def through_launcher(argv: list[str], ruleset: int = -1, seccomp: bytes = b"") -
 class Unconfined:
     needs_approval: bool
     confines = False
+    ends_every_process = False
 
     @property
     def advice(self) -> str:

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.process import MB, Bounds, execute
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.attachments import FOLDER
-from pipeline.workspace.listing import CACHE_ENDINGS, CACHES, find, make_readable, scan
+from pipeline.workspace.folders import remove
+from pipeline.workspace.listing import CACHE_ENDINGS, CACHES, as_checked_out, find, make_readable, scan
+from pipeline.workspace.spares import Spares
 
 Source = tuple[Path, str]
 """A project's git directory, and the commit that the work starts from."""
@@ -45,6 +47,8 @@ ATTRIBUTES = "* -filter -ident -working-tree-encoding !diff !merge !conflict-mar
 VERBATIM = ATTRIBUTES + "* -text\n"
 # A project's rules for line ends hold, or its owner's git would take the merged files for changed.
 IN_A_PROJECT = ATTRIBUTES + f"/{FOLDER}** -text\n"
+# Moving a spare's files renews their change times, which `Spares` has compared already.
+CHECK_OUT = 'git -c core.trustCtime=false read-tree --reset -u "$1"; git ls-files -sz'
 COMMIT = """\
 [ ! -s "$GIT_DIR/removed" ] || git update-index -z --force-remove --stdin <"$GIT_DIR/removed"
 [ ! -s "$GIT_DIR/added" ] || git update-index -z --add --remove --replace --stdin <"$GIT_DIR/added"
@@ -72,7 +76,10 @@ git rev-parse HEAD
 class Clone:
     """The host decides which files are in the work, so git never looks into a nested repository."""
 
-    def __init__(self, directory: SandboxDir, source: Source | None, file_mb: float) -> None:
+    def __init__(
+        self, directory: SandboxDir, source: Source | None, file_mb: float, spares: Spares | None = None
+    ) -> None:
+        self._spares = spares
         self._file_mb = file_mb
         self._directory = directory
         self._source = source
@@ -118,11 +125,33 @@ class Clone:
         self._packs[-1].write_bytes(pack)
 
     def check_out(self, commit: str) -> None:
-        self._adopt(self.script('git read-tree --reset -u "$1"; git ls-files -sz', commit))
+        """Fill the work folder, which is empty."""
+        rows = self._check_out_over_spare(commit) or split_names(self.script(CHECK_OUT, commit))
+        self._adopt(rows)
+        files = as_checked_out(self._directory.work, self._tracked)
+        self._seen = {path: _signature(entry) for path, entry in files.items()}
+        if self._spares:
+            gitlinks = [folder.rstrip("/") for folder in self._submodules]
+            self._spares.record(self._git / "index", files, gitlinks, _attributes(rows))
         if self._source and self._submodules:
             self._filled = submodules.fill(*self._source, self._directory.work)
             self._in_submodules = self._submodule_files()
         self._move(commit)
+
+    def _check_out_over_spare(self, commit: str) -> list[str] | None:
+        """The index's rows. None if no spare would serve, and the work folder is still empty."""
+        work, index = self._directory.work, self._git / "index"
+        if self._spares is None or (attributes := self._spares.take(index)) is None:
+            return None
+        # If the fault is not the spare's, the plain checkout will raise it.
+        with suppress(WorkspaceError):
+            rows = split_names(self.script(CHECK_OUT, commit))
+            if _attributes(rows) == attributes:
+                return rows
+        remove(work)
+        work.mkdir()
+        index.unlink()
+        return None
 
     def keep(self, path: str) -> None:
         self._kept.add(path)
@@ -141,13 +170,14 @@ class Clone:
         return {path: _signature(entry) for files in scans for path, entry in files.items()}
 
     def untracked(self) -> list[str]:
-        return sorted(self._files().keys() - self._tracked)
+        return sorted(self._files(but=self._tracked))
 
     def leave_out(self, paths: Iterable[str]) -> None:
         """These files and folders are no part of the work, for as long as they stay unchanged."""
         tops = tuple(f"{path}/" for path in paths)
+        files = self._files(but=self._tracked) if tops else {}
         self._left_out |= {
-            path: _signature(entry) for path, entry in self._files().items() if f"{path}/".startswith(tops)
+            path: _signature(entry) for path, entry in files.items() if f"{path}/".startswith(tops)
         }
 
     def commit(self, message: str) -> None:
@@ -180,7 +210,8 @@ class Clone:
         # Git would refuse to merge into a file that was committed with other line ends than the rules ask.
         (self._git / "info/attributes").write_text(VERBATIM)
         head, _, index = self.script(MERGE + "git ls-files -sz", commit, message).partition(b"\n")
-        self._adopt(index)
+        self._adopt(split_names(index))
+        self._seen = {path: _signature(entry) for path, entry in self._files().items()}
         self._move(head.decode())
         return [clean(path) for path in split_names(conflicts.read_bytes())]
 
@@ -237,17 +268,15 @@ class Clone:
         self.head = commit
         (self._git / self.branch).write_text(f"{commit}\n")
 
-    def _adopt(self, index: bytes) -> None:
-        """Take the output of `ls-files -sz` as the truth about the files that are there now."""
-        entries = [(row.partition(" ")[0], row.partition("\t")[2]) for row in split_names(index)]
-        self._submodules = tuple(f"{path}/" for mode, path in entries if mode == GITLINK)
-        self._tracked = {path for mode, path in entries if mode != GITLINK}
+    def _adopt(self, rows: list[str]) -> None:
+        """Take the rows of `ls-files -sz` as the truth about the files that are there now."""
+        self._submodules = tuple(row.partition("\t")[2] + "/" for row in rows if row.startswith(GITLINK))
+        self._tracked = {row.partition("\t")[2] for row in rows if not row.startswith(GITLINK)}
         self._kept |= self._tracked
-        self._seen = {path: _signature(entry) for path, entry in self._files().items()}
 
-    def _files(self) -> dict[str, os.stat_result]:
-        files = scan(self._directory.work)
-        for path in (self._kept | self._tracked) - files.keys():
+    def _files(self, but: Set[str] = frozenset()) -> dict[str, os.stat_result]:
+        files = scan(self._directory.work, but=but)
+        for path in (self._kept | self._tracked).difference(but, files):
             if entry := find(self._directory.work, path):
                 files[path] = entry
         return {
@@ -279,7 +308,11 @@ class Clone:
 
 
 def split_names(output: bytes) -> list[str]:
-    return [os.fsdecode(name) for name in output.split(b"\0") if name]
+    return [name for name in os.fsdecode(output).split("\0") if name]
+
+
+def _attributes(rows: list[str]) -> list[str]:
+    return [row for row in rows if row.endswith(".gitattributes")]
 
 
 def _joined(paths: Iterable[str]) -> bytes:

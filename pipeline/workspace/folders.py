@@ -18,6 +18,7 @@ from pipeline.abort import Aborted
 from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.registry import choose
 
+SPARE_IDLE_S = 3600
 CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 EDICT_SETUP = "edict-"
 EDICT_SETUP_DAYS = 2
@@ -111,6 +112,16 @@ def sweep(settings: Settings) -> None:
         with ExitStack() as stack:
             if _take(stack, folder):
                 remove(folder)
+    _sweep_spares(settings)
+
+
+def _sweep_spares(settings: Settings) -> None:
+    for spare in area(settings, "spares").iterdir():
+        with suppress(FileNotFoundError):
+            if spare.stat().st_mtime < time.time() - SPARE_IDLE_S:
+                # Moved first, so that no clone takes one that is half deleted.
+                with private_folder(settings) as folder:
+                    spare.rename(folder / "spare")
 
 
 def remove(folder: Path) -> None:

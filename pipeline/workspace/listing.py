@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,26 +15,37 @@ CACHES = frozenset(
     }
 )
 CACHE_ENDINGS = (".pyc", ".egg-info")
+VENV_MARK = "pyvenv.cfg"
 MAX_FILES = 500_000
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-def scan(root: Path, top: str = ".") -> dict[str, os.stat_result]:
-    """The files and links under `top`, by path from `root`. Tool caches and git's folders are left out."""
+def scan(root: Path, top: str = ".", but: Set[str] = frozenset()) -> dict[str, os.stat_result]:
+    """The files and links under `top`, by path from `root`. Tool caches and git's folders are left out.
+
+    So are the files in `but`, which saves asking the system about each.
+    """
     found: dict[str, os.stat_result] = {}
     folders = ["" if top == "." else f"{top}/"]
+    longest = os.pathconf(root, "PC_PATH_MAX") - len(os.fsencode(root))
     while folders:
         folder = folders.pop()
-        for name, entry in _entries(root, folder, is_top=folder in ("", f"{top}/")):
+        if len(os.fsencode(folder)) >= longest:
+            raise WorkspaceError("A folder cannot be listed (its path is too long). Delete it.")
+        for name, entry in _entries(root, folder, is_top=folder in ("", f"{top}/"), but=but):
             if name in CACHES or name.endswith(CACHE_ENDINGS) or name.lower() == ".git":
                 continue
             if stat.S_ISDIR(entry.st_mode):
                 folders.append(f"{folder}{name}/")
-            elif stat.S_ISREG(entry.st_mode) or stat.S_ISLNK(entry.st_mode):
+            elif (stat.S_ISREG(entry.st_mode) or stat.S_ISLNK(entry.st_mode)) and folder + name not in but:
                 found[folder + name] = entry
-        if len(found) > MAX_FILES:
-            raise WorkspaceError(f"The workspace holds more than {MAX_FILES} files. Delete those not needed.")
+        _check_count(len(found) + len(but))
     return found
+
+
+def _check_count(files: int) -> None:
+    if files > MAX_FILES:
+        raise WorkspaceError(f"The workspace holds more than {MAX_FILES} files. Delete those not needed.")
 
 
 def find(root: Path, path: str) -> os.stat_result | None:
@@ -44,6 +55,20 @@ def find(root: Path, path: str) -> os.stat_result | None:
         entry = os.stat(name, dir_fd=descriptor, follow_symlinks=False)
         return entry if stat.S_ISREG(entry.st_mode) or stat.S_ISLNK(entry.st_mode) else None
     return None
+
+
+def as_checked_out(root: Path, paths: Set[str]) -> dict[str, os.stat_result]:
+    """Only for a checkout in which no command has run: a link on the way to a file would be followed."""
+    _check_count(len(paths))
+    descriptor, found = os.open(root, FOLDER), {}
+    try:
+        for path in paths:
+            found[path] = os.lstat(path, dir_fd=descriptor)
+    except OSError as error:
+        raise WorkspaceError(f"A checked-out file cannot be read ({error.strerror}).") from error
+    finally:
+        os.close(descriptor)
+    return found
 
 
 def make_readable(root: Path, path: str) -> None:
@@ -75,13 +100,14 @@ def _opened(root: Path, folder: str) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _entries(root: Path, folder: str, is_top: bool) -> list[tuple[str, os.stat_result]]:
-    if len(os.fsencode(root / folder)) >= os.pathconf(root, "PC_PATH_MAX"):
-        raise WorkspaceError("A folder cannot be listed (its path is too long). Delete it.")
+def _entries(root: Path, folder: str, is_top: bool, but: Set[str]) -> list[tuple[str, os.stat_result]]:
     entries = []
     try:
         with suppress(FileNotFoundError, NotADirectoryError), _opened(root, folder) as descriptor:
-            for name in os.listdir(descriptor):  # noqa: PTH208
+            for item in list(os.scandir(descriptor)):
+                name = item.name
+                if folder + name in but and name != VENV_MARK and item.is_file(follow_symlinks=False):
+                    continue
                 with suppress(FileNotFoundError):
                     entry = os.stat(name, dir_fd=descriptor, follow_symlinks=False)
                     if name.startswith(".git") and stat.S_ISFIFO(entry.st_mode):
@@ -90,5 +116,5 @@ def _entries(root: Path, folder: str, is_top: bool) -> list[tuple[str, os.stat_r
                     entries.append((name, entry))
     except OSError as error:
         raise WorkspaceError(f"A folder cannot be listed ({error.strerror}). Delete it.") from error
-    is_virtual_environment = not is_top and any(name == "pyvenv.cfg" for name, _ in entries)
+    is_virtual_environment = not is_top and any(name == VENV_MARK for name, _ in entries)
     return [] if is_virtual_environment else entries

@@ -19,6 +19,7 @@ from pipeline.workspace.history import History
 from pipeline.workspace.scope import Scope
 from pipeline.workspace.setups import apply_setup
 from pipeline.workspace.shell import CommandResult, Shell
+from pipeline.workspace.spares import Spares
 from storage.records.work import Snapshot
 
 MAX_COMMAND_BYTES = 100_000
@@ -34,7 +35,10 @@ class Workspace:
         self._directory = sandbox_dir(scope.settings, folder, scope.stop, read_only)
         self.project_env = self._directory.project_env = scope.project.env if scope.project else {}
         self._source = (scope.mirror(start.base), start.base) if start and start.base else None
-        self._clone = Clone(self._directory, self._source, limits.file_mb)
+        self._spares = None
+        if self._source and self._directory.sandbox.ends_every_process:
+            self._spares = Spares(scope.settings, self._source[0], self._directory.work)
+        self._clone = Clone(self._directory, self._source, limits.file_mb, self._spares)
         self._history = History(scope, self._clone, start)
         self._shell = Shell(self._directory, limits)
         self.files = Files(self._directory, limits)
@@ -81,6 +85,8 @@ class Workspace:
 
     def close(self) -> None:
         self._shell.close()
+        if self._spares:
+            self._spares.give()
 
     def _view_for(self, command: str, network: bool, env: Mapping[str, str]) -> View:
         """Make the clone ready for the command."""
