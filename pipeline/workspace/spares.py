@@ -8,6 +8,7 @@ change time that it had at checkout moves to the next clone. Git writes the rest
 import json
 import mmap
 import os
+import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -17,6 +18,7 @@ from tempfile import TemporaryFile
 
 from config.settings import Settings
 from pipeline.workspace.folders import area
+from pipeline.workspace.listing import FOLDER
 
 LEAST_FILES = 1000
 """A smaller checkout is as quickly made anew."""
@@ -115,17 +117,19 @@ def _move_the_rest(old: Path, new: Path, manifest: Manifest, touched: set[str]) 
 
 
 def _touched(work: Path, manifest: Manifest) -> Iterator[str]:
+    """It follows no link: one in a folder's place could lead elsewhere by the time that files are moved."""
     oldest = time.time_ns() - OLDEST_NS
-    root = os.open(work, os.O_RDONLY)
+    root, folders = os.open(work, FOLDER), {""}
     try:
-        for path, stamp in manifest.entries.items():
-            try:
-                entry = os.lstat(path, dir_fd=root)
-            except OSError:
+        for path in sorted(manifest.entries):
+            entry = None
+            if path.rpartition("/")[0] in folders:
+                with suppress(OSError):
+                    entry = os.lstat(path, dir_fd=root)
+            if entry and stat.S_ISDIR(entry.st_mode):
+                folders.add(path)
+            if not entry or _stamp(entry) != manifest.entries[path] or entry.st_mtime_ns < oldest:
                 yield path
-            else:
-                if _stamp(entry) != stamp or entry.st_mtime_ns < oldest:
-                    yield path
     finally:
         os.close(root)
 

@@ -92,6 +92,14 @@ def test_nothing_that_a_command_did_reaches_the_next_checkout(checkout, mess):
         assert second.snapshot().commit == second.snapshot().base
 
 
+def test_no_file_is_taken_through_a_link(checkout):
+    with checkout() as first:
+        before = identity(first, "docs/d.txt")
+        assert first.run("mv docs other; ln -s other docs").exit_code == 0
+    with checkout() as second:
+        assert identity(second, "docs/d.txt") != before
+
+
 def test_a_spare_becomes_any_other_commit(checkout, repo):
     with checkout() as first:
         kept = identity(first)
