@@ -130,6 +130,16 @@ class BackupSettings(Section):
     """How many daily backups are kept. With 0, none is taken."""
 
 
+class S3Settings(Section):
+    url: Url
+    bucket: Annotated[str, Field(pattern=r"^[\w.-]+$")]
+    access_key: SecretStr
+    secret_key: SecretStr
+    region: str = "us-east-1"
+    prefix: str = "sansheng"
+    addressing: Literal["path", "virtual"] = "path"
+
+
 class ChannelSettings(Section):
     emperors: list[str] = []
     guests: list[str] = []
@@ -207,6 +217,7 @@ class Settings(Section):
     sandbox: SandboxSettings = SandboxSettings()
     redis: RedisSettings = RedisSettings()
     backup: BackupSettings = BackupSettings()
+    s3: S3Settings | None = None
     telegram: TelegramSettings = TelegramSettings()
     feishu: FeishuSettings = FeishuSettings()
     signal: SignalSettings = SignalSettings()

@@ -1,67 +1,49 @@
-"""Backups: gzipped JSON lines, one for each key, which any supported server can load."""
+"""Backups: gzipped JSON lines with every key and stored file, written and read a piece at a time."""
 
 import gzip
-import json
 import os
-import tempfile
 import zlib
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, cast
+from uuid import uuid4
 
-from redis.client import Pipeline
-
-from storage import connection, queues
+from storage import garbage, migrations, queues, snapshot
+from storage.errors import FileGone
+from storage.files import index
+from storage.files.backends import sync_folder
+from storage.locks import is_locked, open_lock, try_lock
 from storage.records.backup import BackupEntry, BackupHeader
-from storage.records.base import PREFIX
-from storage.store import Store, StoreError, Tx, key
+from storage.store import Store, StoreError
 
-BLOBS = key("blob", "")
-READS = {
-    "string": ["GET"],
-    "list": ["LRANGE", 0, -1],
-    "set": ["SMEMBERS"],
-    "hash": ["HGETALL"],
-    "zset": ["ZRANGE", 0, -1, "WITHSCORES"],
-}
-
-# One script, so that the backup shows one instant. It leaves out the values under ARGV[3].
-SNAPSHOT = """
-local reads, time, keys = cjson.decode(ARGV[4]), redis.call('TIME'), {}
-local function under(name, prefix) return string.sub(name, 1, #prefix) == prefix end
-for _, name in ipairs(redis.call('KEYS', ARGV[1] .. '*')) do
-  if not under(name, ARGV[2]) then
-    local kind, left, values = redis.call('TYPE', name).ok, redis.call('PTTL', name), {}
-    if not under(name, ARGV[3]) then
-      values = redis.call(reads[kind][1], name, unpack(reads[kind], 2))
-      if kind == 'string' then values = {values} end
-    end
-    table.insert(keys, {name, kind, left < 0 and 0 or time[1] * 1000 + left, values})
-  end
-end
-return keys
-"""
+HEADER_BYTES = 100
+DRAFT = ".sansheng-{}.draft"
 
 
 def backup(store: Store, path: Path) -> int:
     """Write everything that is stored to `path`, and return the number of keys. The bot may be running.
 
-    The file is private to its owner, and replaces an earlier one only when it is whole.
+    The file is private to its owner, and replaces an earlier one only when it is whole. If stored files
+    are lost, the rest is saved all the same, and then `StoreError` says so.
     """
+    format, lost = migrations.stored_format(store), list[str]()
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".sansheng-") as folder:
-            draft = Path(folder, "backup")
-            draft.touch(mode=0o600)
-            # Blobs are large and never change, so they are read afterwards, one by one. Should one be
-            # deleted meanwhile, they go into the snapshot too.
-            count = _write(store, draft, read_later=BLOBS)
-            if count is None:
-                count = cast(int, _write(store, draft, read_later=queues.PREFIX))
-            draft.replace(path)
+        with (
+            _replacing(path) as draft,
+            garbage.suspended(store) as renew,
+            # Nothing runs on an older format, and there may be no room for a copy of it.
+            snapshot.taken(store, in_place=format < migrations.CURRENT) as taken,
+        ):
+            _write(draft, format, chain(taken.entries(), _files(store, taken, renew, lost)))
     except OSError as error:
         raise StoreError(f"The backup cannot be written to {path}: {error.strerror}.") from error
-    return count
+    if lost:
+        raise StoreError(
+            f"The backup was written to {path}, but lacks {len(lost)} stored files that are gone or damaged, "
+            f"such as {lost[0]}. Keep your older backups, which may hold them."
+        )
+    return taken.keys
 
 
 def restore(store: Store, path: Path, *, replace: bool = False) -> int:
@@ -69,56 +51,85 @@ def restore(store: Store, path: Path, *, replace: bool = False) -> int:
 
     The bot and its workers must be stopped. The file is checked first, and the records change all at once.
     """
-    blobs: set[str] = set()
-    records: list[BackupEntry] = []
-    for entry in _read(path):
-        if entry.key.startswith(BLOBS):
-            blobs.add(entry.key)
-        else:
-            records.append(entry)
-    present = {name.decode() for name in store.redis.scan_iter(f"{PREFIX}*", count=5000)}
-    if not replace and any(
-        not name.startswith((connection.FORMAT, queues.PREFIX, BLOBS)) for name in present
-    ):
+    for _ in _read(path):
+        pass
+    if not replace and snapshot.holds_data(store):
         raise StoreError("The store already holds data. Add --replace to overwrite it with the backup.")
-    for entry in _read(path):
-        if entry.key in blobs:
-            store.transact(partial(_load, entries=[entry], instead_of=set()))
+    with snapshot.staging(store) as staged:
+        for (is_file, name), entries in groupby(_read(path), lambda each: (each.kind == "file", each.key)):
+            if is_file:
+                _restore_file(store, name, entries)
+            else:
+                for entry in entries:
+                    staged.add(entry)
+        count = staged.swap_in()
     for pattern in queues.RQ_PATTERNS:
-        present.update(name.decode() for name in store.redis.scan_iter(pattern, count=5000))
-    store.transact(partial(_load, entries=records, instead_of=(present - blobs) | {e.key for e in records}))
-    connection.migrate(store)
-    return len(blobs) + len(records)
+        for name in store.redis.scan_iter(pattern, count=5000):
+            store.redis.delete(name)
+    migrations.migrate(store)
+    return count
 
 
-def _write(store: Store, draft: Path, read_later: str) -> int | None:
-    keys = cast(
-        list[Any], store.redis.eval(SNAPSHOT, 0, PREFIX, queues.PREFIX, read_later, json.dumps(READS))
-    )
-    format = int(store.read(connection.FORMAT) or connection.current_format())
-    with draft.open("wb") as raw:
-        with gzip.open(raw, "wt", encoding="utf-8", compresslevel=3) as file:
-            print(
-                BackupHeader(backup_of="sansheng", format=format, keys=len(keys)).model_dump_json(), file=file
-            )
-            for name, kind, expires_at_ms, values in keys:
-                values = values or [store.redis.get(name)]
-                if values == [None]:
-                    return None
-                entry = BackupEntry(
-                    key=name.decode(), kind=kind.decode(), expires_at_ms=expires_at_ms, values=values
-                )
-                print(entry.model_dump_json(), file=file)
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    # A draft is locked while it is written, so the others are those of backups that were killed.
+    for other in path.parent.glob(DRAFT.format("*")):
+        with suppress(OSError):
+            if not is_locked(other):
+                other.unlink()
+    draft = path.parent / DRAFT.format(uuid4().hex)
+    with open_lock(draft) as lock:
+        try:
+            try_lock(lock, patience_s=1)
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def _write(draft: Path, format: int, entries: Iterator[BackupEntry]) -> None:
+    def header(lines: int) -> bytes:
+        line = BackupHeader(backup_of="sansheng", format=format, keys=lines).model_dump_json()
+        return gzip.compress(f"{line:{HEADER_BYTES}}\n".encode(), compresslevel=0)
+
+    lines = 0
+    with draft.open("r+b") as raw:
+        # The header is a gzip member of a fixed size, so that its count can be filled in at the end.
+        raw.write(header(0))
+        with gzip.open(raw, "wb", compresslevel=1) as file:
+            for entry in entries:
+                file.write(f"{entry.model_dump_json()}\n".encode())
+                lines += 1
+        raw.seek(0)
+        raw.write(header(lines))
         raw.flush()
         os.fsync(raw)
-    return len(keys)
+
+
+def _files(
+    store: Store, taken: snapshot.Snapshot, renew: Callable[[], None], lost: list[str]
+) -> Iterator[BackupEntry]:
+    for file in taken.files():
+        try:
+            for chunk in index.chunks(store.files.backend, file):
+                renew()
+                yield BackupEntry(key=file.name, kind="file", expires_at_ms=0, values=[chunk])
+        except FileGone:
+            lost.append(file.name)
+
+
+def _restore_file(store: Store, name: str, pieces: Iterator[BackupEntry]) -> None:
+    # A damaged copy must not replace a sound one.
+    with suppress(FileGone):
+        index.copy_in(store.files.backend, name, (piece.values[0] for piece in pieces))
 
 
 def _read(path: Path) -> Iterator[BackupEntry]:
     try:
         with gzip.open(path) as file:
             header = BackupHeader.model_validate_json(file.readline(1000))
-            connection.refuse_newer(header.format)
+            migrations.refuse_newer(header.format)
             count = 0
             for line in file:
                 count += 1
@@ -129,27 +140,3 @@ def _read(path: Path) -> Iterator[BackupEntry]:
         raise StoreError(f"{path} is damaged, or is not a Sansheng backup. Nothing was changed.") from error
     except OSError as error:
         raise StoreError(f"{path} cannot be read: {error.strerror}.") from error
-
-
-def _load(tx: Tx, entries: list[BackupEntry], instead_of: set[str]) -> None:
-    if instead_of:
-        tx.write(lambda pipe: pipe.delete(*instead_of))
-    for entry in entries:
-        tx.write(partial(_restore_key, entry))
-
-
-def _restore_key(entry: BackupEntry, pipe: Pipeline) -> None:
-    pairs: Any = zip(entry.values[::2], entry.values[1::2], strict=False)
-    match entry.kind:
-        case "string":
-            pipe.set(entry.key, entry.values[0])
-        case "list":
-            pipe.rpush(entry.key, *entry.values)
-        case "set":
-            pipe.sadd(entry.key, *entry.values)
-        case "hash":
-            pipe.hset(entry.key, mapping=dict(pairs))
-        case "zset":
-            pipe.zadd(entry.key, dict(pairs))
-    if entry.expires_at_ms:
-        pipe.pexpireat(entry.key, entry.expires_at_ms)

@@ -1,15 +1,24 @@
 """Opens the store: connects to the embedded Redis or to `[redis] url`, and migrates the stored format."""
 
-from collections.abc import Callable, Iterator, Sequence
+import fcntl
+import logging
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import cast
 
 import redis
 from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
 from config.settings import Settings
+from storage import queues, relocation
+from storage.backup import backup
+from storage.files.backends import make_folder
+from storage.locks import open_lock
+from storage.migrations import CURRENT, UNFINISHED, migrate, stored_format
+from storage.repair import backup_folder
 from storage.server import Server
-from storage.store import Store, StoreError, Tx, key
+from storage.store import Store, StoreError
 
 RETRY_S = 0.1
 SOCKET_TIMEOUT_S = 30
@@ -17,11 +26,9 @@ OLDEST_SERVER = (6, 2)
 
 OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.OutOfMemoryError)
 
-Migration = Callable[[Tx], None]
+BACKUP_BEFORE_MIGRATION = "before-format-{}.gz"
 
-FORMAT = key("format")
-MIGRATIONS: Sequence[Migration] = ()
-"""The first takes format 1 to 2, and so on. Append only."""
+log = logging.getLogger(__name__)
 
 
 def connect(settings: Settings, patience_s: float = 30) -> Store:
@@ -39,12 +46,21 @@ def connect(settings: Settings, patience_s: float = 30) -> Store:
         )
     except ValueError:
         raise StoreError("[redis] url is not a Redis address. Write redis://:PASSWORD@HOST:6379/0.") from None
-    return Store(client)
+    return Store(client, relocation.backend_for(settings, client))
 
 
 @contextmanager
 def opened(settings: Settings, server: Server | None = None) -> Iterator[Store]:
     """A store that answers and is in today's format, whether or not the bot is running."""
+    with reached(settings, server) as store:
+        if stored_format(store) < CURRENT or store.read(UNFINISHED) or relocation.is_due(store):
+            _bring_up_to_date(settings, store)
+        yield store
+
+
+@contextmanager
+def reached(settings: Settings, server: Server | None = None) -> Iterator[Store]:
+    """A store that answers, whatever it holds."""
     with ExitStack() as stack:
         if settings.redis.url:
             _check_server(connect(settings, patience_s=0))
@@ -52,8 +68,33 @@ def opened(settings: Settings, server: Server | None = None) -> Iterator[Store]:
             stack.enter_context((server or Server(settings.home)).in_use())
         store = connect(settings)
         stack.callback(store.redis.close)
-        migrate(store)
         yield store
+
+
+def _bring_up_to_date(settings: Settings, store: Store) -> None:
+    make_folder(settings.home)
+    with open_lock(settings.home / "upgrade.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if relocation.is_due(store):
+            relocation.relocate(store, settings, _is_in_use(store))
+        if (found := stored_format(store)) < CURRENT:
+            if _is_in_use(store):
+                raise StoreError(
+                    "An older Sansheng is still running on this store. Stop it on every machine, "
+                    "then try again. Nothing was changed."
+                )
+            path = backup_folder(settings.home) / BACKUP_BEFORE_MIGRATION.format(CURRENT)
+            make_folder(path.parent)
+            log.warning("Upgrading the store from format %d. It is first backed up to %s", found, path)
+            backup(store, path)
+            if stored_format(store) != found:
+                path.unlink()  # Another host has made the backup, and changed the data under this one.
+        migrate(store)
+
+
+def _is_in_use(store: Store) -> bool:
+    """Whether a supervisor is running, on any host and of any version."""
+    return cast(list[tuple[bytes, int]], store.redis.pubsub_numsub(queues.WAKE_TOPIC))[0][1] > 0
 
 
 def is_outage(error: BaseException) -> bool:
@@ -91,37 +132,3 @@ def _check_server(store: Store) -> None:
         ) from error
     if tuple(map(int, version.split(".")[:2])) < OLDEST_SERVER:
         raise StoreError(f"The server at [redis] url is Redis {version}. Sansheng needs 6.2 or later.")
-
-
-def current_format(migrations: Sequence[Migration] = MIGRATIONS) -> int:
-    return len(migrations) + 1
-
-
-def refuse_newer(found: int, migrations: Sequence[Migration] = MIGRATIONS) -> None:
-    if found > current_format(migrations):
-        raise StoreError(
-            f"This data was written by a newer Sansheng (format {found}; this one reads up to "
-            f"{current_format(migrations)}). Nothing was changed. Upgrade Sansheng."
-        )
-
-
-def migrate(store: Store, migrations: Sequence[Migration] = MIGRATIONS) -> None:
-    """Bring the store to today's format. Each migration commits together with its version number."""
-
-    def advance(tx: Tx) -> bool:
-        raw = tx.read(FORMAT)
-        if raw is None:
-            tx.set(FORMAT, b"%d" % current_format(migrations))
-            return False
-        if not raw.isdigit():
-            raise StoreError(f"The record {FORMAT} is damaged. Restore a backup.")
-        found = int(raw)
-        refuse_newer(found, migrations)
-        if found == current_format(migrations):
-            return False
-        migrations[found - 1](tx)
-        tx.set(FORMAT, b"%d" % (found + 1))
-        return True
-
-    while store.transact(advance):
-        pass

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import Field, TypeAdapter, ValidationError
+from redis.client import Pipeline
 
+from storage import archive
 from storage.dockets import edict_key
+from storage.pages import page_of
 from storage.records.conversation import CALL, Begun, Block, LogEntry, Opened, Replied, Resulted
 from storage.store import Reader, StoreError, Tx, key
 
@@ -30,7 +33,8 @@ class Log:
 
     def length(self, tx: Tx) -> int:
         tx.watch(self.key)
-        return tx.redis.llen(self.key)
+        [(archived, newer)] = tx.pages.beside([self.key], Pipeline.llen)
+        return len(archived) + int(newer)
 
     def append(self, tx: Tx, entries: list[LogEntry]) -> None:
         if not entries:
@@ -97,9 +101,11 @@ def tool_calls(reader: Reader, edict: int) -> dict[str, list[LoggedCall]]:
 
 def drop(tx: Tx, docket: str) -> None:
     """Delete all of an edict's conversations."""
-    for name in tx.members(key("conversations", docket)):
-        tx.unset(Log(docket, name).key)
-    tx.unset(key("conversations", docket))
+    listing = key("conversations", docket)
+    archive.drop(tx, cast(str, page_of(listing)))
+    for name in cast(set[bytes], tx.redis.smembers(listing)):
+        tx.unset(Log(docket, name.decode()).key)
+    tx.unset(listing)
 
 
 @cache

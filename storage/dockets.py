@@ -22,6 +22,10 @@ OPEN_DECISIONS = key("open", "decisions")
 CLOSED = key("closed")
 """Closed edicts, scored by when they closed."""
 ENDINGS = key("endings")
+EXPIRED = key("retention", "expired")
+"""How many of the closed edicts, oldest first, have lost their conversations and bundles."""
+FIRST_WORK = key("first-work")
+"""Projects, scored by the first archived edict that got as far as planning on each."""
 TIMERS = key("timers")
 TALLIES = key("tallies")
 
@@ -80,6 +84,17 @@ def mark_closed(tx: Tx, edict: Edict, at: float) -> None:
     tx.write(lambda pipe: pipe.hincrby(ENDINGS, edict.state.value))
 
 
+def unmark_closed(tx: Tx, edict: Edict) -> None:
+    """For an edict that is deleted."""
+    tx.watch(CLOSED)
+    place, expired = cast(int | None, tx.redis.zrank(CLOSED, edict.id)), int(tx.read(EXPIRED) or 0)
+    if place is not None and place < expired:
+        tx.set(EXPIRED, b"%d" % (expired - 1))
+    tx.write(lambda pipe: pipe.zrem(CLOSED, edict.id))
+    tx.write(lambda pipe: pipe.zrem(TIMERS, edict.key))
+    tx.write(lambda pipe: pipe.hincrby(ENDINGS, edict.state.value, -1))
+
+
 def _open_by(person: str) -> str:
     return key("open", "by", person)
 
@@ -96,9 +111,22 @@ def open_edicts(reader: Reader, newest: int | None = None) -> list[Edict]:
 
 def has_worked_on(reader: Reader, project: str, before: int) -> bool:
     """Whether an earlier edict on the project got as far as planning."""
-    ids = range(before - 1, 0, -1)
-    batches = (reader.many(EDICTS, ids[at : at + 20]) for at in range(0, len(ids), 20))
-    return any(edict.project == project and edict.start for batch in batches for edict in batch)
+    # Redis first, so that an edict which is archived meanwhile is not missed.
+    for newest in range(before - 1, 0, -500):
+        ids = range(newest, max(0, newest - 500), -1)
+        raws = cast(list[bytes | None], reader.redis.mget([EDICTS.key(id) for id in ids]))
+        edicts = (EDICTS.parse(id, raw) for id, raw in zip(ids, raws, strict=True) if raw)
+        if any(edict.project == project and edict.start for edict in edicts):
+            return True
+        if (reader.redis.zscore(FIRST_WORK, project) or before) < before:
+            return True
+    return False
+
+
+def note_work(tx: Tx, edict: Edict) -> None:
+    """Keep for `has_worked_on` what it needs of an edict that leaves Redis."""
+    if (project := edict.project) and edict.start:
+        tx.write(lambda pipe: pipe.zadd(FIRST_WORK, {project: edict.id}, lt=True))
 
 
 def closed_ids(reader: Reader, count: int, skip: int = 0) -> list[int]:

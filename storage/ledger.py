@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import date
-from typing import Any, cast
+from typing import Any
 
 from redis.client import Pipeline
 
@@ -52,15 +52,12 @@ def record(
 
 def by_agent(reader: Reader, account: str = ALL_TIME) -> dict[str, Spend]:
     """An account is `ALL_TIME`, or comes from `day`, `month` or `edict_account`."""
-    return _agents(cast(dict[bytes, bytes], reader.redis.hgetall(key("spend", account))))
+    return _read(reader, [account])[0]
 
 
 def totals(reader: Reader, accounts: Iterable[str]) -> list[Spend]:
     """Several accounts in one round trip, in the order given."""
-    with reader.redis.pipeline(transaction=False) as pipe:
-        for account in accounts:
-            pipe.hgetall(key("spend", account))
-        return [sum(_agents(fields).values(), Spend()) for fields in pipe.execute()]
+    return [sum(agents.values(), Spend()) for agents in _read(reader, accounts)]
 
 
 def total(reader: Reader, account: str = ALL_TIME) -> Spend:
@@ -71,9 +68,14 @@ def edict_spend(reader: Reader, edict_id: int) -> Spend:
     return total(reader, edict_account(edict_id))
 
 
-def _agents(fields: dict[bytes, bytes]) -> dict[str, Spend]:
-    agents: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-    for field, amount in fields.items():
+def _read(reader: Reader, accounts: Iterable[str]) -> list[dict[str, Spend]]:
+    found = reader.pages.beside([key("spend", account) for account in accounts], Pipeline.hgetall)
+    return [_agents([*zip(old[::2], old[1::2], strict=True), *new.items()]) for old, new in found]
+
+
+def _agents(fields: Iterable[tuple[bytes, bytes]]) -> dict[str, Spend]:
+    agents: defaultdict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(int))
+    for field, amount in fields:
         agent, _, figure = field.decode().partition(":")
-        agents[agent][figure] = float(amount) if figure in ("usd", "seconds") else round(float(amount))
+        agents[agent][figure] += float(amount) if figure in ("usd", "seconds") else round(float(amount))
     return {agent: Spend(**agents[agent]) for agent in sorted(agents)}

@@ -6,14 +6,13 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import count as counting
 from itertools import islice
-from typing import cast
 
 from storage import dockets
 from storage.dockets import MEMORIALS
 from storage.records.report import Memorial
 from storage.store import Reader
 
-_BATCH = 200
+_BATCH = 500
 
 
 def search(
@@ -56,5 +55,5 @@ def _newest_first(reader: Reader) -> Iterator[tuple[int, bytes]]:
     for skip in counting(0, _BATCH):
         if not (ids := dockets.closed_ids(reader, _BATCH, skip)):
             return
-        raws = cast(list[bytes | None], reader.redis.mget([MEMORIALS.key(id) for id in ids]))
+        raws = reader.read_many([MEMORIALS.key(id) for id in ids])
         yield from ((id, raw) for id, raw in zip(ids, raws, strict=True) if raw)

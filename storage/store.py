@@ -8,14 +8,14 @@ from pydantic import ValidationError
 from redis import Redis, WatchError
 from redis.client import Pipeline
 
+from storage.errors import StoreError as StoreError
+from storage.files.backends import Backend, InRedis
+from storage.files.index import FileStore
+from storage.pages import Pages, page_of
 from storage.records.base import PREFIX, Stored
 
 R = TypeVar("R", bound=Stored)
 T = TypeVar("T")
-
-
-class StoreError(Exception):
-    """The store cannot be used. The message says why, and what to do."""
 
 
 def key(*parts: str | int) -> str:
@@ -44,13 +44,22 @@ class Table(Generic[R]):
 
 
 class Reader:
-    """What a store and a transaction can both do. Reads through `redis` are never watched."""
+    """What a store and a transaction can both do.
 
-    def __init__(self, redis: Redis) -> None:
+    Its methods also find what has been archived. Reads through `redis` do not, and are never watched.
+    """
+
+    def __init__(self, redis: Redis, files: FileStore, pages: Pages) -> None:
         self.redis = redis
+        self.files = files
+        self.pages = pages
 
     def read(self, name: str) -> bytes | None:
-        return cast(bytes | None, self.redis.get(name))
+        return self.pages.fill([name], [cast(bytes | None, self.redis.get(name))])[0]
+
+    def read_many(self, names: list[str]) -> list[bytes | None]:
+        """As last committed."""
+        return self.pages.fill(names, cast(list[bytes | None], self.redis.mget(names))) if names else []
 
     def get(self, table: Table[R], id: str | int) -> R | None:
         raw = self.read(table.key(id))
@@ -59,14 +68,23 @@ class Reader:
     def many(self, table: Table[R], ids: Iterable[str | int]) -> list[R]:
         """The records that exist, in the order given, as last committed."""
         ids = list(ids)
-        raws = cast(list[bytes | None], self.redis.mget([table.key(id) for id in ids])) if ids else []
+        raws = self.read_many([table.key(id) for id in ids])
         return [table.parse(id, raw) for id, raw in zip(ids, raws, strict=True) if raw is not None]
 
     def members(self, name: str) -> list[str]:
-        return sorted(member.decode() for member in cast(set[bytes], self.redis.smembers(name)))
+        if page_of(name):
+            [(archived, found)] = self.pages.beside([name], Pipeline.smembers)
+        else:
+            archived, found = [], self.redis.smembers(name)
+        return sorted({member.decode() for member in [*archived, *found]})
 
     def lines(self, name: str, start: int = 0) -> list[bytes]:
-        return cast(list[bytes], self.redis.lrange(name, start, -1))
+        if not page_of(name):
+            return cast(list[bytes], self.redis.lrange(name, start, -1))
+        [(archived, found)] = self.pages.beside([name], lambda pipe, name: pipe.lrange(name, start, -1))
+        if archived and start > 0:
+            return self.lines(name)[start:]
+        return [*archived, *found][min(start, 0) :]
 
     def all(self, table: Table[R]) -> list[R]:
         return self.many(table, self.members(table.index))
@@ -75,8 +93,8 @@ class Reader:
 class Tx(Reader):
     """One attempt at a transaction. `get` and `read` watch their key, and see this attempt's own writes."""
 
-    def __init__(self, redis: Redis, pipe: Pipeline) -> None:
-        super().__init__(redis)
+    def __init__(self, store: Reader, pipe: Pipeline) -> None:
+        super().__init__(store.redis, store.files, store.pages)
         self._pipe = pipe
         self._seen: dict[str, bytes | None] = {}
         self._writes: list[Callable[[Pipeline], object]] = []
@@ -93,7 +111,8 @@ class Tx(Reader):
         """Watch and read several keys in the two round trips that each would take alone."""
         if unread := [name for name in names if name not in self._seen]:
             self.watch(*unread)
-            self._seen.update(zip(unread, cast(list[bytes | None], self._pipe.mget(unread)), strict=True))
+            found = self.pages.fill(unread, cast(list[bytes | None], self._pipe.mget(unread)))
+            self._seen.update(zip(unread, found, strict=True))
 
     def write(self, commands: Callable[[Pipeline], object]) -> None:
         """Queue Redis commands for the commit."""
@@ -131,6 +150,11 @@ class Tx(Reader):
 
 
 class Store(Reader):
+    def __init__(self, redis: Redis, backend: Backend | None = None) -> None:
+        """With no `backend`, files are kept in Redis too."""
+        files = FileStore(redis, backend or InRedis(redis))
+        super().__init__(redis, files, Pages(redis, files))
+
     def transact(self, change: Callable[[Tx], T]) -> T:
         """Run `change` until it commits on what it read. It may run several times, so it touches only `tx`.
 
@@ -140,7 +164,7 @@ class Store(Reader):
         while True:
             with self.redis.pipeline() as pipe:
                 try:
-                    tx = Tx(self.redis, pipe)
+                    tx = Tx(self, pipe)
                     result = change(tx)
                     tx.commit()
                 except WatchError:

@@ -10,7 +10,7 @@ from config.settings import zone
 from config.words import dollars, flatten
 from storage import audit, dockets, ledger
 from storage.backup import backup, restore
-from storage.connection import opened
+from storage.connection import opened, reached
 from storage.locks import is_running
 from storage.repair import DamagedStore, set_aside
 from storage.store import StoreError
@@ -96,7 +96,7 @@ def _print_json(value: object) -> None:
 def save_backup(file: Path) -> None:
     with opened(load_settings()) as store:
         count = backup(store, file)
-    print(f"Saved {count} keys to {file}. The settings in config.toml are not among them.")
+    print(f"Saved {count} keys and the stored files to {file}. It does not hold config.toml.")
 
 
 def restore_backup(file: Path, replace: bool) -> None:
@@ -104,10 +104,10 @@ def restore_backup(file: Path, replace: bool) -> None:
     if is_running(settings):
         raise StoreError("Sansheng is running. Stop it, then restore.")
     try:
-        with opened(settings) as store:
+        with reached(settings) as store:
             count = restore(store, file, replace=replace)
     except DamagedStore as damage:
-        with set_aside(damage.data) as aside, opened(settings) as store:
+        with set_aside(damage.data) as aside, reached(settings) as store:
             count = restore(store, file)
         print(f"The damaged data is kept in {aside}.")
     print(f"Restored {count} keys from {file}. Open edicts go on at the next `sansheng run`.")

@@ -28,7 +28,8 @@ from pipeline.sandbox.registry import choose, passed_over
 from pipeline.sandbox.self_test import SelfTest, self_test
 from storage import people, preferences
 from storage.connection import opened, risks
-from storage.store import StoreError
+from storage.relocation import probe
+from storage.store import Store, StoreError
 
 MARKS = {"ok": "✓", "note": "!", "fault": "✗"}
 
@@ -75,6 +76,7 @@ def _open_store(configured: Settings) -> tuple[Settings, list[tuple[str, Diagnos
             unpaired = [words.line("doctor.unpaired", channel=name.capitalize()) for name in unruled]
             return settings, [
                 ("store", Diagnosis("ok", words.line(which))),
+                ("store", _files_finding(store, settings, words)),
                 *(("store", Diagnosis("note", risk)) for risk in risks(store)),
                 *(("channels", Diagnosis("note", text)) for text in unpaired),
             ]
@@ -83,6 +85,17 @@ def _open_store(configured: Settings) -> tuple[Settings, list[tuple[str, Diagnos
     except RedisError as error:
         cure = words_for(configured.language).line("doctor.store_failed", cause=str(error))
     return configured, [("store", Diagnosis("fault", cure))]
+
+
+def _files_finding(store: Store, settings: Settings, words: Words) -> Diagnosis:
+    backend = store.files.backend
+    probe(backend)
+    if settings.s3:
+        return Diagnosis("ok", words.line("doctor.files_in_s3", place=backend.place))
+    if not settings.redis.url:
+        return Diagnosis("ok", words.line("doctor.files_in_home"))
+    megabytes = round(sum(file.size or 0 for file in store.files.written()) / 1e6)
+    return Diagnosis("note", words.line("doctor.files_in_redis", megabytes=megabytes))
 
 
 def distinct_agents(settings: Settings) -> list[AgentId]:

@@ -17,6 +17,7 @@ GROUPS = (
     "templates",
     "schedules",
     "archive",
+    "space",
     "agents",
     "money",
     "projects",

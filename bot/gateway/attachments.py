@@ -34,6 +34,10 @@ async def fetch(context: GatewayContext, attachments: list[Attachment], words: W
         try:
             async with asyncio.timeout(DOWNLOAD_S):
                 data = await _download(context, attachment, limit)
+            if data:
+                fetched.files.append(await context.read(partial(blobs.put_file, name=name, data=data)))
+            else:
+                fetched.problems.append(words("gateway.file_empty", name=name))
         except TooLarge:
             platforms_limit = attachment.size is not None and attachment.size <= limit
             key = "gateway.file_withheld" if platforms_limit else "gateway.file_too_large"
@@ -41,11 +45,6 @@ async def fetch(context: GatewayContext, attachments: list[Attachment], words: W
         except Exception as error:
             log.warning("A file could not be fetched", exc_info=not isinstance(error, ChannelError))
             fetched.problems.append(words("gateway.file_failed", name=name, reason=context.describe(error)))
-        else:
-            if data:
-                fetched.files.append(await context.read(partial(blobs.put_file, name=name, data=data)))
-            else:
-                fetched.problems.append(words("gateway.file_empty", name=name))
     return fetched
 
 

@@ -16,6 +16,7 @@ from pipeline.runtime.merge_watch import MergeWatch
 from pipeline.runtime.sweeper import Sweeper
 from pipeline.workspace import folders
 from storage import queues
+from storage.upkeep import StoreUpkeep
 
 TICK_S = 0.2
 GRACE_S = 2
@@ -57,6 +58,7 @@ class Maintenance:
                 PeriodicJob("pairing", 1, lambda: pairing.renew(store, settings)),
                 PeriodicJob("merge offers", 5, MergeWatch(store, settings).look),
                 PeriodicJob("retention", 5, sweeper.expire),
+                PeriodicJob("the archive", TICK_S, StoreUpkeep(store).advance),
             ]
         else:
             self._jobs.append(PeriodicJob("projects", ADVERTISED_S / 10, host.advertise))

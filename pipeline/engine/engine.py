@@ -13,6 +13,7 @@ from config.roles import Ministry
 from config.settings import Settings
 from config.words import Text, words_for
 from pipeline.engine import commit
+from pipeline.research import trail
 from pipeline.rules import (
     budgets,
     choices,
@@ -46,7 +47,7 @@ from pipeline.rules.turn import (
     Tally,
     Turn,
 )
-from storage import audit, dockets, ledger, memory, outbox, preferences, roster, steps
+from storage import audit, dockets, ledger, memory, outbox, preferences, roster, space, steps
 from storage.records.chat import Button, Chat, Decision, Option, Person, Say, UserMessage
 from storage.records.docket import Court, Desk, Docket, EdictRequest, HoldReason, Question, QueuedStep, Step
 from storage.records.edict import Edict
@@ -183,6 +184,15 @@ class Engine:
         for edict in dockets.open_edicts(self.tx):
             if edict.allowance != 1:
                 self._change(edict.key, lambda turn: budgets.forget_raise(cast(Edict, turn.docket)))
+
+    def delete(self, edict: Edict) -> None:
+        """Delete a closed edict that has no step, with its files. The caller has checked the rights."""
+        self._apply(edict, lambda turn: turn.withdraw(lambda _: True))
+        files = edict.attachments + edict.late_files
+        for desk in self.tx.all(dockets.DESKS):
+            self._at_desk(desk.chat, lambda turn: triage.edict_deleted(turn, edict.id, files))
+        trail.drop(self.tx, edict.key)
+        space.delete_edict(self.tx, edict)
 
     def ask_again(self, decision: Decision, chat: Chat | None = None) -> None:
         commit.ask(self.tx, decision, chat or decision.chat, self.words("decision.reminder"))

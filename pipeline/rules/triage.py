@@ -155,6 +155,19 @@ def edict_opened(turn: Turn[Desk], message: UserMessage, id: int, title: str) ->
     turn.docket.recent_edicts = [*turn.docket.recent_edicts, id][-REMEMBERED:]
 
 
+def edict_deleted(turn: Turn[Desk], id: int, files: list[File]) -> None:
+    """The recent conversation lets go of the edict's files, so that they can be deleted too."""
+    desk, gone = turn.docket, {file.blob for file in files}
+    desk.recent_edicts = [each for each in desk.recent_edicts if each != id]
+    for line in desk.history:
+        line.files = [file for file in line.files if file.blob not in gone]
+    desk.offered = {
+        number: request
+        for number, request in desk.offered.items()
+        if gone.isdisjoint(file.blob for file in request.message.files)
+    }
+
+
 def promote(turn: Turn[Desk], person: Person, number: int) -> None:
     request = turn.docket.offered.get(number)
     if request is None:

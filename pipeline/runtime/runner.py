@@ -26,6 +26,7 @@ from pipeline.runtime.sweeper import abandon, describe
 from pipeline.steps import dispatch
 from storage import preferences, steps
 from storage.connection import is_outage
+from storage.errors import FilesUnavailable
 from storage.records.docket import QueuedStep
 from storage.records.tasks import CodeTask, Ping
 from storage.steps import Claim, Fenced
@@ -137,6 +138,8 @@ class StepRunner:
             return self.perform(attempt)
         except (Fenced, Aborted):
             return None
+        except FilesUnavailable as error:
+            return Failed("transient", describe(error))
         except Exception as error:
             if is_outage(error):
                 raise

@@ -12,17 +12,15 @@ from config.settings import Settings
 from config.text import clean
 from pipeline.engine.engine import Engine, held_for
 from pipeline.research import trail
-from storage import audit, blobs, conversations, dockets, outbox, preferences, queues, steps
+from storage import audit, dockets, outbox, preferences, queues, space, steps
 from storage.connection import is_outage
 from storage.queues import Lease
 from storage.records.chat import Chat, Say
 from storage.records.docket import HoldReason, QueuedStep
 from storage.records.report import AuditEntry
-from storage.store import Store, StoreError, Tx, key
+from storage.store import Store, StoreError, Tx
 
 RETRY_DAMAGED_S = 60
-EXPIRED = key("retention", "expired")
-"""How many of the closed edicts, oldest first, have been expired."""
 EXPIRY_BATCH = 100
 DETAIL_CHARS = 500
 
@@ -99,15 +97,15 @@ def expire_edicts(store: Store, closed_before: float) -> None:
     """Drop the conversations and bundles of one batch of closed edicts. Records and reports stay."""
 
     def change(tx: Tx) -> None:
-        done = int(tx.read(EXPIRED) or 0)
+        tx.watch(dockets.CLOSED)
+        done = int(tx.read(dockets.EXPIRED) or 0)
         oldest = tx.redis.zrange(dockets.CLOSED, done, done + EXPIRY_BATCH - 1, withscores=True)
         due = [int(id) for id, at in cast(list[tuple[bytes, float]], oldest) if at < closed_before]
         for id in due:
-            conversations.drop(tx, dockets.edict_key(id))
+            space.drop_working_data(tx, id)
             trail.drop(tx, dockets.edict_key(id))
-            blobs.drop(tx, blobs.work_scope(id))
         if due:
-            tx.set(EXPIRED, b"%d" % (done + len(due)))
+            tx.set(dockets.EXPIRED, b"%d" % (done + len(due)))
 
     store.transact(change)
 

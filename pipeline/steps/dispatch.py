@@ -19,6 +19,7 @@ from pipeline.steps.pull_requests import read_github, watch
 from pipeline.steps.verify import verify
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import open_scratch_repo
+from storage.errors import FilesUnavailable
 from storage.records.tasks import (
     Baseline,
     CatchUp,
@@ -56,10 +57,10 @@ def perform(attempt: Attempt) -> Outcome:
         outcome = NeedsApproval(error.permission)
     except ProjectError as error:
         outcome = Failed("transient" if error.transient else "broken", str(error))
+    except (FilesUnavailable, OSError) as error:
+        outcome = Failed("transient", attempt.words.line("step.failed", cause=str(error)))
     except (SandboxError, WorkspaceError, StoreError) as error:
         outcome = Failed("broken", attempt.words.line("step.failed", cause=str(error)))
-    except OSError as error:
-        outcome = Failed("transient", attempt.words.line("step.failed", cause=str(error)))
     if attempt.stop.is_set():
         raise Fenced(attempt.queued.id)
     return outcome

@@ -15,9 +15,9 @@ from pipeline.steps.prove import prove
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import ScratchRepo, Tree, differing, open_scratch_repo
 from storage import blobs
+from storage.errors import FileGone
 from storage.records.edict import Edict
 from storage.records.work import Integration
-from storage.store import StoreError
 
 PREVIEW_CHARS = 2500
 MOST_UNFETCHED = 20
@@ -104,7 +104,7 @@ def gather_diff(attempt: Attempt) -> Diffed:
             # A cancelled edict's unmerged work may be all that it had, and be gone.
             for subtask in [] if change else edict.unmerged:
                 repo.load(subtask.work or edict.head)
-    except (StoreError, ProjectError):
+    except (FileGone, ProjectError):
         if edict.open:
             raise
         # The bundles have expired, or the project is gone.
@@ -124,7 +124,7 @@ def _so_far(edict: Edict, repo: ScratchRepo) -> tuple[Tree, Tree]:
     for subtask in edict.unmerged:
         if not (subtask.start and subtask.work):
             continue
-        with suppress(StoreError, WorkspaceError, ProjectError):
+        with suppress(FileGone, WorkspaceError, ProjectError):
             before, after = repo.tree(subtask.start), repo.tree(subtask.work)
             for path in differing(before, after):
                 result.pop(path, None)

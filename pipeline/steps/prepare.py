@@ -16,9 +16,9 @@ from pipeline.workspace.attachments import FOLDER, attachment_paths, free_name
 from pipeline.workspace.scratch_repo import EXECUTABLE, FILE, ScratchRepo, Tree, open_scratch_repo
 from storage import blobs
 from storage.dockets import EDICTS
+from storage.errors import FileGone
 from storage.records.edict import Edict
 from storage.records.work import Snapshot
-from storage.store import StoreError
 
 
 def prepare(attempt: Attempt) -> Prepared | Trial:
@@ -48,7 +48,7 @@ def _origin(attempt: Attempt, repo: ScratchRepo) -> tuple[Snapshot | None, Tree]
         return edict.update.start, tree
     merged = earlier is not None and _merged_upstream(attempt, earlier)
     if earlier and earlier.head and earlier.project == edict.project and not merged:
-        with suppress(StoreError):
+        with suppress(FileGone):
             head = _taken_over(attempt, earlier.head)
             return head, repo.tree(head)
         if edict.project:
@@ -80,7 +80,7 @@ def _followed(attempt: Attempt, edict: Edict) -> Edict | None:
 
 
 def _taken_over(attempt: Attempt, head: Snapshot) -> Snapshot:
-    """The same snapshot, in bundles that last as long as this edict. Raises `StoreError` if they expired."""
+    """The same snapshot, in bundles that last as long as this edict. Raises `FileGone` if they expired."""
     scope = blobs.work_scope(attempt.edict.id)
     copies = [blobs.put(attempt.store, blobs.get(attempt.store, bundle), scope) for bundle in head.bundles]
     return head.model_copy(update={"bundles": copies})

@@ -11,6 +11,7 @@ from pipeline.steps.deliverables import without_attachments
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import ScratchRepo, open_scratch_repo
 from storage.dockets import EDICTS
+from storage.errors import FileGone
 from storage.records.tasks import RunHostAction
 from storage.records.work import HostAction, Publication, Snapshot
 from storage.store import StoreError
@@ -42,7 +43,7 @@ def publish(attempt: Attempt) -> Published:
         # An update brings only its own change, which the report has already.
         if branch and (publication.merge or not attempt.edict.update):
             _describe(attempt, mirror, publication, actions.get("merge"))
-    except (ProjectError, StoreError, WorkspaceError) as error:
+    except (ProjectError, FileGone, WorkspaceError) as error:
         return Published(Publication(branch=None, problem=str(error)))
     return Published(publication)
 

@@ -8,13 +8,12 @@ from pathlib import Path
 from tempfile import mkdtemp
 from threading import Event
 
-from storage.migrations import migrate
-
 from config.settings import Project, Settings
 from pipeline import projects
 from pipeline.workspace.scope import Scope
 from pipeline.workspace.workspace import Workspace, open_workspace
 from storage import ledger
+from storage.migrations import migrate
 from storage.records.report import Spend
 from storage.records.work import Snapshot
 from storage.store import Store

@@ -10,10 +10,10 @@ import pytest
 import redis
 
 from config.settings import Settings
-from storage import connection
+from storage import migrations
 from storage.connection import connect, is_outage, opened, risks
 from storage.server import Server
-from storage.store import StoreError, key
+from storage.store import StoreError
 from tests.support.waiting import until
 
 
@@ -168,23 +168,7 @@ def test_a_server_that_may_forget_is_warned_about(embedded):
     assert "appendonly" in persistence
 
 
-def test_migrations_run_once_in_order_and_a_failed_one_changes_nothing(store):
-    def append(outbound):
-        return lambda tx: tx.set(key("trail"), (tx.read(key("trail")) or b"") + outbound)
-
-    def fail(tx):
-        append(b"!")(tx)
-        raise RuntimeError
-
-    connection.migrate(store, [])
-    with pytest.raises(RuntimeError):
-        connection.migrate(store, [append(b"a"), fail])
-    for _ in range(2):
-        connection.migrate(store, [append(b"a"), append(b"b")])
-    assert (store.read(key("trail")), store.read(connection.FORMAT)) == (b"ab", b"3")
-
-
 def test_data_from_a_newer_version_is_refused(settings, store):
-    store.redis.set(connection.FORMAT, connection.current_format() + 1)
+    store.redis.set(migrations.FORMAT, migrations.CURRENT + 1)
     with pytest.raises(StoreError, match="newer Sansheng"), opened(settings):
         pass

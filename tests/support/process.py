@@ -127,7 +127,9 @@ class Bot:
     @contextmanager
     def store(self):
         """The bot's store, which is much quicker to poll than the command line."""
-        with opened(Settings(home=self.home, redis=self.config.get("redis", {}))) as store:
+        with opened(
+            Settings(home=self.home, redis=self.config.get("redis", {}), s3=self.config.get("s3"))
+        ) as store:
             yield store
 
     def processes(self):

@@ -63,7 +63,8 @@ def test_an_edict_shows_its_whole_course(site, web, store):
 
     expire_edicts(store, time.time() + 1)
     assert "None are stored" in Html(web.get("/edicts/1?lang=en").text)["calls"]
-    store.transact(lambda tx: blobs.drop(tx, blobs.KEPT))
+    for file in store.files.written():
+        store.files.backend.delete(file.name)
     assert "is gone" in web.get("/edicts/1/files/0").text
 
 
