@@ -1,7 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null)
-INSTALL := $(if $(UV),$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install --quiet --disable-pip-version-check)
+# uv installs several times faster than pip, but does not read pip's settings. A mirror named there is passed on.
+MIRROR = $(or $(PIP_INDEX_URL),$(shell $(PYTHON) -m pip config get global.index-url 2>/dev/null))
+INSTALL = $(if $(UV),$(UV) pip install,$(BIN)/uv pip install --system-certs $(addprefix --default-index ,$(MIRROR))) --quiet --python $(BIN)/python
+
+# Modules are compiled as they are first used, and the result must be kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo setup doctor test test-downloads test-heavy lint wheel bench chaos eval
 
@@ -49,13 +54,18 @@ else
 	@$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 endif
 
-.venv/installed: pyproject.toml | $(BIN)/python
-	@echo "Installing into .venv, which takes a minute or two"
+$(BIN)/uv: | $(BIN)/python
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check 'uv>=0.11'
+
+# A sandbox cannot write to .venv, so pytest is started once here, to compile its modules.
+.venv/installed: pyproject.toml | $(BIN)/python $(if $(UV),,$(BIN)/uv)
+	@echo "Installing into .venv"
 	@$(INSTALL) -e .
+	@$(BIN)/pytest --help --noconftest >/dev/null
 	@echo "Installed. Where a message says \`sansheng\`, type $(BIN)/sansheng."
 	@touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
+.venv/installed-dev: pyproject.toml | $(BIN)/python $(if $(UV),,$(BIN)/uv)
 	@echo "Installing into .venv, with the test tools"
-	@$(INSTALL) -e '.[dev]'
+	@$(INSTALL) --compile-bytecode -e '.[dev]'
 	@touch $@ .venv/installed
