@@ -55,7 +55,7 @@ else
 endif
 
 $(BIN)/uv: | $(BIN)/python
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check 'uv>=0.11'
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check 'uv>=0.13'
 
 # A sandbox cannot write to .venv, so pytest is started once here, to compile its modules.
 .venv/installed: pyproject.toml | $(BIN)/python $(if $(UV),,$(BIN)/uv)
