@@ -4,6 +4,8 @@ import re
 import unicodedata
 from pathlib import PurePosixPath
 
+from config.masking import mask
+
 COUNTED_GAP = "\n[… {} characters cut …]\n"
 STEM_BYTES = 180
 SUFFIX_CHARS = 12
@@ -22,7 +24,11 @@ def cut(text: str, limit: int, gap: str = COUNTED_GAP, dropped: int = 0) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    """At most `limit` characters: the start of the text, and an ellipsis if there was more."""
+    """At most `limit` characters: the start of the text, and an ellipsis if there was more.
+
+    It is for showing, so keys are masked.
+    """
+    text = mask(text)
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 

@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from config.masking import Masked
+
 LOCALES = Path(__file__).parent / "locales"
 
 
@@ -23,7 +25,7 @@ class Span(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     kind: Literal["own", "plain", "markdown", "code"]
-    text: str
+    text: Masked
     bold: bool = False
 
 

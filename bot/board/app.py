@@ -8,7 +8,7 @@ from hashlib import sha256
 from http import HTTPStatus
 from pathlib import PurePosixPath
 from typing import get_args
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote
 
 from aiohttp import web
 from redis import RedisError
@@ -34,7 +34,6 @@ HEADERS = {
 HITS_PER_PAGE = 25
 BEFORE_CHARS = 40
 AFTER_CHARS = 140
-HEADING = re.compile(r"\n\n## ([^\n]+)\n\n")
 
 
 class NotFound(Exception):
@@ -46,6 +45,8 @@ class PageRequest:
     request: web.Request
     store: Store
     settings: Settings
+    form: dict[str, str]
+    print_link: Callable[[], None] | None
     admitted: bool = False
 
     @property
@@ -88,8 +89,14 @@ class PageRequest:
             reply.set_cookie(LANGUAGE_COOKIE, self.language, max_age=12 * login.SESSION_S, samesite="Lax")
         return reply
 
-    def notice(self, status: int, name: str, detail: str = "") -> web.Response:
-        return self.page("notice", status, name=name, detail=detail, minutes=login.LINK_S // 60)
+    def notice(self, status: int, name: str, detail: str = "", **values: object) -> web.Response:
+        return self.page("notice", status, name=name, detail=detail, minutes=login.LINK_S // 60, **values)
+
+    def lock_out(self, status: int, name: str) -> web.Response:
+        """Say how to get a login link."""
+        if self.print_link:
+            self.print_link()
+        return self.notice(status, "demo" if self.print_link else name)
 
     def go_home(self) -> web.Response:
         return web.Response(status=HTTPStatus.SEE_OTHER, headers={"Location": self.root})
@@ -104,10 +111,16 @@ class PageRequest:
 PageHandler = Callable[[PageRequest], web.Response]
 
 
-def application(store: Store, settings: Settings) -> web.Application:
+def application(
+    store: Store, settings: Settings, print_link: Callable[[], None] | None = None
+) -> web.Application:
+    """`print_link` is called when a visitor needs a login link, if the terminal is where they get one."""
+
     def handler(view: PageHandler, public: bool = False) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
-            return await asyncio.to_thread(_respond, view, PageRequest(request, store, settings), public)
+            form = dict(parse_qsl((await request.read()).decode(errors="replace")))
+            visit = PageRequest(request, store, settings, form, print_link)
+            return await asyncio.to_thread(_respond, view, visit, public)
 
         return handle
 
@@ -139,7 +152,7 @@ def _respond(view: PageHandler, visit: PageRequest, public: bool) -> web.Respons
         visit.settings = preferences.in_force(visit.store, visit.settings)
         visit.admitted = login.is_session(visit.store, visit.settings, visit.session)
         if not (visit.admitted or public):
-            return visit.notice(HTTPStatus.UNAUTHORIZED, "locked")
+            return visit.lock_out(HTTPStatus.UNAUTHORIZED, "locked")
         return view(visit)
     except NotFound:
         return visit.notice(HTTPStatus.NOT_FOUND, "missing")
@@ -156,13 +169,15 @@ async def _add_headers(request: web.Request, reply: web.StreamResponse) -> None:
 
 def _offer_login(visit: PageRequest) -> web.Response:
     if login.is_valid_link(visit.store, visit.settings, visit.request.match_info["token"]):
-        return visit.notice(HTTPStatus.OK, "enter")
+        return visit.notice(HTTPStatus.OK, "enter", nonce=login.new_token())
     return _used_link(visit)
 
 
 def _log_in(visit: PageRequest) -> web.Response:
     token, board = visit.request.match_info["token"], visit.settings.board
-    session = visit.store.transact(lambda tx: login.redeem(tx, visit.settings, token))
+    session = visit.store.transact(
+        lambda tx: login.redeem(tx, visit.settings, token, visit.form.get("nonce", ""))
+    )
     if session is None:
         return _used_link(visit)
     reply = visit.go_home()
@@ -175,7 +190,7 @@ def _log_in(visit: PageRequest) -> web.Response:
 
 def _used_link(visit: PageRequest) -> web.Response:
     """People open the link in their chat again to get back to the board."""
-    return visit.go_home() if visit.admitted else visit.notice(HTTPStatus.FORBIDDEN, "spent")
+    return visit.go_home() if visit.admitted else visit.lock_out(HTTPStatus.FORBIDDEN, "spent")
 
 
 def _log_out(visit: PageRequest) -> web.Response:
@@ -219,8 +234,7 @@ def _memorials(visit: PageRequest) -> web.Response:
 
 
 def _memorial(visit: PageRequest) -> web.Response:
-    memorial = visit.record(dockets.MEMORIALS)
-    return visit.page("memorial", memorial=memorial, parts=sections(memorial))
+    return visit.page("memorial", memorial=visit.record(dockets.MEMORIALS))
 
 
 def _memorial_file(visit: PageRequest) -> web.Response:
@@ -261,12 +275,6 @@ def search_results(reader: Reader, query: str, page: int) -> SearchResults:
     pattern = re.compile("|".join(spellings), re.IGNORECASE)
     shown = [SearchHit(each, _excerpt(each, pattern)) for each in found[:HITS_PER_PAGE]]
     return SearchResults(query, page, shown, len(found) > HITS_PER_PAGE)
-
-
-def sections(memorial: Memorial) -> list[tuple[str, str]]:
-    """Its sections, by heading. They hold people's words and commands, so they are not read as Markdown."""
-    opening, *rest = HEADING.split(memorial.text.rstrip())
-    return [("", opening.rpartition("\n\n")[2]), *zip(rest[::2], rest[1::2], strict=True)]
 
 
 def _excerpt(memorial: Memorial, pattern: re.Pattern[str]) -> tuple[str, str, str]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bot.board import graph
-from bot.board.overview import STAGES
+from bot.board.overview import stage_of
 from bot.board.rendering import render
+from config.masking import mask
 from config.settings import Settings
 from config.text import cut, shorten
-from pipeline.scanners.keys import mask
 from storage import audit, conversations, dockets, ledger
 from storage.conversations import LoggedCall
 from storage.records.chat import Decision, File
@@ -24,6 +24,8 @@ GIST_CHARS = 120
 NOT_IN_TIMELINE = {"state", "park", "return", "todo", "check_passed", "remind"}
 HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)")
 NAMES = re.compile(r'diff --git "?a/(.*?)"? "?b/(.*?)"?')
+GAP = re.compile(r"\[… \d+ characters cut(?:; in all \+(?P<added>\d+) -(?P<removed>\d+) lines)? …\]")
+FILES_CUT = re.compile(r"\[… \d+ more files cut …\]")
 PLUMBING = ("index ", "--- ", "+++ ", "new file mode 100644")
 
 Kind = Literal["added", "removed", "same", "note"]
@@ -54,8 +56,16 @@ class FileDiff:
     name: str
     lines: list[DiffLine] = field(default_factory=list)
 
-    def count(self, kind: Kind) -> int:
-        return sum(line.kind == kind for line in self.lines)
+    def count(self, kind: Literal["added", "removed"]) -> str:
+        """Of the whole file, if it was cut. The first release did not record that, so it is a lower bound."""
+        shown = sum(line.kind == kind for line in self.lines)
+        gap = next(filter(None, (GAP.fullmatch(line.text) for line in self.lines)), None)
+        return str(shown) if gap is None else gap[kind] or f"{shown}…"
+
+    @property
+    def has_text(self) -> bool:
+        """False for a binary file, one too large to compare, or a mere renaming."""
+        return any(line.kind != "note" for line in self.lines)
 
 
 @dataclass(frozen=True)
@@ -86,7 +96,7 @@ def read(reader: Reader, edict: Edict) -> EdictPage:
     }
     return EdictPage(
         edict=edict,
-        stage=next((stage for stage, states in STAGES.items() if edict.state in states), None),
+        stage=stage_of(edict),
         waiting=reader.many(dockets.DECISIONS, asked),
         subtasks=subtasks,
         graph=graph.lay_out(needs) if needs else None,
@@ -160,6 +170,8 @@ def parse_diff(diff: str) -> list[FileDiff]:
         if names := NAMES.fullmatch(text):
             files.append(FileDiff(" → ".join(dict.fromkeys(names.groups()))))
             in_header = True
+        elif FILES_CUT.fullmatch(text):
+            files.append(FileDiff(text))
         elif not files or (in_header and text.startswith(PLUMBING)):
             continue
         elif kind := KINDS.get(text[0]):

@@ -1,10 +1,12 @@
 """The web board's URL, one-time login links and sessions. The store keeps only a hash of each token."""
 
 import secrets
+import socket
 from hashlib import sha256
 from pathlib import Path
 
 from config.settings import BoardSettings, Settings
+from config.words import Text, Words
 from storage import people
 from storage.locks import is_locked
 from storage.records.chat import Person
@@ -13,6 +15,7 @@ from storage.store import Reader, Table, Tx
 
 LINK_S = 15 * 60
 SESSION_S = 30 * 24 * 3600
+TOKEN_BYTES = 20
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
@@ -23,7 +26,9 @@ SESSIONS = Table("board-session", BoardLogin)
 def login_link(tx: Tx, settings: Settings, asker: Person | None = None) -> str:
     # Someone whom the settings name only by an alias cannot be looked up again without their message.
     holder = asker if asker and people.is_still_emperor(tx, settings, asker) else None
-    return f"{current_url(settings)}/login/{_issue(tx, LINKS, BoardLogin(holder=holder), LINK_S)}"
+    token = new_token()
+    _issue(tx, LINKS, token, BoardLogin(holder=holder), LINK_S)
+    return f"{current_url(settings)}/login/{token}"
 
 
 def is_valid_link(reader: Reader, settings: Settings, token: str) -> bool:
@@ -31,12 +36,23 @@ def is_valid_link(reader: Reader, settings: Settings, token: str) -> bool:
     return _valid(reader, settings, LINKS, token) is not None
 
 
-def redeem(tx: Tx, settings: Settings, token: str) -> str | None:
-    """Trade a link's token for a session's, once."""
+def new_token() -> str:
+    # Hex, as chats mangle a link that holds underscores or ends in a hyphen.
+    return secrets.token_hex(TOKEN_BYTES)
+
+
+def redeem(tx: Tx, settings: Settings, token: str, nonce: str = "") -> str | None:
+    """Trade a link's token for a session's, once.
+
+    `nonce` is a token that the login page was served with. A second tap on that page cancels the first one's
+    reply, cookie and all, so it gets the same session again. No other page can.
+    """
+    session = _hashed(token + (nonce if len(nonce) == 2 * TOKEN_BYTES else new_token()))
     if (link := _valid(tx, settings, LINKS, token)) is None:
-        return None
+        return session if is_session(tx, settings, session) else None
     tx.unset(LINKS.key(_hashed(token)))
-    return _issue(tx, SESSIONS, link, SESSION_S)
+    _issue(tx, SESSIONS, session, link, SESSION_S)
+    return session
 
 
 def is_session(reader: Reader, settings: Settings, token: str) -> bool:
@@ -47,11 +63,8 @@ def log_out(tx: Tx, token: str) -> None:
     tx.unset(SESSIONS.key(_hashed(token)))
 
 
-def _issue(tx: Tx, table: Table[BoardLogin], issued: BoardLogin, life_s: float) -> str:
-    # Hex, as chats mangle a link that holds underscores or ends in a hyphen.
-    token = secrets.token_hex(20)
+def _issue(tx: Tx, table: Table[BoardLogin], token: str, issued: BoardLogin, life_s: float) -> None:
     tx.set(table.key(_hashed(token)), issued.model_dump_json().encode(), life_s)
-    return token
 
 
 def _valid(reader: Reader, settings: Settings, table: Table[BoardLogin], token: str) -> BoardLogin | None:
@@ -79,7 +92,32 @@ def url_for(board: BoardSettings, port: int) -> str:
 
 def current_url(settings: Settings) -> str:
     """The running board's address, or else the one that the settings would give it."""
-    if is_locked(lock_path(settings)) and (noted := lock_path(settings).read_text(encoding="utf-8")):
-        return noted
     board = settings.board or BoardSettings()
-    return url_for(board, board.port)
+    return _running_url(settings) or url_for(board, board.port)
+
+
+def _running_url(settings: Settings) -> str:
+    return lock_path(settings).read_text(encoding="utf-8") if is_locked(lock_path(settings)) else ""
+
+
+def why_no_link(settings: Settings, words: Words) -> Text:
+    """Empty if the board is up, or free to come up. A link would give its token to whatever has the port."""
+    board = settings.board or BoardSettings()
+    if _running_url(settings):
+        return []
+    try:
+        found = socket.getaddrinfo(
+            board.host or None, board.port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+        )
+        family, kind, _, _, address = found[0]
+        with socket.socket(family, kind) as trial:
+            # With this option, and without listening, it is not in the way of a board that is starting.
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            trial.bind(address)
+    except OSError as error:
+        return [] if _running_url(settings) else port_fault(board, error, words)
+    return [] if board.port else words("board.not_up")
+
+
+def port_fault(board: BoardSettings, error: OSError, words: Words) -> Text:
+    return words("board.no_port", host=board.host, port=board.port, why=error.strerror or str(error))

@@ -5,9 +5,10 @@ from heapq import nlargest
 
 from bot.board.spending import BudgetUse, budgets
 from config.settings import Settings
+from pipeline.rules.labels import state_label
 from storage import dockets
 from storage.records.chat import Decision
-from storage.records.edict import EdictCard, State
+from storage.records.edict import Edict, EdictCard, State
 from storage.records.report import Memorial
 from storage.store import Reader, Table
 
@@ -43,12 +44,20 @@ class Board:
     budgets: list[BudgetUse]
 
 
+def stage_of(edict: Edict | EdictCard) -> str | None:
+    """None once it has closed. While its cancellation is reviewed, it stays where it was."""
+    if state_label(edict) == "delivering":
+        return "audit"
+    state = edict.parked.origin if edict.parked else edict.state
+    return next((stage for stage, states in STAGES.items() if state in states), None)
+
+
 def read(reader: Reader, settings: Settings, everything: bool = False) -> Board:
     """Reads each open edict, but only the last few that closed."""
     cards = sorted(reader.many(CARDS, reader.members(dockets.OPEN_EDICTS)), key=lambda c: (c.priority, c.id))
     columns = []
-    for stage, states in STAGES.items():
-        here = [card for card in cards if card.state in states]
+    for stage in STAGES:
+        here = [card for card in cards if stage_of(card) == stage]
         columns.append(Column(stage, here if everything else here[:SHOWN], len(here)))
     # Questions that hold work up go before offers to merge, which finished edicts may leave open for ever.
     holding = {question.decision for card in cards for question in card.questions.values()}

@@ -42,6 +42,9 @@ class Chart:
 @dataclass(frozen=True)
 class OfficialsPage:
     officials: list[Official]
+    """Their figures are for all time."""
+    this_month: dict[str, Spend]
+    """By agent, as /cost gives it."""
     budgets: list[BudgetUse]
     total: Spend
     chart: Chart | None
@@ -52,6 +55,7 @@ def read(reader: Reader, settings: Settings) -> OfficialsPage:
     days = [today - timedelta(days=ago) for ago in reversed(range(DAYS))]
     return OfficialsPage(
         officials=ranking(reader, settings),
+        this_month=ledger.by_agent(reader, ledger.month(today)),
         budgets=budgets(reader, settings),
         total=ledger.total(reader),
         chart=chart(days, ledger.totals(reader, map(ledger.day, days))),

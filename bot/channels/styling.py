@@ -1,19 +1,17 @@
 """Converts message text, Markdown included, to styled segments. Doubtful markup stays as typed."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_inline import StateInline
 from markdown_it.tree import SyntaxTreeNode
 
 from bot.channels.segments import Segment, merged, text_of
+from bot.markup import display_width, markdown_parser
 from config.words import Text
 
-MAX_NESTING = 40
 WEB_ADDRESS = re.compile(r"https?://[\w-]+(\.[\w-]+)+(:\d+)?([/?#]\S*)?")
 LANGUAGE = re.compile(r"[A-Za-z][A-Za-z0-9+#-]{0,15}")
 SELF_LINK = re.compile(r"\[(https?://[^\s\[\]]+)\]\(\1\)")
@@ -58,47 +56,9 @@ def _keeps_text(source: str, segments: list[Segment]) -> bool:
 
 @cache
 def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": MAX_NESTING})
-    parser.enable(["table", "strikethrough"])
-    # Each of these would eat characters that prose about code is full of.
-    parser.disable(["entity", "escape", "reference", "lheading", "code", "autolink"])
-    parser.inline.ruler.before("emphasis", "literal_marks", _literal_marks)
-    parser.inline.ruler.before("literal_marks", "chinese_bold", _chinese_bold)
+    parser = markdown_parser()
     parser.normalizeLink = lambda url: url  # type: ignore[method-assign]
     return parser
-
-
-def _literal_marks(state: StateInline, silent: bool) -> bool:
-    """Underscores (`__init__.py`), and stars in sums, globs and signatures (`2*3*4`, `*.py`), are text."""
-    found = re.compile(r"_+|\*+").match(state.src, state.pos, state.posMax)
-    if found is None:
-        return False
-    before, after = state.src[: found.start()][-1:], state.src[found.end() :]
-    in_word = re.fullmatch(r"[A-Za-z0-9)]", before) and re.match(r"[A-Za-z0-9(]", after)
-    in_glob = before == "/" or re.match(r"/|\.[A-Za-z]|_", after)
-    if not (found[0][0] == "_" or in_word or in_glob):
-        return False
-    if not silent:
-        state.pending += found[0]
-    state.pos = found.end()
-    return True
-
-
-def _chinese_bold(state: StateInline, silent: bool) -> bool:
-    """CommonMark sees no bold in `**重要：**请看`, where punctuation is inside and no space outside."""
-    found = re.compile(r"\*\*([^\s*`\[][^*`\[\n]*?(?<!\s))\*\*(?!\*)").match(
-        state.src, state.pos, state.posMax
-    )
-    if found is None or not any(_width(character) == 2 for character in found[1]):
-        return False
-    if state.src[: state.pos].count("**") % 2:
-        return False
-    if not silent:
-        state.push("strong_open", "strong", 1)
-        state.push("text", "", 0).content = found[1]
-        state.push("strong_close", "strong", -1)
-    state.pos = found.end()
-    return True
 
 
 def _blocks(nodes: Iterable[SyntaxTreeNode], gap: str, indent: str) -> list[Segment]:
@@ -181,15 +141,11 @@ def _table(node: SyntaxTreeNode) -> str:
         for section in node.children
         for row in section.children
     ]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join(
         " | ".join(
-            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+            cell + " " * (width - display_width(cell)) for cell, width in zip(row, widths, strict=True)
         ).rstrip()
         for row in rows
     )
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

@@ -4,6 +4,7 @@ from bot.commands.call import Call
 from config.settings import local_time
 from config.text import one_line
 from config.words import Text, flatten, join
+from pipeline.rules.labels import state_label
 from storage import dockets
 from storage.records.chat import Decision
 from storage.records.edict import Edict, EdictHeading
@@ -56,7 +57,8 @@ def waiting_section(call: Call, waiting: list[Decision]) -> Text:
 
 def state_of(call: Call, edict: Edict | EdictHeading) -> Text:
     holds = [call.words(f"hold.{reason}") for reason in edict.holds]
-    return join([call.words(f"state.{edict.state.value}"), *holds], " · ")
+    state = state_label(edict) if isinstance(edict, Edict) else edict.state.value
+    return join([call.words(f"state.{state}"), *holds], " · ")
 
 
 def section(call: Call, heading: Text, lines: list[Text], total: int = 0) -> Text:

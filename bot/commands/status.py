@@ -20,6 +20,7 @@ from bot.commands.targets import agent_label, edict_buttons, edict_named, label
 from config.text import one_line
 from config.words import Text, bullets, code, flatten, join, own, plain
 from pipeline.rules import pull_requests
+from pipeline.rules.labels import subtask_label
 from storage import audit as log
 from storage import blobs, dockets, ledger, outbox
 from storage.records.chat import ChannelName, Say, Send
@@ -152,7 +153,7 @@ def _one(call: Call, edict: Edict) -> None:
             "overview.subtask",
             id=each.id,
             agent=agent_label(call, each.assigned_to),
-            state=words(f"subtask_state.{each.state}"),
+            state=words(f"subtask_state.{subtask_label(edict, each)}"),
         )
         for each in edict.subtasks.values()
     ]
@@ -223,8 +224,10 @@ def _login(call: Call) -> Text:
         return []
     if not call.message.private:
         return call.words("overview.login_in_private")
-    from bot.board.login import login_link
+    from bot.board.login import login_link, why_no_link
 
+    if fault := why_no_link(call.settings, call.words):
+        return fault
     return call.words("overview.login", link=own(login_link(call.tx, call.settings, call.message.sender)))
 
 

@@ -67,7 +67,9 @@ def _show_board(settings: Settings) -> int:
     with opened(settings) as store:
         if not dockets.closed_ids(store, 1):  # Ctrl-C cut the demo short.
             return 0
-        return serve_board(settings.model_copy(update={"board": BoardSettings(port=0)}), announce=True)
+        return serve_board(
+            settings.model_copy(update={"board": BoardSettings(port=0)}), announce=True, demo=True
+        )
 
 
 def _tidy(home: Path) -> None:

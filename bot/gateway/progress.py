@@ -15,6 +15,7 @@ from bot.gateway.fallbacks import with_fallbacks
 from bot.gateway.layout import paginate
 from config.text import one_line
 from config.words import Text, Words, dollars, join, own, plain
+from pipeline.rules.labels import state_label, subtask_label
 from storage import dockets, ledger, outbox, sent
 from storage.records.chat import Chat
 from storage.records.edict import Edict, State, Subtask
@@ -151,22 +152,22 @@ def progress(edict: Edict, spend: Spend, now: float, words: Words) -> Text:
     subtasks = list(edict.subtasks.values())
     if len(subtasks) > SUBTASKS_SHOWN:
         subtasks.sort(key=lambda subtask: subtask.finished)
-    lines = [_subtask(subtask, words) for subtask in subtasks[:SUBTASKS_SHOWN]]
+    lines = [_subtask(edict, subtask, words) for subtask in subtasks[:SUBTASKS_SHOWN]]
     return join([join(head), join([*lines, _more(len(subtasks) - SUBTASKS_SHOWN, words)])], "\n\n")
 
 
 def _stage(edict: Edict, words: Words) -> Text:
-    state = words(f"state.{edict.state.value}")
+    state = words(f"state.{state_label(edict)}")
     if edict.open and edict.held:
         return words("progress.held", state=state, reason=words(f"hold.{edict.held}"))
     return state
 
 
-def _subtask(subtask: Subtask, words: Words) -> Text:
+def _subtask(edict: Edict, subtask: Subtask, words: Words) -> Text:
     facts = [
         words(f"agent.{subtask.assigned_to}"),
         plain(one_line(subtask.spec.description, LINE_CHARS)),
-        words(f"subtask_state.{subtask.state}"),
+        words(f"subtask_state.{subtask_label(edict, subtask)}"),
     ]
     todo = [] if subtask.finished else subtask.todo
     # A long checklist is shown from just before its first open item.

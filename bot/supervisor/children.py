@@ -154,7 +154,7 @@ def serve_channel(settings: Settings, name: ChannelName) -> int:
     return serve(settings, name)
 
 
-def serve_board(settings: Settings, announce: bool = False) -> int:
+def serve_board(settings: Settings, announce: bool = False, demo: bool = False) -> int:
     from bot.board.server import serve
 
-    return serve(settings, announce)
+    return serve(settings, announce, demo)

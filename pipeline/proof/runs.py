@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 
+from config.masking import mask
 from config.text import clean, cut
 from pipeline.proof import runners
 from pipeline.proof.strict_shell import strict
 from pipeline.rules.causes import never_started
-from pipeline.scanners.keys import mask
 from pipeline.workspace import WorkspaceError, toolbox
 from pipeline.workspace.scope import Scope
 from pipeline.workspace.scratch_repo import ScratchRepo, Tree

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from config.masking import mask
 from config.roles import AgentId
 from config.text import cut
 from config.words import code
@@ -46,7 +47,7 @@ def failed_checks(checks: Iterable[CheckResult]) -> list[str]:
 
 def shorten(text: str, chars: int = SHOWN_CHARS) -> str:
     """For the chat, whose language may not be English."""
-    return cut(text, chars, " … ")
+    return cut(mask(text), chars, " … ")
 
 
 def neighbours(subtask: Subtask) -> tuple[AgentId, ...]:

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterable, Iterator
 
+from config.masking import mask
 from config.words import Words
 from pipeline.scanners.changes import Change, Hit, ScanResult, Unchecked
 from pipeline.scanners.dependencies import vulnerable
-from pipeline.scanners.keys import credentials, known_keys, mask
+from pipeline.scanners.keys import credentials, known_keys
 from pipeline.scanners.patterns import pattern_findings
 from pipeline.scanners.python import ruff_findings
 from storage.records.forms import Finding

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from difflib import unified_diff
 
+from config.masking import mask
 from config.text import clean, one_line
 from pipeline.engine.attempt import Attempt, Unapproved
 from pipeline.projects.sources import without_credentials
 from pipeline.rules.events import GrantUsed, SetupRuled
 from pipeline.sandbox.registry import choose
-from pipeline.scanners.keys import mask
 from pipeline.workspace import WorkspaceError, dependency_files
 from pipeline.workspace.scope import Scope
 from pipeline.workspace.scratch_repo import ScratchRepo, Tree, differing, open_scratch_repo, within

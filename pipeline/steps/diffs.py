@@ -1,12 +1,14 @@
 """Diffs, as people and models read them."""
 
 import re
+from bisect import bisect
+from itertools import accumulate
 
 from config.loading import secrets
 from config.logs import conceal, redact
+from config.masking import mask
 from config.settings import Settings
 from config.text import cut
-from pipeline.scanners.keys import mask
 from pipeline.workspace.scratch_repo import ScratchRepo
 
 DIFF_CHARS = 60_000
@@ -45,9 +47,21 @@ def diff(repo: ScratchRepo, old: str, new: str) -> str:
     for left, index in zip(
         range(len(files), 0, -1), sorted(range(len(files)), key=lambda i: len(files[i])), strict=True
     ):
-        files[index] = cut(files[index], max(room // left, LEAST_SHARE))
+        files[index] = _cut_file(files[index], max(room // left, LEAST_SHARE))
         room -= len(files[index])
-    return cut("".join(files), DIFF_CHARS)
+    if room >= 0:
+        return "".join(files)
+    fitting = bisect(list(accumulate(map(len, files))), DIFF_CHARS - LEAST_SHARE)
+    return "".join(files[:fitting]) + f"[… {len(files) - fitting} more files cut …]\n"
+
+
+def _cut_file(file: str, limit: int) -> str:
+    """The gap gives the file's whole count of lines, which the board shows."""
+    if len(file) <= limit:
+        return file
+    hunks = file.partition("\n@@")[2]
+    added, removed = hunks.count("\n+"), hunks.count("\n-")
+    return cut(file, limit, f"\n[… {{}} characters cut; in all +{added} -{removed} lines …]\n")
 
 
 def diffstat(repo: ScratchRepo, old: str, new: str) -> str:

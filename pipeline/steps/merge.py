@@ -5,10 +5,10 @@ The checkpoints stay behind, and with them whatever a rejected attempt held.
 
 from textwrap import fill
 
+from config.masking import mask
 from config.text import cut, one_line
 from pipeline.engine.attempt import Attempt
 from pipeline.rules.events import CaughtUp, Conflicted, Merged
-from pipeline.scanners.keys import mask
 from pipeline.workspace.scratch_repo import open_scratch_repo
 from pipeline.workspace.workspace import open_workspace
 from storage.records.edict import Edict, Subtask

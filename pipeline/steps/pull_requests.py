@@ -4,6 +4,7 @@ import re
 import time
 from dataclasses import replace
 
+from config.masking import mask
 from pipeline.engine.attempt import Attempt
 from pipeline.projects import ProjectError
 from pipeline.projects.github import GitHub, NotFound, Repository
@@ -12,7 +13,6 @@ from pipeline.projects.mirror import Mirror
 from pipeline.projects.sources import without_credentials
 from pipeline.rules import issues, pull_requests
 from pipeline.rules.events import GitHubRead, PullRequestSeen
-from pipeline.scanners.keys import mask
 from pipeline.workspace.scratch_repo import open_scratch_repo
 from storage.dockets import EDICTS
 from storage.records.github import FailedJob, Issue, PullLink, PullUpdate

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from config.loading import secrets
 from config.logs import conceal, redact
+from config.masking import mask
 from config.text import cut, one_line
 from config.words import flatten
 from pipeline.engine.attempt import Attempt
@@ -13,7 +14,6 @@ from pipeline.projects.host_actions import Overtaken, Push
 from pipeline.projects.mirror import Mirror
 from pipeline.rules import issues, reports
 from pipeline.rules.events import HostActionBegun, HostActionRan
-from pipeline.scanners.keys import mask
 from pipeline.workspace import dependency_files
 from pipeline.workspace.scratch_repo import ScratchRepo
 from storage.dockets import EDICTS

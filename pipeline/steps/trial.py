@@ -3,13 +3,13 @@
 import re
 from dataclasses import replace
 
+from config.masking import mask
 from pipeline.engine.attempt import Attempt
 from pipeline.projects.detection import PIP_FILES, PROGRAMS, Detection, detect
 from pipeline.proof.runs import Check, CheckRunner
 from pipeline.rules import causes
 from pipeline.rules.events import Trial, TrialBegun
 from pipeline.sandbox.registry import choose
-from pipeline.scanners.keys import mask
 from pipeline.steps.dependencies import Dependencies
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scope import Scope

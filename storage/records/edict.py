@@ -295,8 +295,9 @@ class _QuestionSummary(Record):
     decision: int | None = None
 
 
-class _SubtaskSummary(Record):
+class SubtaskSummary(Record):
     state: SubtaskState
+    waived: bool = False
 
 
 class EdictHeading(Stored):
@@ -315,9 +316,11 @@ class EdictCard(EdictHeading):
     project: str | None
     created_at: float
     strikes: int
+    parked: PendingMove | None = None
+    accepted: bool = False
     steps: dict[str, _StepSummary] = Field(alias="duties")
     questions: dict[str, _QuestionSummary]
-    subtasks: dict[str, _SubtaskSummary]
+    subtasks: dict[str, SubtaskSummary]
 
     @property
     def agents(self) -> list[Actor]:

@@ -7,6 +7,7 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from config.masking import Masked, mask
 from config.settings import Language
 from config.words import words_for
 from storage.records.base import Record, Stored
@@ -18,16 +19,16 @@ SECTIONS = ("order", "plan", "vetoes", "summary", "evidence", "issues", "recomme
 
 class Evidence(Record):
     criterion: str
-    text: str
+    text: Masked
     met: bool
     proof: Literal["command", "model", "none"]
-    command: str | None = None
+    command: Masked | None = None
     exit_code: int | None = None
-    detail: str = ""
+    detail: Masked = ""
     passed_before: bool | None = None
     proved: bool = False
     """Code has seen its check fail for want of the work. Otherwise it rests on a model's judgement."""
-    finding: str = ""
+    finding: Masked = ""
     """What the check showed, in words and counts."""
     probe: bool = False
 
@@ -36,20 +37,20 @@ class SubtaskResult(Record):
     id: str
     assigned_to: str
     state: str
-    summary: str
+    summary: Masked
 
 
 class Report(Record):
     plan_id: str
-    title: str
+    title: Masked
     status: Literal["delivered", "partial", "failed"]
     proof: Literal["proved", "judged"] | None = None
     """What a delivery rests on."""
     why_judged: str = ""
-    summary: str
+    summary: Masked
     subtask_results: list[SubtaskResult]
-    issues: list[str]
-    recommendations: list[str]
+    issues: list[Masked]
+    recommendations: list[Masked]
     evidence: list[Evidence]
     deliverables: list[File]
     branch: str | None = None
@@ -64,6 +65,7 @@ class Memorial(Stored):
     id: int
     title: str
     status: str
+    proof: Literal["proved", "judged"] | None = None
     closed_at: float
     owner: str
     text: str
@@ -72,16 +74,30 @@ class Memorial(Stored):
 
     @model_validator(mode="after")
     def _complete_older(self) -> Self:
+        # Not `Masked` fields: a search reads thousands of memorials, and newer ones are stored masked.
         if not self.content:
+            self.title, self.text = mask(self.title), mask(self.text)
             self.content = "\n".join(body for _, _, body in self.sections)
         return self
+
+    @property
+    def outcome(self) -> str:
+        """The line under the title: how it ended, how long it took and what it cost."""
+        return self.text.partition("\n\n")[2].partition("\n")[0]
 
     @property
     def sections(self) -> list[tuple[str, str, str]]:
         """The name, heading and body of each."""
         names = _section_names()
         _, *rest = re.split(rf"\n\n## ({'|'.join(map(re.escape, names))})\n\n", self.text.rstrip())
-        return [(names[heading], heading, body) for heading, body in zip(rest[::2], rest[1::2], strict=True)]
+        bodies = map(_unquoted, rest[1::2])
+        return [(names[heading], heading, body) for heading, body in zip(rest[::2], bodies, strict=True)]
+
+
+def _unquoted(body: str) -> str:
+    """A body is stored as a block quote if its own Markdown could end its section."""
+    lines = body.split("\n")
+    return "\n".join(line[2:] for line in lines) if all(line.startswith("> ") for line in lines) else body
 
 
 @cache

@@ -1,28 +1,53 @@
-// Keeps a page up to date. Only sections that changed are replaced, so reading and selecting go on undisturbed.
+// Keeps a page up to date. Elements are changed in place, so what is scrolled, opened or selected stays so.
 const EVERY_MS = 2000;
 const main = document.querySelector("main");
-const served = new WeakMap([...main.children].map((section) => [section, section.outerHTML]));
-const opened = new Map();
+const toggled = new WeakSet();
 let tag = "";
 
-function show(page) {
-  const fresh = [...page.querySelector("main").children];
-  const old = new Map([...main.children].map((section) => [section.id, section]));
-  for (const [id, section] of old) {
-    if (!fresh.some((each) => each.id === id)) section.remove();
+function patch(node, fresh) {
+  if (node.isEqualNode(fresh)) return;
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    node.data = fresh.data;
+    return;
   }
-  fresh.forEach((section, place) => {
-    const before = old.get(section.id);
-    if (before && served.get(before) === section.outerHTML) return;
-    served.set(section, section.outerHTML);
-    for (const details of section.querySelectorAll("details")) {
-      details.open = opened.get(details.id) ?? details.open;
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open") node.open ||= !toggled.has(node);
+    else if (!fresh.hasAttribute(name)) node.removeAttribute(name);
+    else if (node.getAttribute(name) !== fresh.getAttribute(name)) node.setAttribute(name, fresh.getAttribute(name));
+  }
+  patchChildren(node, fresh);
+}
+
+// A child is kept if a fresh one has its id or, lacking one, its place. Moving it would reset its scrolling.
+function patchChildren(parent, fresh) {
+  const wanted = [...fresh.childNodes];
+  const ids = new Set(wanted.map((child) => child.id));
+  for (const child of [...parent.children]) {
+    if (child.id && !ids.has(child.id)) child.remove();
+  }
+  let next = parent.firstChild;
+  for (const child of wanted) {
+    const kept = child.id ? [...parent.children].find((each) => each.id === child.id) : next;
+    if (kept?.nodeName === child.nodeName && kept.id === child.id) {
+      while (next && next !== kept) next = discard(next);
+      patch(kept, child);
+      next = kept.nextSibling;
+    } else {
+      parent.insertBefore(child, next);
     }
-    if (before) before.replaceWith(section);
-    else main.insertBefore(section, main.children[place] ?? null);
-  });
+  }
+  while (next) next = discard(next);
+}
+
+function discard(node) {
+  const next = node.nextSibling;
+  node.remove();
+  return next;
+}
+
+function show(page) {
+  patch(main, page.querySelector("main"));
   document.title = page.title;
-  main.toggleAttribute("data-live", page.querySelector("main").hasAttribute("data-live"));
 }
 
 async function refresh() {
@@ -45,9 +70,9 @@ async function watch() {
 
 main.addEventListener("click", ({ target }) => {
   const details = target.closest("summary")?.parentElement;
-  if (details) opened.set(details.id, !details.open);
+  if (details) toggled.add(details);
   const subtask = document.querySelector(target.closest(".node")?.getAttribute("href") ?? ":not(*)");
-  if (subtask) opened.set(subtask.id, (subtask.open = true));
+  if (subtask) subtask.open = true;
 });
 
 watch();

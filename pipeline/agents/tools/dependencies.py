@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from config.masking import mask
 from config.prompting import material
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.editing import save
@@ -10,7 +11,6 @@ from pipeline.agents.tools.protocol import ToolError, ToolResult
 from pipeline.agents.tools.reading import refusals
 from pipeline.engine.attempt import Unapproved
 from pipeline.rules.events import NeedsApproval
-from pipeline.scanners.keys import mask
 from pipeline.steps.dependencies import REFUSED, Dependencies, has_setup
 from pipeline.workspace.scratch_repo import Tree, open_scratch_repo
 from pipeline.workspace.setups import run_package_manager

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from config.masking import mask
 from config.words import words_for
 from pipeline.scanners.changes import Change
-from pipeline.scanners.keys import mask
 from pipeline.scanners.patterns import PATTERNS
 from pipeline.scanners.scan import MOST_LINES, scan
 from tests.bench.red_lines.measure import samples
