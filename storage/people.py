@@ -1,17 +1,19 @@
 """Access control: the users named in the settings and those who paired with a code, with their roles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from config.settings import ChannelSettings, Settings
 from storage import dockets
 from storage.records.chat import ChannelName, Chat, Person
-from storage.records.owner import Member
+from storage.records.owner import BoardLogin, Member
 from storage.store import Reader, Table, Tx, key
 
 Role = Literal["emperor", "guest"]
 
 MEMBERS = Table("member", Member)
+BOARD_LINKS = Table("board-link", BoardLogin)
+BOARD_SESSIONS = Table("board-session", BoardLogin)
 
 
 def identify(
@@ -104,4 +106,19 @@ def revoke(tx: Tx, person_key: str) -> Person | None:
     if member is None:
         return None
     tx.delete(MEMBERS, person_key)
+    _end_board_logins(tx, lambda holder: holder.key == person_key)
     return member.person
+
+
+def end_revoked_board_logins(tx: Tx, settings: Settings) -> None:
+    """Delete the logins of those taken out of the settings, so that putting them back revives none."""
+    _end_board_logins(tx, lambda holder: not is_still_emperor(tx, settings, holder))
+
+
+def _end_board_logins(tx: Tx, is_revoked: Callable[[Person], bool]) -> None:
+    # They expire by themselves, and so have no index.
+    for table in (BOARD_LINKS, BOARD_SESSIONS):
+        for name in tx.redis.scan_iter(table.key("*"), count=10_000):
+            id = name.decode().rpartition(":")[2]
+            if (login := tx.get(table, id)) and login.holder and is_revoked(login.holder):
+                tx.unset(table.key(id))

@@ -9,6 +9,7 @@ from config.settings import BoardSettings, Settings
 from config.words import Text, Words
 from storage import people
 from storage.locks import is_locked
+from storage.people import BOARD_LINKS, BOARD_SESSIONS
 from storage.records.chat import Person
 from storage.records.owner import BoardLogin
 from storage.store import Reader, Table, Tx
@@ -19,21 +20,16 @@ TOKEN_BYTES = 20
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
-LINKS = Table("board-link", BoardLogin)
-SESSIONS = Table("board-session", BoardLogin)
-
 
 def login_link(tx: Tx, settings: Settings, asker: Person | None = None) -> str:
-    # Someone whom the settings name only by an alias cannot be looked up again without their message.
-    holder = asker if asker and people.is_still_emperor(tx, settings, asker) else None
     token = new_token()
-    _issue(tx, LINKS, token, BoardLogin(holder=holder), LINK_S)
+    _issue(tx, BOARD_LINKS, token, BoardLogin(holder=asker), LINK_S)
     return f"{current_url(settings)}/login/{token}"
 
 
 def is_valid_link(reader: Reader, settings: Settings, token: str) -> bool:
     """Looking does not use the link up, so a chat's preview of it is harmless."""
-    return _valid(reader, settings, LINKS, token) is not None
+    return _valid(reader, settings, BOARD_LINKS, token) is not None
 
 
 def new_token() -> str:
@@ -48,19 +44,19 @@ def redeem(tx: Tx, settings: Settings, token: str, nonce: str = "") -> str | Non
     reply, cookie and all, so it gets the same session again. No other page can.
     """
     session = _hashed(token + (nonce if len(nonce) == 2 * TOKEN_BYTES else new_token()))
-    if (link := _valid(tx, settings, LINKS, token)) is None:
+    if (link := _valid(tx, settings, BOARD_LINKS, token)) is None:
         return session if is_session(tx, settings, session) else None
-    tx.unset(LINKS.key(_hashed(token)))
-    _issue(tx, SESSIONS, session, link, SESSION_S)
+    tx.unset(BOARD_LINKS.key(_hashed(token)))
+    _issue(tx, BOARD_SESSIONS, session, link, SESSION_S)
     return session
 
 
 def is_session(reader: Reader, settings: Settings, token: str) -> bool:
-    return _valid(reader, settings, SESSIONS, token) is not None
+    return _valid(reader, settings, BOARD_SESSIONS, token) is not None
 
 
 def log_out(tx: Tx, token: str) -> None:
-    tx.unset(SESSIONS.key(_hashed(token)))
+    tx.unset(BOARD_SESSIONS.key(_hashed(token)))
 
 
 def _issue(tx: Tx, table: Table[BoardLogin], token: str, issued: BoardLogin, life_s: float) -> None:

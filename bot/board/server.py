@@ -15,7 +15,7 @@ from bot.board.login import LINK_S, login_link
 from config.loading import MISCONFIGURED
 from config.settings import BoardSettings, Settings
 from config.words import flatten
-from storage import preferences
+from storage import people, preferences
 from storage.connection import connect
 from storage.locks import open_lock, try_lock
 from storage.store import Store
@@ -36,6 +36,7 @@ def serve(settings: Settings, announce: bool = False, demo: bool = False) -> int
     with store.redis, open_lock(login.lock_path(settings)) as lock:
         if try_lock(lock, patience_s=0.2):
             lock.truncate()
+            store.transact(lambda tx: people.end_revoked_board_logins(tx, settings))
             return asyncio.run(_serve(store, settings, lock, announce, demo))
         if not announce:
             log.warning("The board is already served by `sansheng board`, at %s", login.current_url(settings))

@@ -22,6 +22,7 @@ from config.logs import redact
 from config.roles import AgentId
 from config.settings import Settings, zone
 from config.words import words_for
+from storage import people
 from storage.connection import connect, opened, risks
 from storage.locks import home_lock
 from storage.records.base import build_validators
@@ -125,6 +126,8 @@ class Supervisor:
             jobs = [PeriodicJob("the disk", 1, DiskWarning(host.store, settings).look)]
             if gateway:
                 jobs.append(PeriodicJob("the daily backup", 0, lambda: backups.tend(time.time())))
+                end_logins = partial(people.end_revoked_board_logins, settings=settings)
+                jobs.append(PeriodicJob("the board's logins", 3600, lambda: host.store.transact(end_logins)))
             maintenance = Maintenance(host, pool, jobs)
             stack.callback(maintenance.requeue_own_steps)
             stack.callback(lambda: children.stop(self._processes() + pool.processes + backups.processes))

@@ -50,6 +50,7 @@ def test_a_models_markdown_has_no_html_link_image_or_style():
     assert set(re.findall(r"<([^/>]+)>", html)) == {
         "p",
         "strong",
+        'div class="wide"',
         "table",
         "thead",
         "tbody",

@@ -5,11 +5,12 @@ import pytest
 from bot.board import login
 from bot.board.server import serve
 from config.settings import BoardSettings, RedisSettings
+from config.words import flatten, words_for
 from storage import people
 from storage.connection import connect
 from storage.locks import open_lock, try_lock
 from storage.records.chat import Person
-from tests.support.board import serving
+from tests.support.board import Html, serving
 
 PRIVATE = ["/", "/edicts/1", "/edicts/1.html", "/edicts/1/files/0", "/edicts/1/attachments/0", "/officials"]
 PRIVATE += ["/memorials", "/memorials/1", "/memorials/1.md", "/edicts/2", "/elsewhere"]
@@ -43,7 +44,9 @@ def test_a_preview_does_not_use_the_link_up_and_a_login_does(site):
 
 def test_links_and_sessions_expire_and_are_stored_only_as_hashes(site, web, store):
     secrets = [site.link().rpartition("/")[2], *web.cookies.values()]
-    (link,), (session,) = (store.redis.keys(table.key("*")) for table in (login.LINKS, login.SESSIONS))
+    (link,), (session,) = (
+        store.redis.keys(table.key("*")) for table in (people.BOARD_LINKS, people.BOARD_SESSIONS)
+    )
     assert 0 < store.redis.ttl(link) <= login.LINK_S < store.redis.ttl(session) <= login.SESSION_S
     stored = b"".join([link, session, *store.redis.mget(link, session)]).decode()
     assert not any(secret in stored for secret in secrets)
@@ -65,6 +68,47 @@ def test_a_revoked_emperor_loses_the_board(site, store):
     store.transact(lambda tx: people.revoke(tx, regent.key))
     assert client.get("/").status_code == 401
     assert client.post(spare).status_code == 403
+
+    store.transact(lambda tx: people.admit(tx, regent, 1))
+    assert (client.get("/").status_code, client.post(spare).status_code) == (401, 403)
+    assert client.post(site.link(regent), follow_redirects=True).status_code == 200
+
+
+def test_an_emperor_taken_out_of_the_settings_and_put_back_has_no_old_login(store, settings):
+    def naming(*numbers):
+        return settings.model_copy(
+            update={"signal": settings.signal.model_copy(update={"emperors": numbers})}
+        )
+
+    both, one = naming("+15550001", "+15550002"), naming("+15550002")
+
+    def logins(tx, number):
+        asker = people.identify(tx, both, "signal", f"uuid{number}", aliases=[number])
+        used, spare = (login.login_link(tx, both, asker).rpartition("/")[2] for _ in range(2))
+        return login.redeem(tx, both, used), spare
+
+    def work(session, link):
+        return login.is_session(store, both, session), login.is_valid_link(store, both, link)
+
+    gone, kept = store.transact(lambda tx: [logins(tx, number) for number in both.signal.emperors])
+    assert work(*gone) == (True, True)
+    store.transact(lambda tx: people.end_revoked_board_logins(tx, one))
+    assert (work(*gone), work(*kept)) == ((False, False), (True, True))
+
+
+def test_a_second_tap_on_log_in_works_though_the_first_reply_never_came(site):
+    link = site.link()
+
+    def form():
+        (field,) = (each for tag, each in Html(site.client().get(link).text).tags if tag == "input")
+        return {field["name"]: field["value"]}
+
+    own, anothers, browser = form(), form(), site.client()
+    assert site.client().post(link, data=own).status_code == 303
+    assert browser.post(link, data=own, follow_redirects=True).status_code == 200
+    assert site.client().post(link, data=anothers).status_code == 403
+    browser.post("/logout")
+    assert browser.post(link, data=own).status_code == 403
 
 
 def test_behind_an_https_proxy_the_cookie_is_secure_and_links_keep_its_path(site, store, settings):
@@ -88,6 +132,20 @@ def test_a_taken_port_is_reported_with_its_cure(settings, capsys):
         assert serve(settings.model_copy(update={"board": board}), announce=True) == 2
     said = capsys.readouterr()
     assert f"port {board.port}" in said.err and "[board]" in said.err and not said.out
+
+
+def test_no_link_is_given_to_whatever_holds_the_port(settings):
+    def fault(port):
+        board = BoardSettings(port=port)
+        return flatten(login.why_no_link(settings.model_copy(update={"board": board}), words_for("en")))
+
+    with socket.create_server(("127.0.0.1", 0)) as taken, open_lock(login.lock_path(settings)) as note:
+        port = taken.getsockname()[1]
+        assert f"cannot listen on 127.0.0.1, port {port}" in fault(port)
+        assert "not running" in fault(0)
+        assert try_lock(note)
+        note.write(f"http://127.0.0.1:{port}".encode())
+        assert fault(port) == ""
 
 
 def test_an_absent_store_is_said_to_be_so(site, settings, tmp_path):

@@ -1,3 +1,4 @@
+import socket
 import time
 
 from config.words import plain
@@ -93,8 +94,11 @@ def test_court_asks_open_questions_again(owner):
     assert owner.wait_for_decision().buttons == first.buttons
 
 
-def test_the_boards_link_is_given_only_in_private(bot):
-    owner = bot.open(board={"url": "http://127.0.0.1:7891"})
+def test_the_boards_link_is_given_only_in_private_and_if_its_port_is_not_taken(bot):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        owner = bot.open(board={"port": port, "url": "http://127.0.0.1:7891"})
+        assert "/login/" not in owner.ask("/board", f"cannot listen on 127.0.0.1, port {port}").text
     assert "http://" not in bot.telegram.user(group=-100).ask("/board", "private chat").text
     owner.ask("/board", "http://127.0.0.1:7891/")
 

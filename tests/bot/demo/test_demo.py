@@ -21,6 +21,9 @@ def test_the_demo_runs_unattended_fills_the_board_and_leaves_only_its_files(tmp_
             page = Html(web.get("/edicts/1").text)
             assert "3 passed" in page["evidence"] and "T3 · libu done" in page["graph"]
             assert "scripted-demo" in web.get("/officials").text
+            assert "link is in the terminal" in web.post("/logout", follow_redirects=True).text
+            again = demo.until(lambda: re.search(r"logs you in again.*\s+(http://\S+)", demo.output))
+            assert web.post(again[1], follow_redirects=True).status_code == 200
 
         assert demo.stop(signal.SIGINT) == 0
         assert set(demo.home.iterdir()) == owners_files
