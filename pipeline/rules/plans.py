@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from graphlib import CycleError, TopologicalSorter
 
+from config.masking import mask
 from pipeline.rules.paths import escapes
 from storage.records.forms import Criterion, EdictForm, Plan, SubtaskSpec
 
@@ -36,8 +37,8 @@ def is_title(text: str) -> bool:
 
 
 def title_from(text: str, width: int = 60) -> str:
-    """The start of the text, on one line."""
-    title = " ".join(text.split())
+    """The start of the text, on one line, and with keys masked."""
+    title = " ".join(mask(text).split())
     if columns(title[: width + 1]) <= width:
         return title
     title = title[:width]

@@ -3,6 +3,7 @@ const EVERY_MS = 2000;
 const main = document.querySelector("main");
 const toggled = new WeakSet();
 let tag = "";
+let lastScrolled = main;
 
 function patch(node, fresh) {
   if (node.isEqualNode(fresh)) return;
@@ -45,8 +46,12 @@ function discard(node) {
   return next;
 }
 
+// A box that is being read keeps its place on the screen, however much is added above it.
 function show(page) {
+  const { top, bottom } = lastScrolled.getBoundingClientRect();
+  const pinned = lastScrolled !== main && scrollY > 0 && bottom > 0 && top < innerHeight;
   patch(main, page.querySelector("main"));
+  if (pinned && lastScrolled.isConnected) scrollBy(0, lastScrolled.getBoundingClientRect().top - top);
   document.title = page.title;
 }
 
@@ -74,5 +79,6 @@ main.addEventListener("click", ({ target }) => {
   const subtask = document.querySelector(target.closest(".node")?.getAttribute("href") ?? ":not(*)");
   if (subtask) subtask.open = true;
 });
+main.addEventListener("scroll", ({ target }) => (lastScrolled = target), { capture: true });
 
 watch();

@@ -51,7 +51,9 @@ def test_a_diff_that_was_cut_without_its_counts_gives_a_lower_bound():
 def test_a_memorial_keeps_the_order_whole_and_renders_the_summary(site, web):
     order = "Fill in this form:\n\n## Result\n\nnone yet\n\n## Evidence\n\n```\n**as typed**"
     site.model.script = ScriptedCourt(
-        report=call("submit_report", summary=f"## The order\n\n{TABLE}", issues=[], recommendations=[])
+        work=scripts.turns(
+            scripts.write({"hello.txt": "Hello"}), call("submit_work", summary=f"## The order\n\n{TABLE}")
+        )
     )
     site.open_edict(order)
     site.drain()
@@ -62,6 +64,15 @@ def test_a_memorial_keeps_the_order_whole_and_renders_the_summary(site, web):
     assert Html(html)["order"] == " ".join(order.split())
     for page in (html, web.get("/edicts/1").text):
         assert "<strong>结论：</strong>可以上线" in page and "<td>华东</td>" in page
+
+
+def test_a_veto_is_rendered_in_the_question_the_review_and_the_timeline(site, web):
+    site.model.script = ScriptedCourt(review=scripts.veto("**问题：**没有测试"))
+    site.open_edict("Write a greeting")
+    site.drain()
+    page = Html(web.get("/edicts/1").text)
+    for part in (page["waiting"], page["plans"], page["timeline"].removesuffix(page["log"])):
+        assert "问题：没有测试" in part and "**" not in part
 
 
 def test_code_in_prose_is_not_taken_for_emphasis():
@@ -94,12 +105,12 @@ def test_a_key_is_masked_wherever_it_was_written(site, web, store):
     key = KEYS["stripe"]
     said = f"Uses **{key}** and `{key}`, " + "then " * 12 + key
     criteria = [scripts.criterion("C1", f"test -s hello.txt && echo {key}", said)]
-    results = [{"criterion": name, "met": True, "evidence": said} for name in ("C1", "order")]
+    first = scripts.subtask(description=said, acceptance_criteria=criteria)
+    results = [{"criterion": name, "met": True, "evidence": said} for name in ("C1", "C-T2", "order")]
     site.model.script = ScriptedCourt(
-        triage=scripts.edict(f"Use {key}"),
-        plan=scripts.plan(scripts.subtask(description=said, acceptance_criteria=criteria), objective=said),
+        plan=scripts.plan(first, scripts.subtask("T2", "b.txt"), objective=said),
         review=in_order(scripts.veto(said), scripts.APPROVE),
-        work=scripts.turns(scripts.write({"hello.txt": "Hello\n"}), call("submit_work", summary=said)),
+        subtasks={"T1": scripts.turns(scripts.write({"hello.txt": "Hi"}), call("submit_work", summary=said))},
         report=call("submit_report", summary=said, issues=[said], recommendations=[said]),
         audit=call("submit_audit", approve=True, results=results),
     )
