@@ -5,8 +5,9 @@ import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args, get_origin
 from zoneinfo import ZoneInfo, available_timezones
 
 from platformdirs import user_data_path
@@ -14,7 +15,7 @@ from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from config.roles import AGENTS
-from config.settings import Price, Section, Settings
+from config.settings import Api, KeyHeader, Price, Section, Settings
 
 PREFIX = "SANSHENG_"
 FALLBACKS = {"api_key": "ANTHROPIC_API_KEY", "base_url": "ANTHROPIC_BASE_URL"}
@@ -51,9 +52,10 @@ def settings_from(written: dict[str, Any]) -> Settings:
     variables = dict(_from_environment())
     for location, name in variables.items():
         _place(values, location, os.environ[name])
+    model = values.setdefault("model", {})
+    speaks_anthropic = isinstance(model, dict) and model.get("api", "anthropic") == "anthropic"
     for field, name in FALLBACKS.items():
-        model = values.setdefault("model", {})
-        if os.environ.get(name, "").strip() and isinstance(model, dict) and field not in model:
+        if os.environ.get(name, "").strip() and speaks_anthropic and field not in model:
             model[field] = os.environ[name]
             variables["model", field] = name
     try:
@@ -225,17 +227,26 @@ def _check_zone(name: str) -> None:
 
 
 class Provider(Section):
-    """Preset settings for a provider of the Anthropic Messages API, which `sansheng setup` offers."""
+    """A preset: what `sansheng setup` offers, and what is known of the provider at an address."""
 
     label: str
     base_url: str
-    key_header: Literal["authorization", "x-api-key"] = "authorization"
+    api: Api = "anthropic"
+    key_header: KeyHeader = "authorization"
+    local: bool = False
+    """A server that the owner runs. Its address says nothing, so setup writes its values to the file."""
     model: str | None = None
-    """None where the default models apply."""
+    """None where the default models apply, or the owner must name one."""
     triage_model: str | None = None
+    context_tokens: int | None = None
+    max_tokens: int | None = None
+    images: bool | None = None
+    max_completion_tokens: bool = False
+    """Its Chat Completions take the output limit by that name."""
     prices: dict[str, Price] = {}
 
 
+@cache
 def providers() -> dict[str, Provider]:
     tables = tomllib.loads(Path(__file__).with_name("providers.toml").read_text(encoding="utf-8"))
     return {name: Provider.model_validate(table) for name, table in tables.items()}

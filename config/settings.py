@@ -22,6 +22,8 @@ from tzlocal import get_localzone
 from config.roles import AgentId
 
 Language = Literal["en", "zh"]
+Api = Literal["anthropic", "openai-chat", "openai-responses"]
+KeyHeader = Literal["authorization", "x-api-key"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 ProjectName = Annotated[str, Field(pattern=r"^\w[\w.-]{0,39}$")]
@@ -42,23 +44,40 @@ class Section(BaseModel):
     )
 
 
-class ModelSettings(Section):
+class EndpointSettings(Section):
+    """What belongs to one server: in `[model]`, or in the section of an agent that uses another."""
+
+    api: Api | None = None
+    """Unset, that of the preset at the address, or else `anthropic`."""
     api_key: SecretStr | None = None
     base_url: Url | None = None
-    name: str | None = None
-    """The model of every agent that names none of its own."""
-    key_header: Literal["authorization", "x-api-key"] = "authorization"
+    key_header: KeyHeader | None = None
+    headers: dict[str, SecretStr] = {}
     context_tokens: PositiveInt | None = None
     max_tokens: PositiveInt | None = None
     images: bool | None = None
-    """Whether the model reads images; unset, Claude models do and others do not."""
+    """Whether the model reads images; unset, the preset says, or else only Claude models do."""
+
+    @field_validator("headers")
+    @classmethod
+    def _can_be_sent(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+                raise ValueError(f"{name} cannot be a header's name. Use letters, digits and dashes")
+            if not re.fullmatch(r"[ -~]*", value.get_secret_value()):
+                raise ValueError(f"The value of {name} must be one line of ASCII")
+        return headers
 
 
-class AgentSettings(Section):
+class ModelSettings(EndpointSettings):
+    name: str | None = None
+    """The model of every agent that names none of its own."""
+    key_header: KeyHeader = "authorization"
+
+
+class AgentSettings(EndpointSettings):
     model: str | None = None
     effort: Effort | None = None
-    base_url: Url | None = None
-    api_key: SecretStr | None = None
     timeout_s: PositiveFloat | None = None
 
 
@@ -90,6 +109,7 @@ class Limits(Section):
     reminder_s: PositiveFloat = 4 * 3600
     offer_days: PositiveFloat = 7
     work_max_s: PositiveFloat = 1800
+    reply_max_s: PositiveFloat = 1800
     turns: PositiveInt = 250
     clerks_per_ministry: PositiveInt = 3
     clerks: PositiveInt = 12

@@ -20,6 +20,7 @@ from config.settings import Settings
 from config.templates.library import load_library
 from config.words import Words, flatten, words_for
 from pipeline.model.client import ping
+from pipeline.model.endpoint import endpoint_of
 from pipeline.model.prices import is_priced
 from pipeline.projects import check
 from pipeline.sandbox.bubblewrap import apparmor_cure
@@ -99,11 +100,11 @@ def _files_finding(store: Store, settings: Settings, words: Words) -> Diagnosis:
 
 
 def distinct_agents(settings: Settings) -> list[AgentId]:
-    """One agent for each combination of model, address and key."""
+    """One agent for each combination of model, address, format and key."""
     first: dict[object, AgentId] = {}
     for agent in AGENTS:
         own = settings.agent(agent)
-        first.setdefault((settings.model_of(agent), own.base_url, own.api_key, own.effort), agent)
+        first.setdefault((settings.model_of(agent), own.base_url, own.api, own.api_key, own.effort), agent)
     return list(first.values())
 
 
@@ -131,7 +132,7 @@ def model_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
         elif failure.detail not in faults:
             faults.add(failure.detail)
             yield Diagnosis("fault", failure.detail)
-        if not is_priced(settings, model):
+        if not is_priced(endpoint_of(settings, agent)):
             yield Diagnosis("note", words.line("doctor.unpriced", model=model))
 
 

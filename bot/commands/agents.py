@@ -1,6 +1,7 @@
 """/agents, /model and /roster: the agents' health and figures, their models, and changes made to them."""
 
 import re
+from dataclasses import replace
 
 from bot.commands.arguments import fold, nearest
 from bot.commands.call import Call, Refusal
@@ -14,7 +15,7 @@ from config.roles import AGENTS, AgentId
 from config.text import one_line
 from config.words import Text, join, plain
 from pipeline.model import prices
-from pipeline.model.endpoint import is_claude
+from pipeline.model.endpoint import endpoint_of, is_claude
 from storage import roster as rosters
 from storage.records.chat import Button
 from storage.records.owner import Revision
@@ -103,7 +104,8 @@ def _checked_model(call: Call, agent: AgentId) -> str:
         raise Refusal(call.words("model_command.bad_name"), call.usage)
     # Prices match on part of a name, which suits dated names but would also let a slip of the thumb pass.
     slip = nearest(typed, (name for name in known if name in typed), cutoff=0.93)
-    if confirmed or typed in known or (not slip and prices.is_priced(call.settings, typed)):
+    there = replace(endpoint_of(call.settings, agent), model=typed)
+    if confirmed or typed in known or (not slip and prices.is_priced(there)):
         return typed
     near = nearest(typed, known, cutoff=0.7)
     anyway = f"/model {agent} {typed} force"

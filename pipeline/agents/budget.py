@@ -10,6 +10,7 @@ from config.roles import AgentId
 from config.settings import local_time
 from pipeline.agents.tools.protocol import PhaseName
 from pipeline.engine.attempt import Attempt
+from pipeline.model.endpoint import endpoint_of
 from pipeline.model.prices import is_priced
 from pipeline.rules import budgets
 from storage import dockets, ledger, preferences
@@ -63,9 +64,7 @@ def _reached(attempt: Attempt, agent: AgentId) -> Overspend | None:
         if spend.usd >= usd * allowance:
             return dollars
         unpriced = spend.unpriced_tokens
-        if unpriced >= tokens * allowance and not is_priced(
-            attempt.settings, attempt.settings.model_of(agent)
-        ):
+        if unpriced >= tokens * allowance and not is_priced(endpoint_of(attempt.settings, agent)):
             return dollars.model_copy(update={"unit": "tokens", "spent": unpriced, "base": tokens})
     return None
 

@@ -18,7 +18,7 @@ from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName, Tool, T
 from pipeline.agents.transcript import Transcript
 from pipeline.engine.attempt import Attempt
 from pipeline.model import prices
-from pipeline.model.endpoint import endpoint_of, takes_images
+from pipeline.model.endpoint import endpoint_of
 from pipeline.model.protocol import Message, ModelError, ModelRequest, Reply, TextPart, ToolCall, ToolSpec
 from pipeline.rules import events
 from pipeline.rules.events import Answered, Failed, Noted, Outcome
@@ -83,12 +83,11 @@ def converse(attempt: Attempt, phase: Phase) -> Outcome:
 class _Loop:
     def __init__(self, attempt: Attempt, phase: Phase) -> None:
         self.attempt, self.phase, self.agent = attempt, phase, meter.agent_of(attempt)
-        self.model = attempt.settings.model_of(self.agent)
+        self.endpoint = endpoint_of(attempt.settings, self.agent)
         self.tools = [ToolSpec(tool.name, tool.description, tool.schema) for tool in phase.tools]
-        url = endpoint_of(attempt.settings, self.agent).url
         # Stored conversations hold this digest, so what goes into it, keys included, can never change.
         tools = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in self.tools]
-        self.fingerprint = _digest(self.agent, url, self.model, phase.system, tools)
+        self.fingerprint = _digest(self.agent, self.endpoint.route, self.endpoint.model, phase.system, tools)
         self.clock = Clock(attempt, self.agent, phase.name)
         self.transcript = Transcript(attempt)
         self.restarts = 0
@@ -137,7 +136,7 @@ class _Loop:
         return _result(call, NOT_RUN)
 
     def beginning(self, summary: str, notes: str, images: bool = True) -> Begun:
-        room = ImageRoom(images and takes_images(self.attempt.settings, self.agent))
+        room = ImageRoom(images and self.endpoint.images)
         earlier = [text_block(f"{EARLIER}\n{material(notes, 'your notes')}")] if notes else []
         self.phase.shown.clear()
         content = to_blocks(self.phase.briefing(), room) + earlier
@@ -207,9 +206,7 @@ class _Loop:
         transcript = self.transcript
         # If the briefing alone fills the window, summarising after every reply would only double the cost.
         worth_it = transcript.replies > bool(transcript.summary) and transcript.messages[-1].role == "user"
-        return worth_it and transcript.tokens >= SUMMARISE_AT * prices.window(
-            self.attempt.settings, self.model
-        )
+        return worth_it and transcript.tokens >= SUMMARISE_AT * prices.window(self.endpoint)
 
     def summarise(self) -> Outcome | None:
         """Rule H2: replace a conversation that is nearly full with the model's own summary of it."""

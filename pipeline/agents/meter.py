@@ -10,6 +10,7 @@ from config.settings import local_time
 from pipeline.agents import budget
 from pipeline.engine.attempt import Attempt
 from pipeline.model import client, prices
+from pipeline.model.endpoint import endpoint_of
 from pipeline.model.protocol import ModelError, ModelRequest, Reply
 from pipeline.rules.events import Answered, Failed, Outcome, OverBudget
 from storage import ledger
@@ -51,7 +52,7 @@ def call_model(
         return OverBudget(overspend)
     began = time.monotonic()
     result, usage = client.send(attempt.settings, request, deadline, attempt.stop)
-    usd = prices.cost(attempt.settings, attempt.settings.model_of(request.agent), usage)
+    usd = prices.cost(endpoint_of(attempt.settings, request.agent), usage)
     spend = Spend(
         usd=(usd or 0) + usage.searches * prices.SEARCH_USD,
         tokens=usage.tokens,

@@ -11,7 +11,7 @@ def on_taizis_model(attempt: Attempt) -> Attempt | None:
     """The attempt, with its agent set to taizi's model and endpoint; None if it is to use its own."""
     settings, agent = attempt.settings, agent_of(attempt)
     own = settings.agent(agent)
-    chosen = own.model or own.base_url or own.effort or settings.model.name
+    chosen = own.model or own.base_url or own.api or own.effort or settings.model.name
     if chosen or not _is_rote(attempt) or attempt.step.error or attempt.court.is_tripped("taizi"):
         return None
     lent = settings.agent("taizi").model_copy(

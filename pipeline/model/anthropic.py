@@ -8,7 +8,7 @@ import asyncio
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -17,8 +17,7 @@ from uuid import uuid4
 import anthropic
 import httpx2
 
-from config.text import clean
-from pipeline.model import transport
+from pipeline.model import errors, transport
 from pipeline.model.endpoint import ANTHROPIC_URL, Endpoint, is_claude
 from pipeline.model.protocol import (
     CHARS_PER_TOKEN,
@@ -36,9 +35,8 @@ from pipeline.model.protocol import (
     ToolOutput,
     Usage,
 )
+from pipeline.model.transport import Payload
 from pipeline.research.search import SearchResult, read_results
-
-Payload = dict[str, Any]
 
 CACHED = {"type": "ephemeral"}
 WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 1}
@@ -51,15 +49,6 @@ STOPS: dict[str, Stop] = {
 }
 # The SDK obeys these whatever it is passed: one adds headers for any host, the other logs whole requests.
 INHERITED = ("ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_LOG")
-# An error inside a stream comes with status 200, so its type has to stand for the status.
-STATUSES = {
-    "invalid_request_error": 400,
-    "authentication_error": 401,
-    "billing_error": 402,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "request_too_large": 413,
-}
 # By type of delta: its field, which is also the block's field that it adds to.
 FRAGMENTS = {
     "text_delta": "text",
@@ -71,45 +60,40 @@ FRAGMENTS = {
 
 class AnthropicModel(Model):
     def warm(self) -> None:
-        _sdk(ANTHROPIC_URL, None, "authorization", None).messages  # noqa: B018
+        _sdk(ANTHROPIC_URL, None, None).messages  # noqa: B018
 
     async def send(
-        self, endpoint: Endpoint, request: ModelRequest, bill: Callable[[Usage], None]
+        self,
+        endpoint: Endpoint,
+        request: ModelRequest,
+        bill: Callable[[Usage], None],
+        progress: Callable[[], None],
     ) -> Reply | ModelError:
-        sdk = _sdk(endpoint.url, endpoint.key, endpoint.key_header, asyncio.get_running_loop())
         body, streamed = _body(endpoint, request), _StreamedReply(request.tokens)
         try:
-            async with await sdk.messages.create(
-                **body, stream=True, extra_headers=request.headers
+            async with await _sdk(endpoint.url, endpoint.key, asyncio.get_running_loop()).messages.create(
+                **body, stream=True, extra_headers=transport.headers(endpoint, request, anthropic.omit)
             ) as stream:
-                async for event in stream.raw_events(stream.response):
-                    if event.event == "error":
-                        return _error(endpoint, 200, event.json(), {})
-                    if event.data.startswith("{"):
-                        streamed.add(event.json())
+                raw = stream.raw_events(stream.response)
+                events = (event.json() async for event in raw if event.data.startswith("{"))
+                return await transport.read(endpoint, stream.response, events, streamed, progress)
         except anthropic.APIStatusError as error:
-            return _error(endpoint, error.status_code, error.body, error.response.headers)
+            return errors.from_body(endpoint, error.status_code, error.body, error.response.headers)
         except (anthropic.APIConnectionError, httpx2.HTTPError, OSError, ValueError) as error:
             return transport.unreachable(endpoint, error)
         finally:
             bill(streamed.usage)
-        return streamed.finish(endpoint)
 
 
 @cache
-def _sdk(
-    url: str, key: str | None, key_header: str, loop: asyncio.AbstractEventLoop | None
-) -> anthropic.AsyncAnthropic:
+def _sdk(url: str, key: str | None, loop: asyncio.AbstractEventLoop | None) -> anthropic.AsyncAnthropic:
     """One for each event loop: its connections belong to that loop, and so are never shared across a fork."""
     for name in INHERITED:
         os.environ.pop(name, None)
     # An explicit key keeps the SDK from looking for one elsewhere. A local server needs none, and takes any.
-    key = key or "none"
-    headers: dict[str, Any] = {"x-api-key": key, "Authorization": anthropic.omit}
     return anthropic.AsyncAnthropic(
-        api_key=key,
+        api_key=key or "none",
         base_url=url,
-        default_headers=headers if key_header == "x-api-key" else None,
         max_retries=0,
         timeout=transport.TIMEOUT,
         open_telemetry=False,
@@ -191,17 +175,6 @@ def _search(blocks: list[Payload]) -> list[SearchResult] | str | None:
     return None
 
 
-def _error(endpoint: Endpoint, status: int, body: object, headers: Mapping[str, str]) -> ModelError:
-    error = body.get("error", body) if isinstance(body, dict) else body
-    error = error if isinstance(error, dict) else {"message": error}
-    kind, details = str(error.get("type") or ""), error.get("details")
-    code = details.get("error_code") if isinstance(details, dict) else error.get("code")
-    status = STATUSES.get(kind, 500) if status == 200 else status
-    return transport.from_status(
-        endpoint, status, str(code or ""), str(error.get("message") or kind), headers
-    )
-
-
 @dataclass
 class _StreamedReply:
     """A reply as far as it has arrived."""
@@ -209,24 +182,36 @@ class _StreamedReply:
     sent: int = 0
     """An estimate of the request's tokens, for a provider that reports none."""
     stop: str | None = None
+    closed: bool = False
     refusal: str = ""
+    _unseen_work: bool = False
+    """Thinking, or a tool's arguments, may be held back, and then only pings show that they go on."""
     _blocks: dict[int, Payload] = field(default_factory=dict)
     _fragments: dict[tuple[int, str], list[str]] = field(default_factory=lambda: defaultdict(list))
     _counts: dict[str, Any] = field(default_factory=dict)
 
-    def add(self, event: dict[str, Any]) -> None:
+    def add(self, event: Payload) -> bool:
         match event:
             case {"type": "message_start", "message": {"usage": dict(counts)}}:
                 self._count(counts)
+                return False
             case {"type": "content_block_start", "index": index, "content_block": {"type": str()} as block}:
                 self._blocks[index] = dict(block)
+                self._unseen_work = block["type"] != "text"
             case {"type": "content_block_delta", "index": index, "delta": {"type": str(kind)} as delta}:
                 if name := FRAGMENTS.get(kind):
                     self._fragments[index, name].append(delta.get(name) or "")
+            case {"type": "content_block_stop"}:
+                self._unseen_work = False
             case {"type": "message_delta", "delta": dict(delta)}:
                 self.stop = delta.get("stop_reason") or self.stop
                 self.refusal = (delta.get("stop_details") or {}).get("category") or ""
                 self._count(event.get("usage") or {})
+            case {"type": "message_stop"}:
+                self.closed = True
+            case _:
+                return self._unseen_work
+        return True
 
     @property
     def usage(self) -> Usage:
@@ -242,20 +227,16 @@ class _StreamedReply:
             output=output,
             cache_read=self._counts.get("cache_read_input_tokens", 0),
             cache_write=self._counts.get("cache_creation_input_tokens", 0),
-            searches=self._counts.get("server_tool_use", {}).get("web_search_requests") or 0,
+            searches=(self._counts.get("server_tool_use") or {}).get("web_search_requests") or 0,
+            usd=transport.reported_cost(self._counts),
         )
 
     def finish(self, endpoint: Endpoint) -> Reply | ModelError:
-        line = endpoint.words.line
-        match self.stop:
-            case None:
-                return ModelError("transient", line("model_call.incomplete", setting=endpoint.url_setting))
-            case "refusal":
-                category = transport.quote(endpoint, self.refusal or "refusal")
-                return ModelError("invalid", line("model_call.refused", category=category))
-            case "model_context_window_exceeded":
-                return ModelError("broken", line("model_call.window"))
-        return self._reply(STOPS.get(self.stop, "finished"))
+        if self.stop == "refusal":
+            return errors.declined(endpoint, self.refusal or "refusal")
+        if self.stop == "model_context_window_exceeded":
+            return errors.cure(endpoint, "small_window", self.stop)
+        return self._reply(STOPS.get(self.stop or "", "finished"))
 
     def _reply(self, stop: Stop) -> Reply:
         content: list[Payload] = []
@@ -267,13 +248,13 @@ class _StreamedReply:
             if block["type"] in ("tool_use", "server_tool_use"):
                 if not block.get("id") or any(block["id"] == other.get("id") for other in content):
                     block["id"] = f"toolu_{uuid4().hex}"
-                parsed = _object(arguments.strip() or json.dumps(block.get("input") or {}))
+                parsed = transport.parse_object(arguments.strip() or json.dumps(block.get("input") or {}))
                 block |= {"name": block.get("name") or "unnamed", "input": parsed or {}}
                 garbled += [block["id"]] if parsed is None else []
             # The API sends empty text blocks, but refuses to have them back.
             if block["type"] != "text" or (block.get("text") or "").strip():
                 content.append(block)
-        content = json.loads(clean(json.dumps(content, ensure_ascii=False)))
+        content = list(map(transport.storable, content))
         return Reply([_part(block, garbled) for block in content], stop, self.usage, _search(content))
 
     def _count(self, counts: dict[str, Any]) -> None:
@@ -281,11 +262,3 @@ class _StreamedReply:
         self._counts |= {
             name: count or 0 for name, count in counts.items() if count or name == "output_tokens"
         }
-
-
-def _object(text: str) -> dict[str, Any] | None:
-    try:
-        parsed = json.loads(text, strict=False)
-    except (ValueError, RecursionError):
-        return None
-    return parsed if isinstance(parsed, dict) else None

@@ -1,64 +1,135 @@
 """Makes one call to an agent's model, in whichever wire format its endpoint speaks."""
 
+import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pkgutil import resolve_name
+from secrets import token_hex
 from threading import Event
 
 from config.roles import AGENTS, AgentId
 from config.settings import Settings
 from pipeline import abort
 from pipeline.model import prices
-from pipeline.model.endpoint import ANTHROPIC_URL, endpoint_of, is_claude
+from pipeline.model.endpoint import Endpoint, endpoint_of, is_claude
+from pipeline.model.errors import cure
 from pipeline.model.protocol import (
     CHARS_PER_TOKEN,
+    LINGER_S,
     Message,
     Model,
     ModelError,
     ModelRequest,
+    Part,
     Reply,
     TextPart,
+    ToolCall,
     Usage,
 )
 
 # By name, so that a format's SDK is imported only if an agent uses it.
 FORMATS = {
     "anthropic": "pipeline.model.anthropic:AnthropicModel",
+    "openai-chat": "pipeline.model.openai_chat:ChatModel",
+    "openai-responses": "pipeline.model.openai_responses:ResponsesModel",
 }
 PING_S = 30
 CLAUDE_MAX_TOKENS = 32_000
 OTHER_MAX_TOKENS = 8_192
+# The owner's own server says nothing while it loads the model and reads the prompt, perhaps on a CPU.
+LOADING_S = 60
+READ_TOKENS_PER_S = 20
 
 
 def warm(settings: Settings) -> None:
     """Before workers are forked, load the formats and the prices that these settings need."""
     for agent in AGENTS:
-        _model(endpoint_of(settings, agent).api).warm()
-        prices.is_priced(settings, settings.model_of(agent))
+        endpoint = endpoint_of(settings, agent)
+        _model(endpoint.api).warm()
+        prices.is_priced(endpoint)
 
 
 def send(
     settings: Settings, request: ModelRequest, deadline: float, stop: Event
 ) -> tuple[Reply | ModelError, Usage]:
-    """Make one try, until `deadline` (by `time.monotonic`) or `stop`; either gives a timeout.
+    """Make one try. It times out on `stop`, or if the model is silent at `deadline` (by `time.monotonic`).
 
+    A model that is at work may pass the deadline, until it has been silent for its agent's `timeout_s`, or
+    the call has lasted `limits.reply_max_s`.
     The usage is what was billed, whatever the result: an estimate, if the call was cut off before any count.
     """
     endpoint, billed = endpoint_of(settings, request.agent), [Usage()]
-    line = endpoint.words.line
-    if endpoint.key is None and endpoint.url.rstrip("/") == ANTHROPIC_URL:
-        return ModelError("credentials", line("model_call.no_key", setting=endpoint.key_setting)), Usage()
+    if endpoint.key is None and endpoint.preset:
+        return cure(endpoint, "no_key"), Usage()
     if endpoint.key and not (endpoint.key.isascii() and endpoint.key.isprintable()):
-        return ModelError("credentials", line("model_call.odd_key", setting=endpoint.key_setting)), Usage()
-    most = CLAUDE_MAX_TOKENS if is_claude(endpoint.model) else OTHER_MAX_TOKENS
-    usual = settings.model.max_tokens or min(most, prices.window(settings, endpoint.model) // 4)
-    request = replace(request, max_tokens=request.max_tokens or usual)
-    result = abort.complete(_model(endpoint.api).send(endpoint, request, billed.append), deadline, stop)
-    result, usage = result or ModelError("timeout", line("model_call.timeout"), billed=True), billed[-1]
-    if isinstance(result, ModelError) and (result.billed or usage.tokens):
-        return replace(result, billed=True), usage if usage.tokens else Usage(input=_input_tokens(request))
+        return cure(endpoint, "odd_key"), Usage()
+    request = replace(
+        request, max_tokens=request.max_tokens or output_limit(endpoint), tokens=_input_tokens(request)
+    )
+    slow = endpoint.self_hosted and not settings.agent(request.agent).timeout_s
+    reading_s = LOADING_S + request.tokens / READ_TOKENS_PER_S if slow else 0
+    call = _until_silent(
+        endpoint, request, billed.append, deadline + reading_s, settings.timeout_of(request.agent) + reading_s
+    )
+    longest = endpoint.words.duration(settings.limits.reply_max_s)
+    result = abort.complete(call, max(deadline, time.monotonic() + settings.limits.reply_max_s), stop)
+    result = result or ModelError(
+        "timeout", endpoint.words.line("model_call.endless", limit=longest), billed=True
+    )
+    usage = billed[-1]
+    if isinstance(result, Reply):
+        return _with_unique_ids(request, result), usage
+    if result.billed or usage.tokens:
+        return replace(result, billed=True), usage if usage.tokens else Usage(input=request.tokens)
     return result, usage
+
+
+def output_limit(endpoint: Endpoint) -> int:
+    """The most tokens in a reply, thinking included."""
+    if endpoint.max_tokens:
+        return endpoint.max_tokens
+    usual = CLAUDE_MAX_TOKENS if is_claude(endpoint.model) else OTHER_MAX_TOKENS
+    return min((endpoint.preset and endpoint.preset.max_tokens) or usual, prices.window(endpoint) // 4)
+
+
+async def _until_silent(
+    endpoint: Endpoint,
+    request: ModelRequest,
+    bill: Callable[[Usage], None],
+    deadline: float,
+    silence_s: float,
+) -> Reply | ModelError:
+    heard = time.monotonic()
+
+    def progress() -> None:
+        nonlocal heard
+        heard = time.monotonic()
+        if not timer.expired():
+            timer.reschedule(max(deadline, heard + max(silence_s, 2 * LINGER_S)))
+
+    try:
+        async with asyncio.timeout_at(deadline) as timer:
+            return await _model(endpoint.api).send(endpoint, request, bill, progress)
+    except TimeoutError:
+        silent = endpoint.words.duration(time.monotonic() - heard)
+        detail = endpoint.words.line("model_call.silent", time=silent, agent=request.agent)
+        return ModelError("timeout", detail, billed=True)
+
+
+def _with_unique_ids(request: ModelRequest, reply: Reply) -> Reply:
+    """Some servers give no id, or `call_0` in every reply, and then refuse a repeated one."""
+    used = {"", *(p.id for message in request.messages for p in message.parts if isinstance(p, ToolCall))}
+    parts: list[Part] = []
+    for part in reply.parts:
+        if isinstance(part, ToolCall):
+            while part.id in used:
+                # Nine letters and digits is the one shape that every server takes.
+                part = replace(part, id=f"c{token_hex(4)}")
+            used.add(part.id)
+        parts.append(part)
+    return replace(reply, parts=parts)
 
 
 def _input_tokens(request: ModelRequest) -> int:

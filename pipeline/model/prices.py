@@ -1,9 +1,11 @@
 """Model prices in dollars, and context windows in tokens."""
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from config.settings import Price, Settings
+from pipeline.model.endpoint import Endpoint
 from pipeline.model.protocol import Usage
 
 if TYPE_CHECKING:
@@ -21,13 +23,17 @@ CACHE_WRITE = 1.25
 SEARCH_USD = 0.01
 
 
-def cost(settings: Settings, model: str, usage: Usage) -> float | None:
+def cost(endpoint: Endpoint, usage: Usage) -> float | None:
     """Dollars for the tokens, or None for a model with no known price. Searches cost `SEARCH_USD` besides."""
-    price = settings.prices.get(model) or _shipped(model)
+    model = endpoint.model
+    price = endpoint.prices.get(model)
+    if price is None and (usage.usd is not None or endpoint.self_hosted):
+        return usage.usd
+    price = price or _shipped(model)
     if price is None and model == HAIKU and usage.tokens <= HAIKU_TIER_TOKENS:
         price = HAIKU_PRICE
     if price is None:
-        listed = _listing(model, usage)
+        listed = _listing(model, endpoint.url, usage)
         return float(listed.total_price) if listed else None
     read = price.input * CACHE_READ if price.cache_read is None else price.cache_read
     write = price.input * CACHE_WRITE if price.cache_write is None else price.cache_write
@@ -35,8 +41,8 @@ def cost(settings: Settings, model: str, usage: Usage) -> float | None:
     return (fresh + usage.cache_read * read + usage.cache_write * write) / 1_000_000
 
 
-def is_priced(settings: Settings, model: str) -> bool:
-    return cost(settings, model, Usage()) is not None
+def is_priced(endpoint: Endpoint) -> bool:
+    return cost(endpoint, Usage()) is not None
 
 
 def priced_names(settings: Settings) -> list[str]:
@@ -47,22 +53,24 @@ def priced_names(settings: Settings) -> list[str]:
     return sorted({*settings.prices, *SHIPPED, *(model.id for model in anthropic.models)})
 
 
-def window(settings: Settings, model: str) -> int:
-    if settings.model.context_tokens:
-        return settings.model.context_tokens
-    if _shipped(model) or model == HAIKU:
+def window(endpoint: Endpoint) -> int:
+    if endpoint.context_tokens:
+        return endpoint.context_tokens
+    if _shipped(endpoint.model) or endpoint.model == HAIKU:
         return SHIPPED_WINDOW
-    return _listed_window(model)
+    # What a model can take says nothing of what the owner's own server was started with.
+    listed = None if endpoint.self_hosted else _listed_window(endpoint.model, endpoint.url)
+    return listed or (endpoint.preset and endpoint.preset.context_tokens) or UNKNOWN_WINDOW
 
 
 @lru_cache
-def _listed_window(model: str) -> int:
-    listed = _listing(model, Usage())
-    return (listed.model.context_window if listed else None) or UNKNOWN_WINDOW
+def _listed_window(model: str, url: str) -> int | None:
+    listed = _listing(model, url, Usage())
+    return listed.model.context_window if listed else None
 
 
-def _listing(model: str, usage: Usage) -> "PriceCalculation | None":
-    """What genai-prices knows, from the data that it ships with."""
+def _listing(model: str, url: str, usage: Usage) -> "PriceCalculation | None":
+    """From the data that genai-prices ships with: at this provider, or else at the model's maker."""
     import genai_prices
 
     counts = genai_prices.Usage(
@@ -71,10 +79,11 @@ def _listing(model: str, usage: Usage) -> "PriceCalculation | None":
         cache_read_tokens=usage.cache_read,
         cache_write_tokens=usage.cache_write,
     )
-    try:
+    with suppress(LookupError):
+        return genai_prices.calc_price(counts, model, provider_api_url=url)
+    with suppress(LookupError):
         return genai_prices.calc_price(counts, model)
-    except LookupError:
-        return None
+    return None
 
 
 def _shipped(model: str) -> Price | None:

@@ -10,6 +10,8 @@ from pipeline.model.endpoint import Endpoint
 from pipeline.research.search import SearchResult
 
 CHARS_PER_TOKEN = 3
+LINGER_S = 1.0
+"""How long a stream is read for its usage, once the reply in it is whole."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ class Usage:
     cache_read: int = 0
     cache_write: int = 0
     searches: int = 0
+    usd: float | None = None
+    """What the call cost, if the provider says."""
 
     @property
     def tokens(self) -> int:
@@ -125,6 +129,26 @@ class Reply:
         return "\n".join(part.text for part in self.parts if isinstance(part, TextPart))
 
 
+Cause = Literal[
+    "no_key",
+    "odd_key",
+    "bad_key",
+    "workspace",
+    "no_credit",
+    "spend_limit",
+    "no_model",
+    "no_tools",
+    "wrong_address",
+    "needs_responses",
+    "blocked",
+    "small_window",
+    "output_limit",
+    "unreachable",
+    "incomplete",
+]
+"""A fault that has a cure of its own, worded under `model_call` in the locales."""
+
+
 @dataclass(frozen=True)
 class ModelError:
     """A call that gave no reply. It is returned, not raised."""
@@ -137,6 +161,7 @@ class ModelError:
     retry_after: float | None = None
     billed: bool = False
     """The provider took the request, and so charges for it although no reply came."""
+    cause: Cause | None = None
 
 
 class Model(Protocol):
@@ -146,6 +171,13 @@ class Model(Protocol):
         """Load what a first call needs, before workers are forked. Start no thread, open no connection."""
 
     async def send(
-        self, endpoint: Endpoint, request: ModelRequest, bill: Callable[[Usage], None]
+        self,
+        endpoint: Endpoint,
+        request: ModelRequest,
+        bill: Callable[[Usage], None],
+        progress: Callable[[], None],
     ) -> Reply | ModelError:
-        """Make one try. However it ends, even by cancellation, pass `bill` the usage so far."""
+        """Make one try. However it ends, even by cancellation, pass `bill` the usage so far.
+
+        Call `progress` whenever the model is seen to be at work: a call is given up only after a silence.
+        """

@@ -1,30 +1,43 @@
-"""What every wire format shares: the HTTP client, and turning an HTTP failure into a `ModelError`."""
+"""What every wire format shares: the HTTP client, and reading a streamed reply."""
 
-import re
-import time
-from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
+import asyncio
+import json
+from collections.abc import AsyncIterable, Callable
 from functools import cache
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 import httpx2
 
-from config.text import clean, cut
+from config.text import clean
+from pipeline.model import errors
 from pipeline.model.endpoint import Endpoint
-from pipeline.model.protocol import ModelError
+from pipeline.model.protocol import LINGER_S, ModelError, ModelRequest, Reply
 
-TIMEOUT = httpx2.Timeout(300, connect=10)
+Payload = dict[str, Any]
+
+# `client.send` limits the wait for a reply.
+TIMEOUT = httpx2.Timeout(None, connect=10)
 AFTER_SENDING = (httpx2.ReadError, httpx2.ReadTimeout, httpx2.RemoteProtocolError)
-# Empty credit and a limit that the owner set arrive as a plain 400 or 429, told apart only by their words.
-NO_CREDIT = re.compile(r"credit balance|insufficient[ _](balance|quota|credit|funds)|billing_|余额不足", re.I)
-SPEND_LIMIT = re.compile(r"spend[ _]limit|usage limits?\b", re.I)
-NO_MODEL = re.compile(
-    r"\bmodel\b.{0,80}(not found|not exist)|(unknown|invalid|unsupported) model|data retention|模型不存在",
-    re.I,
-)
+DRAIN_S = 0.1
+"""The wait for a stream's end after its last event, so that the connection can be used again."""
 # Reading them is slow, so workers inherit them.
 _certificates = cache(httpx2.create_ssl_context)
+
+
+class StreamedReply(Protocol):
+    """A reply as far as it has arrived."""
+
+    stop: str | None
+    """Why it ended, in its format's words. None until it is whole."""
+    closed: bool
+    """The stream's last event has come."""
+
+    def add(self, event: Payload) -> bool:
+        """True if the event shows the model at work, and not just the connection alive."""
+
+    def finish(self, endpoint: Endpoint) -> Reply | ModelError:
+        """Called only once there is a `stop`."""
 
 
 def http_client(url: str) -> httpx2.AsyncClient:
@@ -33,57 +46,103 @@ def http_client(url: str) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(trust_env=not local, verify=_certificates())
 
 
-def from_status(
-    endpoint: Endpoint, status: int, code: str, message: str, headers: Mapping[str, str]
-) -> ModelError:
-    """For an HTTP error, whose body gave this code and message."""
-    words, said, clues = endpoint.words, quote(endpoint, message), f"{code} {message}"
-    busy = ModelError(
-        "transient", words.line("model_call.busy", status=status, said=said), _retry_after(headers)
-    )
-    if status >= 500 or status in (408, 409, 499):
-        return busy
-    if status == 402 or NO_CREDIT.search(clues):
-        cure = words.line("model_call.no_credit", setting=endpoint.key_setting)
-    elif SPEND_LIMIT.search(clues):
-        cure = words.line("model_call.spend_limit", setting=endpoint.key_setting, said=said)
-    elif status == 429:
-        return busy
-    elif status in (401, 403):
-        key = "model_call.bad_key" if endpoint.key else "model_call.no_key"
-        cure = words.line(key, setting=endpoint.key_setting, said=said)
-    elif status in (404, 405) or status < 400 or NO_MODEL.search(message):
-        cure = words.line(
-            "model_call.no_model",
-            model=endpoint.model,
-            setting=endpoint.model_setting,
-            url_setting=endpoint.url_setting,
-            said=said or str(status),
-        )
-    else:
-        return ModelError("broken", words.line("model_call.rejected", status=status, said=said))
-    return ModelError("credentials", cure)
+def headers(endpoint: Endpoint, request: ModelRequest, omit: object) -> dict[str, Any]:
+    """To lay over an SDK's own, which put the key in `Authorization`. `omit` is its mark for no header."""
+    keyed = {"X-Api-Key": endpoint.key or "none", "Authorization": omit}
+    owners = {name.title(): value for name, value in endpoint.headers.items()}
+    return (keyed if endpoint.key_header == "x-api-key" else {}) | owners | request.headers
+
+
+async def read(
+    endpoint: Endpoint,
+    response: httpx2.Response,
+    events: AsyncIterable[object],
+    reply: StreamedReply,
+    progress: Callable[[], None],
+) -> Reply | ModelError:
+    """Feed `reply` the events of a response with status 200. The stream may raise until it is whole."""
+    kind = response.headers.get("content-type", "")
+    if "html" in kind or "json" in kind:
+        body = (await response.aread()).decode(errors="replace")
+        if whole := parse_object(body):
+            return _error_in(endpoint, whole) or _take_whole(endpoint, reply, whole)
+        if errors.PAGE.match(body):
+            return errors.from_body(endpoint, 200, body, {})
+    try:
+        async with asyncio.timeout(None) as rest:
+            async for event in events:
+                if not isinstance(event, dict):
+                    continue
+                if error := _error_in(endpoint, event):
+                    return error
+                if reply.add(event):
+                    progress()
+                if reply.closed or (reply.stop and rest.when() is None):
+                    rest.reschedule(
+                        asyncio.get_running_loop().time() + (DRAIN_S if reply.closed else LINGER_S)
+                    )
+    except Exception:
+        # Some gateways hold the connection open after a whole reply, and some drop it.
+        if reply.stop is None:
+            raise
+    return reply.finish(endpoint) if reply.stop else _incomplete(endpoint)
 
 
 def unreachable(endpoint: Endpoint, error: Exception) -> ModelError:
     cause = error.__cause__ or error
-    said = quote(endpoint, str(cause) or type(cause).__name__)
+    said = errors.quote(endpoint, str(cause) or type(cause).__name__)
     detail = endpoint.words.line("model_call.unreachable", said=said, setting=endpoint.url_setting)
-    sent = any(isinstance(each, AFTER_SENDING) for each in (error, cause))
-    return ModelError("transient", detail, billed=sent)
+    billed = isinstance(error, AFTER_SENDING) or isinstance(cause, AFTER_SENDING)
+    return ModelError("transient", detail, billed=billed, cause=None if billed else "unreachable")
 
 
-def quote(endpoint: Endpoint, message: str) -> str:
-    """A provider's words, made fit for the chat. Some repeat the key in their errors."""
-    message = message.replace(endpoint.key, "***") if endpoint.key else message
-    return " ".join(cut(clean(message), 300).split())
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """`retry-after` is a number of seconds or a date."""
-    value = headers.get("retry-after", "")
-    with suppress(ValueError):
-        is_number = re.fullmatch(r"[\d.]+", value)
-        seconds = float(value) if is_number else parsedate_to_datetime(value).timestamp() - time.time()
-        return max(seconds, 0)
+def reported_cost(counts: Payload) -> float | None:
+    """In dollars, as OpenRouter adds it to the usage. With an upstream key, `cost` is only its fee."""
+    match counts:
+        case {
+            "cost": int(fee) | float(fee),
+            "is_byok": True,
+            "cost_details": {"upstream_inference_cost": int(upstream) | float(upstream)},
+        }:
+            return fee + upstream
+        case {"cost": int(usd) | float(usd)}:
+            return usd
     return None
+
+
+def parse_object(text: str) -> Payload | None:
+    """None unless the text is a JSON object."""
+    try:
+        parsed = json.loads(text, strict=False)
+        return storable(parsed) if isinstance(parsed, dict) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def storable(payload: Payload) -> Payload:
+    """Without lone surrogates. The halves of a character that came in two fragments are joined."""
+    cleaned: Payload = json.loads(clean(json.dumps(payload, ensure_ascii=False)))
+    return cleaned
+
+
+def _error_in(endpoint: Endpoint, event: Payload) -> ModelError | None:
+    match event:
+        case {"type": "response.failed", "response": dict(failed)}:
+            return errors.from_body(endpoint, 200, failed.get("error"), {})
+        case {"base_resp": {"status_code": int(code)}} if code:
+            return errors.from_body(endpoint, 200, event, {})
+    failed_too = event.get("error") or event.get("type") == "error"
+    return errors.from_body(endpoint, 200, event, {}) if failed_too else None
+
+
+def _take_whole(endpoint: Endpoint, reply: StreamedReply, body: Payload) -> Reply | ModelError:
+    """For a server that was asked for a stream, and sent one piece of JSON."""
+    reply.add(body)
+    return reply.finish(endpoint) if reply.stop else _incomplete(endpoint)
+
+
+def _incomplete(endpoint: Endpoint) -> ModelError:
+    line = endpoint.words.line(
+        "model_call.incomplete", setting=endpoint.url_setting, section=endpoint.section
+    )
+    return ModelError("transient", line, cause="incomplete")

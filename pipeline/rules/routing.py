@@ -48,6 +48,8 @@ def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
         limit_s = max(limits.work_max_s, settings.timeout_of(step.agent)) + command_s + WORK_TIMEOUT_S
     else:
         limit_s = settings.timeout_of(step.agent) * LOOKUP_EXTENSIONS + limits.command_s
+    if step.agent != "workshop":
+        limit_s += limits.reply_max_s
     return QueuedStep(
         id=step.id,
         docket=docket.key,

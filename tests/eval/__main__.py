@@ -129,7 +129,8 @@ def _notice(settings: Settings, trials: int) -> str:
         f"This may spend ${trials * budget.edict_usd:.2f}: {trials} × ${budget.edict_usd:.2f} a trial. "
         "The call that crosses a trial's cap is its last, and is paid for. Ctrl-C stops.",
     ]
-    if unpriced := [model for model in models if not prices.is_priced(settings, model)]:
+    endpoints = [endpoint_of(settings, agent) for agent in AGENTS]
+    if unpriced := sorted({each.model for each in endpoints if not prices.is_priced(each)}):
         lines.append(
             f"No price is known for {', '.join(unpriced)}, so there the cap is "
             f"{trials * budget.edict_tokens:,} tokens: {trials} × {budget.edict_tokens:,}."

@@ -121,11 +121,14 @@ class Reply:
     usage: dict = field(default_factory=lambda: {"input_tokens": 100, "output_tokens": 20})
     fault: str | None = None
     status: int = 200
-    body: dict | None = None
+    body: dict | list | str | None = None
+    """Sent in place of a stream: as JSON, or a string as a web page."""
     headers: dict = field(default_factory=dict)
     delay: float = 0
     gate: threading.Event | None = None
     midway: bool = False
+    pause: float = 0
+    lingers: bool = False
 
     def using(self, input_tokens=100, output_tokens=20, **more):
         return replace(self, usage={"input_tokens": input_tokens, "output_tokens": output_tokens, **more})
@@ -139,6 +142,14 @@ class Reply:
     def held(self, gate, midway=False):
         """Send nothing, or with `midway` only the start of the stream, until the event is set."""
         return replace(self, gate=gate, midway=midway)
+
+    def dripping(self, seconds):
+        """Wait this long before each event of the stream."""
+        return replace(self, pause=seconds)
+
+    def lingering(self):
+        """Keep the connection open after the last event, as some gateways do."""
+        return replace(self, lingers=True)
 
     def breaking(self, how):
         """Fail mid-stream: "error" sends an error event, "cut" drops the connection, "early" just ends."""
@@ -166,6 +177,11 @@ def error(status, message="Something went wrong.", *, retry_after=None, code=Non
     return Reply(status=status, body={"type": "error", "error": detail}, headers=headers)
 
 
+def page(status, title="Attention Required! | Cloudflare"):
+    """What a firewall or a web server answers in the API's place."""
+    return Reply(status=status, body=f"<!DOCTYPE html><html><head><title>{title}</title></head></html>")
+
+
 def in_order(*replies):
     """A script that gives these replies one after another, and then repeats the last."""
     numbers = count()
@@ -173,8 +189,16 @@ def in_order(*replies):
 
 
 class FakeAnthropic:
-    def __init__(self, script=None, key=KEY):
-        """With `key=None` any key is taken. `script` may be replaced at any time."""
+    """Another format overrides the attributes, `faults`, `frames` and `error_body`."""
+
+    api, path, request_type = "anthropic", "/v1/messages", Request
+
+    def __init__(self, script=None, key=KEY, *, call_id=None):
+        """With `key=None` any key is taken. `script` may be replaced at any time.
+
+        With `call_id`, every tool call gets that id, and a conversation that repeats an id is still refused.
+        """
+        self.call_id = call_id
         self.script = script or in_order(say("Hello."))
         self.key = key
         self.requests = []
@@ -197,6 +221,21 @@ class FakeAnthropic:
         if self.crashes:
             raise self.crashes[0]
 
+    @property
+    def settings(self):
+        """The `[model]` section that leads here."""
+        return {"api": self.api, "base_url": self.url, "api_key": self.key}
+
+    def faults(self, request):
+        return _faults(request.body)
+
+    def frames(self, request, reply, number):
+        events = _events(request, reply, number, self.call_id)
+        return [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
+
+    def error_body(self, reply):
+        return reply.body
+
     def seen(self, **wanted):
         """The requests with these attributes, as in `seen(agent="menxia", phase="audit")`."""
         return [r for r in self.requests if all(getattr(r, name) == value for name, value in wanted.items())]
@@ -208,7 +247,7 @@ class FakeAnthropic:
         given = request.headers.get("x-api-key") or request.headers.get("authorization", "")
         if self.key is not None and given.removeprefix("Bearer ") != self.key:
             return error(401, "invalid x-api-key")
-        if fault := next(_faults(request.body), None):
+        if fault := next(self.faults(request), None):
             self.refused.append(fault)
             return error(400, fault)
         try:
@@ -254,6 +293,11 @@ def _faults(body):
         yield "messages.0: the first message must use the user role"
     if messages[-1]["role"] != "user" and blocks(messages[-1]["content"])[-1]["type"] != "server_tool_use":
         yield "This model does not support assistant message prefill"
+    ids = [
+        block["id"] for each in messages for block in blocks(each["content"]) if block["type"] == "tool_use"
+    ]
+    if len(set(ids)) < len(ids):
+        yield "`tool_use` ids must be unique"
     called = set()
     for at, (message, signature) in enumerate(zip(messages, _signatures(body), strict=False)):
         content = blocks(message["content"])
@@ -284,7 +328,7 @@ def _message_faults(content, called, signature):
         yield "The final block in an assistant message cannot be `thinking`"
 
 
-def _events(request, reply, number):
+def _events(request, reply, number, call_id):
     usage = {"input_tokens": 0, "output_tokens": 1} | {
         name: value for name, value in reply.usage.items() if name.endswith("input_tokens")
     }
@@ -293,7 +337,7 @@ def _events(request, reply, number):
     yield {"type": "ping"}
     thinking = {"type": "thinking", "thinking": "", "signature": _signatures(request.body)[-1]}
     for index, block in enumerate([thinking, *reply.content]):
-        start, deltas = _pieces(block, f"toolu_{number}_{index}")
+        start, deltas = _pieces(block, call_id or f"toolu_{number}_{index}")
         yield {"type": "content_block_start", "index": index, "content_block": start}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
@@ -340,10 +384,10 @@ class _Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(size)
         if len(raw) < size or fake.closing.is_set():
             raise ConnectionError
-        request = Request(
+        request = fake.request_type(
             {name.lower(): value for name, value in self.headers.items()}, json.loads(raw), size
         )
-        found = self.path.partition("?")[0] == "/v1/messages"
+        found = self.path.partition("?")[0] == fake.path
         reply = fake.reply_to(request) if found else error(404, "Not found")
         if not reply.midway:
             self._wait(request, reply)
@@ -351,8 +395,10 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.body is None:
             self._stream(request, reply, next(fake.numbers))
         else:
-            data = json.dumps(reply.body).encode()
-            self._start(reply, {"content-type": "application/json", "content-length": str(len(data))})
+            is_page = isinstance(reply.body, str)
+            data = (reply.body if is_page else json.dumps(fake.error_body(reply))).encode()
+            kind = "text/html" if is_page else "application/json"
+            self._start(reply, {"content-type": kind, "content-length": str(len(data))})
             self.wfile.write(data)
 
     def _start(self, reply, headers):
@@ -362,12 +408,17 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def _stream(self, request, reply, number):
-        events = [f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(request, reply, number)]
+        events = self.server.fake.frames(request, reply, number)
         chunks = [b"%x\r\n%s\r\n" % (len(event), event.encode()) for event in events]
         self._start(reply, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
         if reply.midway:
             self.wfile.write(chunks.pop(0))
             self._wait(request, reply)
+        while chunks and (reply.pause or reply.lingers):
+            self._wait(request, Reply(delay=reply.pause))
+            self.wfile.write(chunks.pop(0))
+        if reply.lingers:
+            self._wait(request, Reply(gate=threading.Event()))
         self.wfile.write(b"".join(chunks) + (b"" if reply.fault == "cut" else b"0\r\n\r\n"))
         if reply.fault == "cut":
             raise ConnectionError

@@ -48,11 +48,11 @@ def unattended(settings):
 
 
 @contextmanager
-def household(store, settings, **sections):
-    """`sections` are laid over the settings, as in `search={"provider": "searxng"}`."""
+def household(store, settings, fake=FakeAnthropic, **sections):
+    """`fake` serves the model. `sections` are laid over the settings, as in `limits={"turns": 5}`."""
     stop = Event()
-    with FakeTelegram() as telegram, FakeAnthropic(ScriptedCourt()) as model:
-        settings = changed(settings, model={"base_url": model.url, "api_key": model.key})
+    with FakeTelegram() as telegram, fake(ScriptedCourt()) as model:
+        settings = changed(settings, model=model.settings)
         settings = unattended(on_telegram(changed(settings, **sections), telegram))
         with serving(settings, store, "telegram"), ThreadPoolExecutor(WORKERS) as pool:
             workers = [pool.submit(_work, store, settings, stop) for _ in range(WORKERS)]

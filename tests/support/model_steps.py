@@ -28,7 +28,7 @@ def changed(settings, **sections):
 class Steps:
     def __init__(self, store, settings, model):
         self.store = store
-        self.settings = changed(settings, model={"base_url": model.url, "api_key": model.key})
+        self.settings = changed(settings, model=model.settings)
         self.edict = Edict(
             key="e1",
             chat=CHAT,

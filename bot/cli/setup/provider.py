@@ -8,6 +8,7 @@ from bot.cli.setup.draft import ConfigDraft
 from config.loading import Provider, providers
 from config.settings import Settings
 from pipeline.model.client import ping
+from pipeline.model.endpoint import endpoint_of
 from pipeline.model.prices import is_priced
 from pipeline.model.protocol import ModelError
 
@@ -35,8 +36,8 @@ def choose_provider(dialogue: Dialogue, draft: ConfigDraft) -> None:
             break
         before = draft.settings
     settings = draft.settings
-    if not is_priced(settings, model := settings.model_of("zhongshu")):
-        dialogue.tell("doctor.unpriced", model=model)
+    if not is_priced(endpoint := endpoint_of(settings, "zhongshu")):
+        dialogue.tell("doctor.unpriced", model=endpoint.model)
 
 
 def _address(settings: Settings) -> str:

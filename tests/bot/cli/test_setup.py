@@ -9,6 +9,7 @@ import pytest
 from bot.cli.setup import setup
 from config.loading import SettingsError, load_settings, providers
 from config.settings import Settings
+from pipeline.model.endpoint import endpoint_of
 from pipeline.model.prices import is_priced
 from tests.fakes.anthropic import error, say
 from tests.fakes.feishu import FakeFeishu
@@ -81,8 +82,10 @@ def test_a_preset_brings_its_models_and_header_and_takes_them_away_again(config,
 
 
 def test_every_preset_model_has_a_price(tmp_path):
-    names = [name for each in providers().values() for name in (each.model, each.triage_model) if name]
-    assert all(is_priced(Settings(home=tmp_path), name) for name in names)
+    for preset in providers().values():
+        for name in filter(None, (preset.model, preset.triage_model)):
+            settings = Settings(home=tmp_path, model={"base_url": preset.base_url, "name": name})
+            assert is_priced(endpoint_of(settings, "hubu")), name
 
 
 def test_another_server_gets_the_header_it_wants_and_never_the_old_key(config, model, answer, monkeypatch):

@@ -7,6 +7,7 @@ from config.settings import Budget, Limits, Settings, local_time, zone
 from pipeline.agents.meter import ping_step
 from pipeline.engine.engine import Engine
 from pipeline.model import prices
+from pipeline.model.endpoint import endpoint_of
 from pipeline.model.protocol import Usage
 from pipeline.rules.events import Answered, OverBudget
 from storage import dockets, ledger, preferences
@@ -15,6 +16,10 @@ from storage.records.report import Spend
 from tests.fakes.anthropic import in_order, say
 
 MIXED = Usage(input=10_000, output=1_000, cache_read=20_000, cache_write=4_000)
+
+
+def serving(home, name, **sections):
+    return endpoint_of(Settings(home=home, model={"name": name}, **sections), "hubu")
 
 
 @pytest.mark.parametrize(
@@ -28,22 +33,23 @@ MIXED = Usage(input=10_000, output=1_000, cache_read=20_000, cache_write=4_000)
 )
 def test_prices_come_from_the_owner_then_our_list_then_the_library(tmp_path, name, usd):
     own = {"claude-opus-5-6": {"input": 1, "output": 2, "cache_read": 0, "cache_write": 0}}
-    assert prices.cost(Settings(home=tmp_path, prices=own), name, MIXED) == pytest.approx(usd)
+    assert prices.cost(serving(tmp_path, name, prices=own), MIXED) == pytest.approx(usd)
 
 
 @pytest.mark.parametrize(
     "usage", [MIXED, Usage(input=prices.HAIKU_TIER_TOKENS), Usage(input=300_000, output=9)]
 )
 def test_the_shipped_tier_of_haiku_agrees_with_the_library(tmp_path, usage):
-    settings, listed = Settings(home=tmp_path), prices._listing(prices.HAIKU, usage)
-    assert prices.cost(settings, prices.HAIKU, usage) == pytest.approx(float(listed.total_price))
-    assert prices.window(settings, prices.HAIKU) == listed.model.context_window
+    haiku = serving(tmp_path, prices.HAIKU)
+    listed = prices._listing(haiku.model, haiku.url, usage)
+    assert prices.cost(haiku, usage) == pytest.approx(float(listed.total_price))
+    assert prices.window(haiku) == listed.model.context_window
 
 
 def test_every_suggested_name_has_a_price(tmp_path):
     settings = Settings(home=tmp_path)
     names = prices.priced_names(settings)
-    assert "claude-haiku-5-5" in names and all(prices.is_priced(settings, name) for name in names)
+    assert "claude-haiku-5-5" in names and all(prices.is_priced(serving(tmp_path, name)) for name in names)
 
 
 def test_the_ledger_totals_by_edict_day_month_and_agent(store):
@@ -104,7 +110,7 @@ def test_a_day_ends_at_the_owners_midnight(steps, timezone):
 def test_a_provider_that_reports_no_usage_is_charged_an_estimate(steps, model, store):
     model.script = in_order(say("word " * 600).using(0, 0))
     ping_step(steps.run())
-    assert ledger.edict_spend(store, 1).tokens == 1000
+    assert ledger.edict_spend(store, 1).tokens == 1000 + len("Reply with the word OK.") // 3
 
 
 def test_while_every_stream_breaks_only_probes_are_paid_for_and_work_then_resumes(harness):

@@ -22,7 +22,7 @@ SIGNED = [
 
 
 class OtherFormat:
-    async def send(self, endpoint, request, bill):
+    async def send(self, endpoint, request, bill, progress):
         bill(Usage(input=10))
         if len(request.messages) == 1:
             return Reply(SIGNED, "called", Usage(input=10))
