@@ -12,6 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from config.decoding import decode
+
 TEST_EXTRAS = ("test", "tests", "testing", "dev")
 PYTHON_TESTS = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
 REQUIREMENTS = re.compile(
@@ -40,7 +42,7 @@ class Folder:
     def text(self, path: str) -> str:
         if path not in self.paths:
             return ""
-        return self.read(f"{self.name}/{path}".lstrip("/")).decode("utf-8-sig", errors="replace")
+        return decode(self.read(f"{self.name}/{path}".lstrip("/"))).text
 
     def table(self, path: str, *keys: str) -> dict[str, Any]:
         """A table in a JSON or TOML file. Empty if it is missing, or the file does not parse."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from difflib import unified_diff
 
+from config.decoding import decode
 from config.masking import mask
 from config.text import clean, one_line
 from pipeline.engine.attempt import Attempt, Unapproved
@@ -156,7 +157,7 @@ def scope_for(attempt: Attempt, work: Snapshot | None) -> Scope:
 def _changed_lines(old: bytes, new: bytes) -> list[str]:
     """The added lines first. A line that has only gained a comma has not changed."""
     before, after = (
-        [line.strip().removesuffix(",") for line in data[:DIFFED_BYTES].decode(errors="replace").splitlines()]
+        [line.strip().removesuffix(",") for line in decode(data[:DIFFED_BYTES]).text.splitlines()]
         for data in (old, new)
     )
     lines = list(unified_diff(before, after, n=0, lineterm=""))[2:]

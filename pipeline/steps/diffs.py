@@ -4,12 +4,14 @@ import re
 from bisect import bisect
 from itertools import accumulate
 
+from config.decoding import decode, is_text
 from config.loading import secrets
 from config.logs import conceal, redact
 from config.masking import mask
 from config.settings import Settings
 from config.text import cut
-from pipeline.workspace.scratch_repo import ScratchRepo
+from pipeline.workspace.scratch_repo import ScratchRepo, differing
+from pipeline.workspace.text_file import foreign_encoding
 
 DIFF_CHARS = 60_000
 DIFFSTAT_FILES = 40
@@ -21,19 +23,41 @@ HEADER_NOISE = ("index ", "diff --git ", "new file mode 100644", "deleted file m
 KEY_BODY = re.compile(r"""(?m)^([-+ ]|@@ .*? @@ )[ \t"']*[A-Za-z0-9+/]{16,}=*(?:\\[rn]|[ \t\r"',+\\])*$""")
 KEY_FILE = re.compile(r"PRIVATE KEY(?: BLOCK)?-----|\A.*(?:\.pem|\.key|/id_[a-z0-9]+)\n")
 # Git shows a larger file as binary, and never loads it.
+DIFFED_BYTES = 2**20
 SMALL_FILES = {
     "GIT_CONFIG_COUNT": "1",
     "GIT_CONFIG_KEY_0": "core.bigFileThreshold",
-    "GIT_CONFIG_VALUE_0": "1m",
+    "GIT_CONFIG_VALUE_0": str(DIFFED_BYTES),
 }
 
 
 def whole_diff(repo: ScratchRepo, old: str, new: str) -> str:
     """With known keys masked."""
-    whole = repo.git("diff-tree", "-r", "-p", "-M", old, new, env=SMALL_FILES).decode(errors="replace")
+    trees = _as_utf8(repo, old, new)
+    whole = repo.git("diff-tree", "-r", "-p", "-M", *trees, env=SMALL_FILES).decode(errors="replace")
     return "".join(
         mask(KEY_BODY.sub(r"\1…[masked]", file) if KEY_FILE.search(file) else file) for file in _files(whole)
     )
+
+
+def _as_utf8(repo: ScratchRepo, old: str, new: str) -> list[str]:
+    """The two trees with their differing text files in UTF-8, since git compares and prints bytes.
+
+    Where a file's encoding has changed, a first line on each side says so, or the change would not show.
+    """
+    trees = repo.listing(old), repo.listing(new)
+    changed = {path: [tree[path] for tree in trees if path in tree] for path in differing(*trees)}
+    small = {path: sides for path, sides in changed.items() if all(e.size <= DIFFED_BYTES for e in sides)}
+    contents = repo.read(entry for sides in small.values() for entry in sides)
+    codecs = {id: foreign_encoding(data) for id, data in contents.items() if is_text(data)}
+    foreign = [path for path, sides in small.items() if any(codecs.get(entry.id) for entry in sides)]
+    for path in foreign:
+        converted = len({codecs.get(entry.id) for entry in small[path]}) > 1
+        for tree in trees:
+            if (entry := tree.get(path)) and entry.id in codecs:
+                heading = f"[Saved as {codecs[entry.id] or 'utf-8'}]\n" if converted else ""
+                tree[path] = repo.add((heading + decode(contents[entry.id]).text).encode(), entry.mode)
+    return [repo.write(tree) for tree in trees] if foreign else [old, new]
 
 
 def _files(diff: str) -> list[str]:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from config.decoding import decode
 from config.text import clean
 from pipeline.engine.attempt import Attempt
 from pipeline.projects import ProjectError, submodules
@@ -83,7 +84,7 @@ def _is_writing(path: str) -> bool:
 
 
 def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig", errors="replace").strip()
+    return decode(data).text.strip()
 
 
 def gather(attempt: Attempt) -> Gathered:

@@ -3,6 +3,7 @@
 import posixpath
 from collections import Counter
 
+from config.decoding import decode
 from config.text import clean
 from pipeline.engine.attempt import Attempt
 from pipeline.rules.events import Verified
@@ -91,7 +92,7 @@ def _changes(repo: ScratchRepo, old: Tree, new: Tree) -> tuple[list[Change], lis
     removed = within({path: entry for path, entry in old.items() if path not in new}, SCANNED_BYTES)
     earlier = within({path: old[path] for path in fitting if path in old}, 2 * SCANNED_BYTES)
     contents = repo.read([*fitting.values(), *removed.values(), *earlier.values()])
-    texts = {id: data.decode("utf-8-sig", errors="replace") for id, data in contents.items()}
+    texts = {id: decode(data).text for id, data in contents.items()}
     moved = Counter(line.rstrip() for entry in removed.values() for line in texts[entry.id].split("\n"))
     changes = []
     for path, entry in fitting.items():

@@ -1,7 +1,6 @@
 """Reads, writes, lists and searches a clone's files from the host, never following a link out of it."""
 
 import os
-import re
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,19 +8,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from uuid import uuid4
 
+from config.decoding import decode, is_text
 from config.settings import Limits
 from config.text import clean, cut
 from pipeline.sandbox.directory import SandboxDir
+from pipeline.sandbox.own_program import own_program
 from pipeline.sandbox.process import MB, Bounds, execute
-from pipeline.sandbox.python import INTERPRETER
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.listing import scan
+from pipeline.workspace.text_file import NUMBER_MARK, TextFile, split_lines
 
 MAX_LISTED = 500
 SEARCH_S = 10
-SEARCHER = Path(__file__).with_name("searcher.py")
-NUMBER_MARK = "│"
-NUMBERED = re.compile(rf"^ *\d+{NUMBER_MARK}".encode(), re.MULTILINE)
 
 
 class Files:
@@ -34,15 +32,15 @@ class Files:
     def read(self, path: str, start: int = 1, lines: int | None = None, numbered: bool = False) -> str:
         """Text from line `start`. Past `limits.output_chars` it stops, and says where to go on."""
         every = self.read_bytes(path)
-        if b"\0" in every[:8000]:
+        if not is_text(every):
             raise WorkspaceError(f"{path} is binary ({len(every)} bytes). Examine it with a command.")
-        rows = every.splitlines(keepends=True)
+        rows = split_lines(decode(every).text)
         if not 1 <= start <= max(1, len(rows)) or (lines is not None and lines < 1):
             raise WorkspaceError(f"{path} has {len(rows)} lines, counted from 1. Ask for some of those.")
         shown: list[str] = []
         chars_left = self._limits.output_chars - 100
         for number, row in enumerate(rows[start - 1 :][:lines], start):
-            text = (f"{number}{NUMBER_MARK}" if numbered else "") + row.decode(errors="replace")
+            text = (f"{number}{NUMBER_MARK}" if numbered else "") + row
             if shown and len(text) > chars_left:
                 following = start + len(shown)
                 return "".join(shown) + f"[{len(rows)} lines in all. Read on from line {following}.]"
@@ -59,8 +57,14 @@ class Files:
                 return file.read(int(self._limits.file_mb * MB)) or b""
 
     def write(self, path: str, content: str) -> str:
-        """Create or replace a file, and its folders. Returns its path from the root."""
-        return self.write_bytes(path, content.encode(errors="replace"))
+        """Create or replace a file, and its folders. Returns its path from the root.
+
+        A text file that is replaced keeps its encoding, byte order mark and line ends.
+        """
+        old = b""
+        with suppress(WorkspaceError):
+            old = self.read_bytes(path)
+        return self.write_bytes(path, TextFile(path, old if is_text(old) else b"").rewrite(content))
 
     def write_bytes(self, path: str, data: bytes) -> str:
         self._check_size(path, len(data))
@@ -79,15 +83,15 @@ class Files:
         return self.locate(path)
 
     def edit(self, path: str, old: str, new: str) -> str:
-        """Replace the one place where `old` stands. Every other byte stays, and so do CRLF line ends."""
-        return self.write_bytes(path, _replaced(path, self.read_bytes(path), old, new))
+        """Replace the one place where `old` stands. Every other byte stays."""
+        return self.write_bytes(path, TextFile(path, self.read_bytes(path)).replace(old, new))
 
     def edit_all(self, path: str, edits: Sequence[tuple[str, str]]) -> str:
         """Make each (old, new) edit on the result of those before it, or else none."""
         data = self.read_bytes(path)
         for number, (old, new) in enumerate(edits, 1):
             try:
-                data = _replaced(path, data, old, new)
+                data = TextFile(path, data).replace(old, new)
             except WorkspaceError as error:
                 raise WorkspaceError(
                     f"Edit {number} of {len(edits)} failed, so none was made. {error}"
@@ -102,8 +106,8 @@ class Files:
         )
         directory = self._directory
         bounds = Bounds(min(SEARCH_S, self._limits.command_s), keep=4 * self._limits.output_chars)
-        argv = [str(INTERPRETER), "-I", "-S", "-c", SEARCHER.read_text()]
-        done = execute(directory.sandbox, directory.view(), argv, bounds, directory.stop, stdin=request)
+        view, argv = own_program(directory, "pipeline.workspace.searcher")
+        done = execute(directory.sandbox, view, argv, bounds, directory.stop, stdin=request)
         found = done.output.text(self._limits.output_chars)
         if done.cut_off:
             raise WorkspaceError("The search took too long. Use a simpler pattern, or fewer files.")
@@ -179,20 +183,3 @@ class Files:
     def _check_size(self, path: str, size: int) -> None:
         if size > self._limits.file_mb * MB:
             raise WorkspaceError(f"{path} is over the limit of {self._limits.file_mb:g} MB for one file.")
-
-
-def _replaced(path: str, data: bytes, old: str, new: str) -> bytes:
-    before, after = old.encode(errors="replace"), new.encode(errors="replace")
-    if not before:
-        raise WorkspaceError("The text to replace is empty. Quote some of the file, or write it whole.")
-    if (NUMBERED.search(before) or NUMBERED.search(after)) and not NUMBERED.search(data):
-        raise WorkspaceError(f"Line numbers such as 12{NUMBER_MARK} are not part of {path}. Leave them out.")
-    all_crlf = 0 < data.count(b"\r\n") == data.count(b"\n")
-    if all_crlf or before not in data:
-        before, after = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after))
-    first = data.find(before)
-    if first < 0:
-        raise WorkspaceError(f"That text is not in {path}. Read the file, and quote it exactly.")
-    if data.find(before, first + 1) >= 0:
-        raise WorkspaceError(f"That text is in {path} more than once. Quote more of the lines around it.")
-    return data.replace(before, after)

@@ -88,6 +88,7 @@ class ScratchRepo:
         return self.listing(snapshot.commit)
 
     def listing(self, commit: str) -> Tree:
+        commit = commit.removesuffix("^{tree}")
         if commit not in self._listings:
             known = next(reversed(self._listings), None)
             self._listings[commit] = self._list_from(known, commit) if known else self._list(commit)

@@ -3,9 +3,12 @@
 Standard input holds the pattern, then the files' names, with NUL between them.
 """
 
+import io
 import os
 import re
 import sys
+
+from config.decoding import SNIFFED_BYTES, decode, is_text
 
 MAX_MATCHES = 200
 MAX_LINE = 300
@@ -20,10 +23,11 @@ def main() -> None:
     matches = 0
     for name in filter(lambda name: os.access(name, os.R_OK), names):
         with open(name, "rb") as file:  # noqa: PTH123
-            if b"\0" in file.peek()[:8000]:
+            if not is_text(start_of_file := file.read(SNIFFED_BYTES)):
                 continue
-            for number, row in enumerate(file, 1):
-                line = row.decode(errors="replace").rstrip("\r\n")
+            text = decode(start_of_file + file.read()).text
+            for number, row in enumerate(io.StringIO(text, newline=None), 1):
+                line = row.removesuffix("\n")
                 if found := expression.search(line):
                     if (matches := matches + 1) > MAX_MATCHES:
                         print(f"[More than {MAX_MATCHES} lines match. Narrow the search.]")

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from pydantic import Field
 
+from config.decoding import decode
 from config.text import clean
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.function import tool
@@ -198,7 +199,7 @@ def _unfetched(context: AgentContext, path: str) -> list[str]:
     text = before = ""
     with suppress(WorkspaceError):
         if path.lower().endswith(trail.WRITINGS):
-            text = workspace.files.read_bytes(path).decode(errors="replace")
+            text = decode(workspace.files.read_bytes(path)).text
         if start and citations(text):
             before = workspace.git("cat-file", "blob", f"{start.commit}:{path}")
     if not (text and trail.is_research(attempt.store, attempt.edict, path, text)):

@@ -1,5 +1,6 @@
 """Edicts without a project: from attachments to delivered files."""
 
+import shlex
 from io import BytesIO
 from zipfile import ZipFile
 
@@ -184,3 +185,18 @@ def test_a_stopped_chore_is_fenced(store, settings):
     run.stop.set()
     with pytest.raises(Fenced):
         perform(run)
+
+
+@pytest.mark.parametrize("codec", ["gbk", "utf-16"])
+def test_the_diff_and_the_scanners_read_a_file_in_its_own_encoding(store, settings, codec):
+    before = "# 计算订单的总价\r\n"
+    after = f"{before}# 客户已经付款\r\nkey = '{next(iter(KEYS.values()))}'\r\n"
+    sent = [("a.py", before.encode(codec)), ("b.txt", before.encode(codec))]
+    job = Job(store, settings, attachments=sent).prepare()
+    writes = [
+        f"open('a.py', 'wb').write({after.encode(codec)})",
+        f"open('b.txt', 'wb').write({before.encode()})",
+    ]
+    seen = job.work("A", shlex.join(["python", "-c", ";".join(writes)])).verify("A")
+    assert " # 计算订单的总价\r\n+# 客户已经付款\r\n" in seen.diff and "+[Saved as utf-8]" in seen.diff
+    assert [(f.rule, f.path) for f in seen.scan.certain] == [("R03", "a.py")]
