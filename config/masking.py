@@ -11,11 +11,15 @@ from pydantic import AfterValidator
 PEM_START = r"-----BEGIN (?:[A-Z0-9]+ ){0,2}PRIVATE KEY(?: BLOCK)?-----"
 # A header alone is no key: code that parses keys has one. The body may follow quotes, escapes or PEM headers.
 PEM_GAP = r"""(?:\\[rn]|[\s"'+,\\]|(?:Proc-Type|DEK-Info|Version|Comment):[^\n]{0,100}+){0,200}+"""
+# Its lines are long, but for the last. So the words after a key that was cut short are not taken for it.
+PEM_BREAK = r"""(?:\\[rn]|[\s"'+,\\]){1,200}+"""
+PEM_LINE = r"[A-Za-z0-9+/]{16}[A-Za-z0-9+/=]*+"
+PEM_LAST = rf"[A-Za-z0-9+/=]{{1,20}}+(?:(?<==)|(?={PEM_BREAK}(?:-----END|=\w)))"
 # Each begins with fixed text, which a search skips to quickly.
 FORMATS = [
     (kind, re.compile(pattern, re.ASCII))
     for kind, pattern in (
-        ("PEM", PEM_START + PEM_GAP + r"[A-Za-z0-9+/]{16}[A-Za-z0-9+/=\s\\]*"),
+        ("PEM", f"{PEM_START}{PEM_GAP}{PEM_LINE}(?:{PEM_BREAK}(?:{PEM_LINE}|{PEM_LAST}))*+"),
         ("AWS", r"A[KS]IA[A-Z0-9]{16}\b"),
         ("Alibaba Cloud", r"LTAI[A-Za-z0-9]{12,20}\b"),
         ("Tencent Cloud", r"AKID[A-Za-z0-9]{32}\b"),
