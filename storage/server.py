@@ -180,11 +180,10 @@ class Server:
 
     def _repair_or_raise(self) -> None:
         """The server that was just launched has ended. Returns only if another try may do better."""
-        if self._process:
-            self._process.wait()
+        killed = self._process is not None and self._process.wait() == -signal.SIGKILL
         cause = self.last_error()
         if not DAMAGE.search(cause):
-            cause = cause.rstrip(".") or "the disk may be full"
+            cause = cause.rstrip(".") or ("it was killed" if killed else "the disk may be full")
             raise StoreError(f"The store did not start: {cause}. See {self._log}.")
         if not repair.cut_unfinished_write(self._data):
             raise self._damaged(SERVERS_ADVICE.sub("", cause).rstrip(". "))

@@ -14,6 +14,7 @@ from bot.gateway.layout import Document
 from config.text import safe_name
 from config.words import Text, Words
 from storage import blobs, outbox, sent
+from storage.errors import FileGone, FilesUnavailable
 from storage.records.chat import Chat, File, Say, Send, Settle
 from storage.records.messages import DecisionMessage, DecisionMessages, Outbound, SentMessage
 from storage.store import Tx
@@ -64,9 +65,16 @@ class OutboundSender:
             sizes = {"size": file.size / 10**6, "limit": limit / 10**6}
             await self._tell(self._words("gateway.sending_too_large", name=file.name, **sizes))
         else:
-            fetch = partial(self._context.read, lambda store: blobs.get(store, file.blob))
-            data = await self._with_retries(fetch)
+            data = await self._with_retries(partial(self._content, file))
             await self._post([Document(safe_name(file.name), data)])
+
+    async def _content(self, file: File) -> bytes:
+        try:
+            return await self._context.read(lambda store: blobs.get(store, file.blob))
+        except FilesUnavailable as error:
+            raise Unavailable(str(error)) from error
+        except FileGone as error:
+            raise Refused(str(error)) from error
 
     async def _settle(self, settle: Settle) -> None:
         place = sent.place(self.outbound.chat, settle.decision)

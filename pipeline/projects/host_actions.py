@@ -205,6 +205,11 @@ class Merger:
 
     def run(self) -> str:
         """Returns what to tell the emperor. A refusal raises `ProjectError`, and changes nothing."""
+        # One at a time: each merge is built on the tip that the one before it left.
+        with self.mirror.locked():
+            return self._merge()
+
+    def _merge(self) -> str:
         host = self.mirror.host
         if current_branch(self.mirror, self.checkout) != self.target:
             raise host.error("repo.other_branch", path=str(self.checkout), target=self.target)

@@ -20,7 +20,7 @@ from pipeline.abort import Aborted
 from pipeline.agents import phases
 from pipeline.engine.attempt import Attempt
 from pipeline.engine.engine import Engine
-from pipeline.rules.events import Failed, Outcome
+from pipeline.rules.events import Baselined, Failed, Integrated, Outcome, Verified
 from pipeline.runtime.hosts import has_project
 from pipeline.runtime.sweeper import abandon, describe
 from pipeline.steps import dispatch
@@ -113,6 +113,9 @@ class StepRunner:
             outcome = self._attempt(claim, keeper)
             if isinstance(outcome, Failed):
                 outcome = self._explained(outcome)
+            elif isinstance(outcome, Baselined | Verified | Integrated) and _is_full(self.settings.home):
+                # On a full disk any command may fail, which would blame the work or pass for its proof.
+                outcome = self._disk_full(self._words().line("worker.checks_void"))
             if keeper.stop.is_set():
                 # Whatever an interrupted attempt returns may be an effect of the interruption.
                 outcome = self._timeout(step) if keeper.timed_out else None
@@ -148,10 +151,14 @@ class StepRunner:
 
     def _explained(self, fault: Failed) -> Failed:
         # The detail is often in another program's words, and goes to the audit log and the chat.
-        detail, home = logs.redact(fault.detail), self.settings.home
-        if fault.kind == "broken" and _is_full(home):
-            return Failed("transient", self._words().line("worker.disk_full", home=str(home), detail=detail))
+        detail = logs.redact(fault.detail)
+        if fault.kind == "broken" and _is_full(self.settings.home):
+            return self._disk_full(detail)
         return replace(fault, detail=detail)
+
+    def _disk_full(self, detail: str) -> Failed:
+        home = str(self.settings.home)
+        return Failed("transient", self._words().line("worker.disk_full", home=home, detail=detail))
 
     def _finish(self, step: QueuedStep, outcome: Outcome) -> None:
         try:

@@ -9,6 +9,7 @@ import pytest
 from bot.gateway.delivery import Schedule
 from config.words import own
 from storage import blobs, outbox
+from storage.errors import FilesUnavailable
 from storage.records.chat import Chat, Send, Settle
 from storage.records.messages import Delay, Outbound
 from storage.store import key
@@ -55,6 +56,17 @@ def test_text_overtakes_files_that_keep_failing_which_are_told_of_once_and_come_
     notices = "".join(text for text in owner.texts if "keep trying" in text)
     assert notices.count("a.txt") == notices.count("b.txt") == 1 and "Gateway Timeout" in notices
     assert sorted(message.file_name for message in owner.messages if message.data) == ["a.txt", "b.txt"]
+
+
+def test_a_file_waits_out_a_fault_of_the_file_store(gateway, owner, post, file, monkeypatch):
+    def fail(*_):
+        raise FilesUnavailable("The files cannot be used.")
+
+    with monkeypatch.context() as outage:
+        outage.setattr(blobs, "get", fail)
+        post(owner, file("a.txt"))
+        assert "cannot be used" in owner.wait_for("keep trying").text
+    until(lambda: [message.data for message in owner.messages if message.data] == [b"data"])
 
 
 @pytest.mark.parametrize("fault", ["fails", "hangs", "is told to wait an hour"])

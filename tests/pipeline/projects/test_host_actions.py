@@ -91,6 +91,14 @@ def test_merge_fast_forwards_and_keeps_untracked_files(repo, work):
     assert deed.run() == "main already holds edict/7."
 
 
+def test_merges_that_are_tapped_together_all_land(repo, work):
+    made = [work({name: "new\n"}) for name in "abc"]
+    mergers = [merger(*each) for each in made]
+    with ThreadPoolExecutor() as pool:
+        assert all(said.startswith("Merged") for said in pool.map(Merger.run, mergers))
+    assert [(repo / name).read_text() for name in "abc"] == ["new\n"] * 3
+
+
 def test_merge_joins_newer_commits_with_no_identity_and_runs_no_hook(repo, work, tmp_path):
     deed = merger(*work({"app.py": "two\n"}))
     newer = commit(repo, {"notes": "two\n"})

@@ -9,7 +9,7 @@ import redis
 from config.settings import Project
 from config.words import flatten
 from pipeline.engine.engine import Engine
-from pipeline.rules.events import Answered
+from pipeline.rules.events import Answered, Baselined
 from pipeline.runtime.hosts import WorkerHost
 from pipeline.runtime.runner import MOST_DEATHS, StepRunner
 from pipeline.runtime.sweeper import Sweeper
@@ -107,6 +107,14 @@ def test_a_step_that_breaks_on_a_full_disk_is_tried_again_and_its_agent_is_not_b
     attempt(store, settings, step, perform)
     assert f"The disk that holds {settings.home} is full" in recorded(store)
     assert dockets.court(store).health == {}
+    drain(store, settings, perform=greet)
+    assert said(store) == ["Good morning"]
+
+
+def test_checks_that_end_on_a_full_disk_are_run_again(store, settings, step, monkeypatch):
+    monkeypatch.setattr("pipeline.runtime.runner.FULL_BELOW_BYTES", math.inf)
+    attempt(store, settings, step, lambda run: Baselined([]))
+    assert "is full. Free some space. (The checks will be run again.)" in recorded(store)
     drain(store, settings, perform=greet)
     assert said(store) == ["Good morning"]
 
