@@ -1,72 +1,155 @@
-"""People who each give an order, answer what they are asked, and give the next when its files have come."""
+"""People on every channel who give an order, do what the bot's messages ask, and give the next."""
 
 import re
+import time
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
-from tests.chaos.orders import SHAPES, Order
+from tests.chaos.orders import Order
+from tests.support.phones import PEOPLE
 
-FIRST_ID = 5000
+REPORT = re.compile(r"(?:✅|☑️) #(\d+) delivered.*Carry out job (\d+)")
+MERGED = re.compile(r"(?:Merged|already holds) edict/(\d+)|#(\d+) main now holds")
+"""The last two follow a merge that a kill cut off."""
+JOB_FILE = re.compile(r"[a-z]+-(\d+)\.txt")
+PATCH = re.compile(r"edict-(\d+)\.patch")
 
 
 @dataclass
 class Exchange:
+    """An order, and what has come of it in the chat."""
+
     order: Order
-    messages: list = field(default_factory=list)
-    """What the bot said in the chat between this order and the next."""
-
-    @property
-    def reported(self):
-        """The number of the edict, if its report has come."""
-        found = [re.match(r"(?:✅|☑️) #(\d+) delivered", message.text) for message in self.messages]
-        return next((int(each[1]) for each in found if each), None)
-
-    @property
-    def files(self):
-        return {message.file_name: message.data for message in self.messages if message.file_name}
+    channel: str
+    reported: int | None = None
+    """The number of the edict, once its report has come."""
+    files: dict = field(default_factory=dict)
+    merged: bool = False
 
     @property
     def over(self):
-        return bool(self.reported) and self.files.keys() >= SHAPES[self.order.shape].files.keys()
+        done = self.merged and "patch" in self.files if self.order.in_project else True
+        return bool(self.reported) and done and self.files.keys() >= self.order.files.keys()
+
+
+class Emperor:
+    """One person in a private chat. They do not wait for an order's files before they give the next."""
+
+    def __init__(self, platform, who):
+        self.platform, self.phone = platform, platform.phone(who)
+        self.exchanges = {}
+        self.shown = Counter()
+        """How often each report and file has come."""
+        self.notices = set()
+        """The numbers of the messages that the bot said it had set aside."""
+        self.told_of_delay_at = []
+        self._patches, self._merged, self._answered = {}, set(), set()
+        self._unsaid, self._unsure = [], []
+        self._read, self._connection = 0, 0
+
+    @property
+    def free(self):
+        return all(each.reported for each in self.exchanges.values())
+
+    def give(self, order):
+        self.exchanges[order.number] = Exchange(order, self.platform.name)
+        self._unsaid.append(partial(self._say, order.text))
+        return self.exchanges[order.number]
+
+    def read(self):
+        start, self._read = self._read, len(self.platform.sent)
+        news = self.phone.among(self.platform.sent[start : self._read])
+        for seen in news:
+            self._read_text(seen.text, seen)
+            for name, data in seen.files.items():
+                self._read_file(name, data)
+        for exchange in self.exchanges.values() if news else ():
+            exchange.merged = exchange.reported in self._merged
+            if exchange.reported in self._patches:
+                exchange.files["patch"] = self._patches[exchange.reported]
+        self._speak()
+
+    def _read_text(self, text, seen=None):
+        if (found := REPORT.match(text)) and (exchange := self.exchanges.get(int(found[2]))):
+            exchange.reported = int(found[1])
+            self.shown[found[1]] += seen is not None
+        if found := MERGED.search(text):
+            self._merged.add(int(found[1] or found[2]))
+        if "will keep trying" in text:
+            self.told_of_delay_at.append(time.monotonic())
+        if (found := re.search(r"/resend (\d+)", text)) and int(found[1]) not in self.notices:
+            self.notices.add(int(found[1]))
+            self._unsaid.append(partial(self._say, found[0]))
+        asked = seen and re.search(r"/decide \d+ 1\b", " ".join([*seen.buttons, text]))
+        if asked and asked[0] not in self._answered:
+            self._answered.add(asked[0])
+            self._unsaid.append(partial(self._press, seen) if seen.buttons else partial(self._say, asked[0]))
+
+    def _read_file(self, name, data):
+        self.shown[name] += 1
+        if name.startswith("message-"):
+            self._read_text(data.decode())
+        elif found := PATCH.fullmatch(name):
+            self._patches[int(found[1])] = data
+        elif (found := JOB_FILE.fullmatch(name)) and (exchange := self.exchanges.get(int(found[1]))):
+            exchange.files[name] = data
+
+    def _speak(self):
+        """What a platform would lose with its connection is said again on the next one."""
+        if self.platform.name != "telegram":
+            if not self.platform.fake.connected:
+                return
+            if self._connection != self.platform.connections:
+                self._connection = self.platform.connections
+                self._unsaid, self._unsure = self._unsure + self._unsaid, []
+        unsaid, self._unsaid = self._unsaid, []
+        for say in unsaid:
+            say()
+
+    def _say(self, text):
+        handle = self.phone.say(text)
+        if not self.platform.keeps_messages:
+            self._unsure.append(partial(self._repeat, handle, time.monotonic()))
+
+    def _repeat(self, handle, first_said):
+        """With the same id, so that the bot drops it if it has it. It has, a minute after the last loss."""
+        if not all(each.over for each in self.exchanges.values()) or time.monotonic() - first_said < 60:
+            self.phone.repeat(handle)
+            self._unsure.append(partial(self._repeat, handle, first_said))
+
+    def _press(self, seen, earlier=None):
+        if self.platform.name == "telegram":
+            self.phone.choose(seen, 1)
+        elif earlier not in self.platform.fake.acks:
+            try:
+                earlier = self.phone.choose(seen, 1)
+            except AssertionError:
+                self._connection = 0  # It has dropped just now.
+            self._unsure.append(partial(self._press, seen, earlier))
 
 
 class Emperors:
-    def __init__(self, telegram, count):
-        self.ids = list(range(FIRST_ID, FIRST_ID + count))
+    def __init__(self, platforms):
+        self.all = [Emperor(platform, who) for who in PEOPLE for platform in platforms]
         self.exchanges = []
-        self._telegram = telegram
-        self._users = {id: telegram.user(id) for id in self.ids}
-        self._latest = {}
-        self._read = 0
 
     def read(self):
-        """Take in what has come, and answer each decision with its first option."""
-        for message in self._telegram.messages[self._read :]:
-            self._read += 1
-            self._exchange_of(message).messages.append(message)
-            if any(data.startswith("/decide") for _, data in message.buttons):
-                self._users[message.chat].press(message, 1)
-
-    def _exchange_of(self, message):
-        """A repeat may come after the chat's next order. It names its edict, unless it is a file."""
-        latest, earlier = self._latest[message.chat]
-        if message.file_name:
-            late = not latest.reported
-        else:
-            late = earlier and re.search(rf"#{earlier.reported}\b", message.text)
-        return earlier if earlier and late else latest
+        for emperor in self.all:
+            emperor.read()
 
     @property
     def free(self):
         self.read()
-        return [id for id in self.ids if id not in self._latest or self._latest[id][0].over]
+        return [emperor for emperor in self.all if emperor.free]
 
     @property
     def waiting(self):
         self.read()
-        return [latest.order for latest, _ in self._latest.values() if not latest.over]
+        return [(each.order, each.channel) for each in self.exchanges if not each.over]
 
     def give(self, order):
-        id, exchange = self.free[0], Exchange(order)
-        self._latest[id] = exchange, self._latest.get(id, [None])[0]
-        self.exchanges.append(exchange)
-        self._users[id].say(order.text)
+        """Through whoever is free and has given fewest, so that a slow channel gets its share."""
+        emperor = min(self.free, key=lambda each: len(each.exchanges))
+        self.exchanges.append(emperor.give(order))
+        emperor.read()

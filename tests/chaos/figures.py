@@ -3,41 +3,48 @@
 from collections import Counter
 from statistics import median
 
-from tests.chaos.killer import SHARES
 
-
-def table(outcome):
-    killer, telegram = outcome.killer, outcome.telegram
-    tries = list(outcome.model.tries.values())
+def table(run):
+    killer, weathers, emperors = run.killer, run.weathers.values(), run.emperors.all
+    tries = list(run.model.tries.values())
     calls = sum(map(len, tries))
     repeated_calls = sum(not failed for each in tries for failed in each[:-1])
-    sent = Counter((each.order, _identity(m)) for each in outcome.exchanges for m in each.messages)
-    unacknowledged = sum(telegram.faults["unacknowledged", name] for name in ("sendMessage", "sendDocument"))
+    shown = [times for emperor in emperors for times in emperor.shown.values() if times]
+    faults = sum((each.faults for each in weathers), Counter())
+    spells = [spell for each in weathers for spell in each.spells]
     rows = [
         (
             "Edicts whose report and files arrived",
-            f"{sum(each.over for each in outcome.exchanges)} of {len(outcome.exchanges)}",
+            f"{sum(each.over for each in run.exchanges)} of {len(run.exchanges)}",
             "all",
         ),
-        ("Faults found: lost, stuck, committed twice, left behind, crashed", len(outcome.faults), "0"),
-        ("Kills", f"{killer.kills.total()}: " + ", ".join(f"{what} {killer.kills[what]}" for what in SHARES)),
+        ("Edicts by channel", _counts(Counter(each.channel for each in run.exchanges))),
+        ("Edicts merged into a project", sum(each.merged for each in run.exchanges)),
+        ("Faults found: lost, stuck, committed twice, untold, left behind, crashed", len(run.faults), "0"),
+        ("Kills", f"{killer.kills.total()}: {_counts(killer.kills)}"),
+        ("Workers killed in a step", _share(killer.workers_at_work, killer.kills["worker"])),
+        (
+            f"Chat faults that lasted {run.plan.lasting_s:g} s",
+            f"{len(spells)}, of which {sum(spell.hits > 0 for spell in spells)} met a call",
+        ),
+        ("Times that the disk was full", len(run.full_disks)),
         ("Model calls made to fail", _share(sum(map(sum, tries)), calls)),
-        ("Chat calls made to fail", telegram.faults.total()),
+        ("Chat calls made to fail", f"{faults.total()}: {_counts(faults)}"),
+        ("Notices of a delay", sum(len(each.told_of_delay_at) for each in emperors)),
+        ("Notices of a message set aside", sum(len(each.notices) for each in emperors)),
         ("Model calls repeated because of a kill", _share(repeated_calls, calls)),
-        ("Messages repeated", _share(sent.total() - len(sent), sent.total())),
-        ("Messages that the chat server took and did not acknowledge", unacknowledged),
+        ("Reports and files shown more than once", _share(sum(times > 1 for times in shown), len(shown))),
         ("Worker killed, to its step running again", _times(killer.takeovers_s), "1 s"),
         ("Worker killed in a model call, to that call made again", _times(killer.recalls_s), "1 s"),
         ("Everything killed, to the next model call", _times(killer.restarts_s), "10 s"),
-        ("Length of the run", f"{outcome.seconds:.0f} s"),
+        ("Length of the run", f"{run.seconds:.0f} s"),
     ]
     lines = [f"| {name} | {value} | {''.join(target)} |" for name, value, *target in rows]
     return "\n".join(["| Figure | Result | Target |", "|---|---|---|", *lines])
 
 
-def _identity(message):
-    """A progress message changes, and so does a decision's. Their first line stays."""
-    return message.file_name or message.text.splitlines()[0]
+def _counts(counter):
+    return ", ".join(f"{name} {count}" for name, count in counter.most_common())
 
 
 def _share(part, whole):

@@ -4,6 +4,7 @@ import signal
 import time
 from collections import Counter
 from contextlib import suppress
+from itertools import cycle
 
 import psutil
 from redis import RedisError
@@ -12,16 +13,18 @@ from storage import queues, steps
 from tests.support.process import is_alive
 from tests.support.waiting import until
 
-SHARES = {"worker": 68, "channel": 12, "store": 14, "supervisor": 3, "everything": 3}
-LOOK_FOR_WORK_S = 1
+SHARES = {"worker": 80, "channel": 6, "store": 12, "supervisor": 1, "everything": 1}
+LOOK_FOR_WORK_S = 0.2
 
 
 class Killer:
     """With `watch`, a kill returns once the bot has recovered. Without, the next fault may overlap it."""
 
-    def __init__(self, bot, store, model, dice):
+    def __init__(self, bot, store, model, dice, channels):
         self._bot, self._store, self._model, self._dice = bot, store, model, dice
+        self._channels = cycle(channels)
         self.kills = Counter()
+        self.workers_at_work = 0
         self.takeovers_s = []
         self.recalls_s = []
         self.restarts_s = []
@@ -36,6 +39,7 @@ class Killer:
         earlier, calls = len(self._model.requests), self._open_calls(step) if step else []
         at = time.monotonic()
         _end(worker)
+        self.workers_at_work += step is not None
         if not (step and watch):
             return
         self._bot.until(lambda: self._taken_over(lease))
@@ -85,7 +89,8 @@ class Killer:
         return False
 
     def _kill_channel(self, watch):
-        _end(self._bot.until(lambda: self._bot.named("telegram"))[0])
+        name = next(self._channels)
+        _end(self._bot.until(lambda: self._bot.named(name))[0])
 
     def _kill_store(self, watch):
         _end(self._bot.until(lambda: self._bot.named("valkey"))[0])

@@ -88,7 +88,7 @@ def die_after_one_checkpoint(run):
 
 def test_nothing_changes_if_every_commit_loses_its_answer_or_is_its_workers_last(carry_out, monkeypatch):
     calm = carry_out()
-    assert calm["files"] == orders.SHAPES["full"].files
+    assert calm["files"] == orders.Order(1, "full").files
     with monkeypatch.context() as patch:
         assert carry_out(then=lambda: lose_every_first_answer(patch)) == calm
     assert carry_out(die_after_one_checkpoint) == calm

@@ -4,11 +4,30 @@ import re
 from collections import Counter
 
 from storage import audit, dockets, inbox, outbox, queues, steps
-from tests.chaos.orders import SHAPES
+from tests.chaos.orders import FIRST
 from tests.support.gateway import unsent
+from tests.support.repos import git
 
 WEATHER = ("fault", "retry")
 """The audit entries that a flaky model may add."""
+OF_AN_OFFER = {"steps and questions", ("ask", "taizi", "emperor")} | {
+    (action, None, None)
+    for action in ("ruling", "errand_begun", "errand_failed", "errand_done", "offer_closed")
+}
+FILTERED = "230028"
+TOLD_WITHIN_S = 60
+
+
+def of_run(run, repo):
+    """Once the bot has stopped."""
+    exchanges = run.emperors.exchanges
+    yield from of_the_stopped_bot(run.bot, run.model, run.platforms)
+    yield from of_repository(repo, exchanges)
+    yield from of_spells([spell for each in run.weathers.values() for spell in each.spells], run.emperors)
+    with run.bot.store() as store:
+        yield from of_edicts(store, exchanges, exchanges[: run.calm], run.full_disks)
+        yield from of_notices(store, run.emperors)
+        yield from leftovers(store, run.plan.channels)
 
 
 def course(store, edict):
@@ -18,7 +37,7 @@ def course(store, edict):
     return done + Counter({"steps and questions": edict.serial})
 
 
-def of_edicts(store, exchanges, calm):
+def of_edicts(store, exchanges, calm, full_disks=()):
     """`calm` are exchanges that met no fault, one of each shape."""
     edicts = store.all(dockets.EDICTS)
     founded = {}
@@ -37,33 +56,75 @@ def of_edicts(store, exchanges, calm):
             yield f"{name} is stuck in {edict.state.value}: {edict.steps} {edict.holds} {edict.questions}"
             continue
         expected, taken = usual.get(exchange.order.shape, Counter()), course(store, edict)
-        if taken != expected:
+        met_full_disk = any(edict.created_at < end and start < edict.closed_at for start, end in full_disks)
+        if taken != expected and not is_excused(store, edict, taken, expected, met_full_disk):
             yield f"{name} committed {dict(taken - expected)} too often, and lacks {dict(expected - taken)}"
         if exchange.reported != edict.id:
             yield f"{name} was not reported as delivered"
-        if exchange.files != SHAPES[exchange.order.shape].files:
+        files = dict(exchange.files)
+        patch = files.pop("patch", b"")
+        if files != exchange.order.files or (FIRST in patch) != exchange.order.in_project:
             yield f"{name} delivered {exchange.files}"
 
 
-def leftovers(store):
+def is_excused(store, edict, taken, expected, met_full_disk):
+    """A merge that was cut off is offered again, and work that a full disk spoilt is sent back."""
+    failures = [entry.reason for entry in audit.entries(store, edict.id) if entry.action == "errand_failed"]
+    if failures and (met_full_disk or all("was cut off" in reason for reason in failures)):
+        taken, expected = (
+            Counter({what: count for what, count in each.items() if what not in OF_AN_OFFER})
+            for each in (taken, expected)
+        )
+    redone = met_full_disk and taken["work_rejected", None, None]
+    return taken >= expected if redone else taken == expected
+
+
+def leftovers(store, channels):
     left = {
         "steps": store.members(steps.STEPS.index),
         "places in the queues": queues.placed(store),
         "open decisions": dockets.open_decisions(store),
-        "unread messages": inbox.waiting(store, "telegram"),
-        "unsent messages": unsent(store, "telegram"),
-        "messages set aside": outbox.dead_letters(store),
+        "unread messages": [each for name in channels for each in inbox.waiting(store, name)],
+        "unsent messages": sum(unsent(store, name) for name in channels),
     }
     return [f"There are {what}: {found}" for what, found in left.items() if found]
 
 
-def of_the_stopped_bot(bot, model, telegram):
+def of_notices(store, emperors):
+    """Each message that was set aside has been told of, in its own chat."""
+    told = {(each.platform.name, number) for each in emperors.all for number in each.notices}
+    for letter in outbox.dead_letters(store):
+        if (letter.channel, letter.number) not in told:
+            yield f"A message was set aside in silence: {letter}"
+
+
+def of_spells(spells, emperors):
+    """A notice that files are late is later text, so it also shows that they held up nothing."""
+    for spell in spells:
+        muted = any(other.kind in ("text", "late") and other.overlaps(spell) for other in spells)
+        if spell.kind == "file" and not muted and spell.end - (spell.first_hit or spell.end) > TOLD_WITHIN_S:
+            here = [each for each in emperors.all if each.platform.name == spell.channel]
+            if not any(spell.start < at < spell.end for each in here for at in each.told_of_delay_at):
+                yield f"Nobody was told while files failed: {spell}"
+
+
+def of_repository(repo, exchanges):
+    """The owner's main branch has each order's file from one commit, and their checkout is clean."""
+    if dirt := git(repo, "status", "--short") or [path.name for path in repo.glob(".git/**/*.lock")]:
+        yield f"The owner's repository was left with {dirt}"
+    added = Counter(git(repo, "log", "main", "--no-merges", "--format=", "--name-only").split())
+    for order in (each.order for each in exchanges if each.order.in_project):
+        path = repo / order.path("hello")
+        if added[path.name] != 1 or not path.exists() or path.read_bytes() != FIRST:
+            yield f"{order} is in {added[path.name]} commits of main, or its file is wrong"
+
+
+def of_the_stopped_bot(bot, model, platforms):
     if left := bot.processes():
         yield f"Processes outlived the bot: {left}"
     if clones := list(bot.home.glob("workshop/clones/*")):
         yield f"Clones were left behind: {clones}"
-    # Telegram refuses an edit that is repeated, as one must be when its acknowledgement was lost.
-    refused = [call for call in telegram.refusals if "not modified" not in call.reply["description"]]
+    refused = [each for platform in platforms for each in platform.refusals if FILTERED not in str(each)]
     for refusal in [*model.refused, *refused]:
         yield f"A request was malformed: {refusal}"
     crashes = re.findall(r"^Traceback.*\n(?:[ \t].*\n)+(.*)", bot.output, re.MULTILINE)

@@ -32,6 +32,10 @@ class Phone:
         self._found = set()
 
     @property
+    def messages(self):
+        return self.among(self.platform.sent)
+
+    @property
     def texts(self):
         return [seen.text for seen in self.messages if seen.text]
 
@@ -63,11 +67,11 @@ class TelegramPhone(Phone):
         super().__init__(platform, who, group)
         self._user = self.fake.user(int(self.id), who, **({"group": -100, "topic": 5} if group else {}))
 
-    @property
-    def messages(self):
+    def among(self, sent):
         return [
             Seen(m, m.text, {m.file_name: m.data} if m.data else {}, [data for _, data in m.buttons], m.edits)
-            for m in self._user.messages
+            for m in sent
+            if (m.chat, m.thread) == (self._user.chat, self._user.topic)
         ]
 
     def say(self, text, reply_to=None, mention=False):
@@ -100,12 +104,11 @@ class FeishuPhone(Phone):
         super().__init__(platform, who, group)
         self._where = {"group": feishu.GROUP, "thread": platform.thread()} if group else {}
 
-    @property
-    def messages(self):
+    def among(self, sent):
         place = (self._where.get("group") or feishu.chat_of(self.id), self._where.get("thread"))
         return [
             Seen(m, m.text, m.files, [value["command"] for _, value in m.view.buttons], m.edits)
-            for m in self.fake.sent
+            for m in sent
             if (m.chat, m.thread) == place
         ]
 
@@ -130,7 +133,7 @@ class FeishuPhone(Phone):
         self.fake.send("sticker", {"file_key": "sticker"}, self.id, **self._where)
 
     def choose(self, seen, number):
-        self.fake.press(seen.raw, {"command": seen.buttons[number - 1]}, self.id)
+        return self.fake.press(seen.raw, {"command": seen.buttons[number - 1]}, self.id)
 
     def repeat(self, handle):
         self.fake.redeliver(handle)
@@ -141,9 +144,8 @@ class SignalPhone(Phone):
         super().__init__(platform, who, group)
         self._user, self._group = signal.User(self.id, None, who), signal.GROUP if group else None
 
-    @property
-    def messages(self):
-        return [Seen(m, m.text, m.files) for m in self.fake.sent if m.to == (self._group or self.id)]
+    def among(self, sent):
+        return [Seen(m, m.text, m.files) for m in sent if m.to == (self._group or self.id)]
 
     def say(self, text, reply_to=None, mention=False, **more):
         quote = reply_to and reply_to.raw
@@ -202,6 +204,10 @@ class Platform:
         return self.fake.settings
 
     @property
+    def sent(self):
+        return self.fake.sent
+
+    @property
     def refusals(self):
         return self.fake.refused
 
@@ -232,6 +238,10 @@ class Telegram(Platform):
     @property
     def credentials(self):
         return {"token": self.fake.token, "base_url": self.fake.url}
+
+    @property
+    def sent(self):
+        return self.fake.messages
 
     @property
     def refusals(self):

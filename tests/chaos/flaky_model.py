@@ -1,19 +1,17 @@
-"""A model and a chat server that fail at random, while `rough` is set."""
+"""A model that fails at random, while `rough` is set."""
 
 import json
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from hashlib import sha256
 
 from tests.chaos import orders
 from tests.fakes.anthropic import FakeAnthropic, error
-from tests.fakes.telegram import FakeTelegram, Rejection
 
 MODEL_FAULT_RATE = 0.08
 MODEL_FAULTS_IN_A_ROW = 2
 """Flaky, never down: an agent that is down is stood in for, and the edict then takes another course."""
 SLOWEST_ANSWER_S = 0.5
-CHAT_FAULT_RATE = 0.05
 MODEL_FAULTS = (
     lambda reply: error(500),
     lambda reply: error(529, "Overloaded"),
@@ -43,22 +41,3 @@ class FlakyModel(FakeAnthropic):
         fails = dice.random() < MODEL_FAULT_RATE and sum(tries) < MODEL_FAULTS_IN_A_ROW
         tries.append(fails)
         return (dice.choice(MODEL_FAULTS)(reply) if fails else reply).after(dice.random() * SLOWEST_ANSWER_S)
-
-
-class FlakyTelegram(FakeTelegram):
-    def __init__(self, seed):
-        super().__init__()
-        self.rough = False
-        self.faults = Counter()
-        self._dice = random.Random(seed)
-
-    def handle(self, token, method, params):
-        if not self.rough or self._dice.random() >= CHAT_FAULT_RATE:
-            return super().handle(token, method, params)
-        fault = self._dice.choice(["refused", "refused", "limited", "unacknowledged"])
-        if fault == "unacknowledged":
-            super().handle(token, method, params)
-        self.faults[fault, method] += 1
-        if fault == "limited":
-            return 429, Rejection(429, "Too Many Requests: retry after 1", retry_after=1).reply
-        return 502, Rejection(502, "Bad Gateway").reply
