@@ -23,6 +23,7 @@ from pipeline.engine.engine import Engine
 from pipeline.rules.events import Baselined, Failed, Integrated, Outcome, Verified
 from pipeline.runtime.hosts import has_project
 from pipeline.runtime.sweeper import abandon, describe
+from pipeline.sandbox.process import DISK_FULL
 from pipeline.steps import dispatch
 from storage import preferences, steps
 from storage.connection import is_outage
@@ -146,15 +147,20 @@ class StepRunner:
         except Exception as error:
             if is_outage(error):
                 raise
-            log.exception("Step %s broke", queued.id)
+            if not self._lacked_room(describe(error)):
+                log.exception("Step %s broke", queued.id)
             return Failed("broken", describe(error))
 
     def _explained(self, fault: Failed) -> Failed:
         # The detail is often in another program's words, and goes to the audit log and the chat.
         detail = logs.redact(fault.detail)
-        if fault.kind == "broken" and _is_full(self.settings.home):
+        if fault.kind == "broken" and self._lacked_room(detail):
             return self._disk_full(detail)
         return replace(fault, detail=detail)
+
+    def _lacked_room(self, detail: str) -> bool:
+        """The disk is full, or the step's own git was stopped to keep it from that."""
+        return DISK_FULL in detail or _is_full(self.settings.home)
 
     def _disk_full(self, detail: str) -> Failed:
         home = str(self.settings.home)

@@ -68,15 +68,14 @@ def of_edicts(store, exchanges, calm, full_disks=()):
 
 
 def is_excused(store, edict, taken, expected, met_full_disk):
-    """A merge that was cut off is offered again, and work that a full disk spoilt is sent back."""
+    """A merge that was cut off is offered again, and a full disk may cost a redo or a question."""
     failures = [entry.reason for entry in audit.entries(store, edict.id) if entry.action == "errand_failed"]
     if failures and (met_full_disk or all("was cut off" in reason for reason in failures)):
         taken, expected = (
             Counter({what: count for what, count in each.items() if what not in OF_AN_OFFER})
             for each in (taken, expected)
         )
-    redone = met_full_disk and taken["work_rejected", None, None]
-    return taken >= expected if redone else taken == expected
+    return taken >= expected if met_full_disk else taken == expected
 
 
 def leftovers(store, channels):

@@ -177,7 +177,8 @@ class FeishuApi:
         option = lark.RequestOption.builder().tenant_access_token(token).build()
         try:
             response = await asyncio.get_running_loop().run_in_executor(self._threads, send, option)
-        except (OSError, ValueError) as error:
+        # The last two are how the SDK fails on an answer that is no JSON object, as from a proxy.
+        except (OSError, ValueError, AttributeError) as error:
             route = " through feishu.proxy" if self._settings.proxy else ""
             place = f"feishu.base_url ({self._settings.base_url}){route}"
             raise Unavailable(f"No answer from {place}: {type(error).__name__}.") from error

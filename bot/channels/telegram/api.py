@@ -63,6 +63,9 @@ class TelegramApi:
                 return await self._bot.do_api_request(method, given, read_timeout=wait_s)
             except KeyError:
                 raise Refused(f"Telegram answered {method} with no result.") from None
+            except (AttributeError, TypeError):
+                # How the SDK fails on JSON that is no object, as from a proxy.
+                raise Unavailable("telegram.base_url answered, and not as Telegram does.") from None
 
     async def fetch(self, path: str) -> bytes:
         with self._translated_errors("the file"):

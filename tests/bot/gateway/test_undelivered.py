@@ -58,6 +58,14 @@ def test_text_overtakes_files_that_keep_failing_which_are_told_of_once_and_come_
     assert sorted(message.file_name for message in owner.messages if message.data) == ["a.txt", "b.txt"]
 
 
+@pytest.mark.parametrize("answer", ["Bad Gateway", [], 502])
+def test_a_proxys_answer_that_is_no_json_object_is_retried(gateway, telegram, store, owner, post, answer):
+    telegram.fail("sendMessage").rejection.reply = answer
+    post(owner, say("Good morning"))
+    owner.wait_for("Good morning")
+    assert outbox.dead_letters(store) == []
+
+
 def test_a_file_waits_out_a_fault_of_the_file_store(gateway, owner, post, file, monkeypatch):
     def fail(*_):
         raise FilesUnavailable("The files cannot be used.")

@@ -13,6 +13,7 @@ from pipeline.rules.events import Answered, Baselined
 from pipeline.runtime.hosts import WorkerHost
 from pipeline.runtime.runner import MOST_DEATHS, StepRunner
 from pipeline.runtime.sweeper import Sweeper
+from pipeline.sandbox.process import DISK_FULL
 from storage import audit, dockets, outbox, preferences, queues, steps
 from storage.queues import HOME, QueueName
 from storage.records.chat import Chat, Person, Say, UserMessage
@@ -107,6 +108,16 @@ def test_a_step_that_breaks_on_a_full_disk_is_tried_again_and_its_agent_is_not_b
     attempt(store, settings, step, perform)
     assert f"The disk that holds {settings.home} is full" in recorded(store)
     assert dockets.court(store).health == {}
+    drain(store, settings, perform=greet)
+    assert said(store) == ["Good morning"]
+
+
+def test_a_step_whose_git_is_stopped_to_spare_the_disk_is_tried_again(store, settings, step, caplog):
+    def perform(run):
+        raise RuntimeError(f"git failed: {DISK_FULL}")
+
+    attempt(store, settings, step, perform)
+    assert "is full" in recorded(store) and "Traceback" not in caplog.text
     drain(store, settings, perform=greet)
     assert said(store) == ["Good morning"]
 

@@ -220,6 +220,13 @@ def test_an_answer_that_is_not_labelled_json_is_classed_too(fake, bot, path, sta
         bot.run(bot.channel.send_file(CHAT, "a.txt", b"text", "a"))
 
 
+@pytest.mark.parametrize("body", ['"Gateway Timeout"', "[]", "504", "null", "<html>"])
+def test_an_answer_that_is_labelled_json_and_is_no_object_may_pass(fake, bot, body):
+    fake.answer(504, body)
+    with pytest.raises(Unavailable):
+        bot.run(bot.channel.send_file(CHAT, "a.txt", b"text", "a"))
+
+
 def test_a_stray_404_while_connecting_is_no_fault_of_the_credentials(fake, start):
     fake.answer(404, "<html>", path="/endpoint", headers={})
     with pytest.raises(Unavailable, match="404"):
