@@ -5,6 +5,7 @@ import random
 import re
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -107,6 +108,11 @@ class FlakyGate:
     def __init__(self, weather):
         super().__init__()
         self.weather = weather
+        self._closing = asyncio.Event()
+
+    def __exit__(self, *error):
+        self._loop.call_soon_threadsafe(self._closing.set)
+        super().__exit__(*error)
 
     async def gate(self, request, handler):
         try:
@@ -122,7 +128,8 @@ class FlakyGate:
         else:
             await request.read()
         if fault == "late":
-            await asyncio.sleep(self.weather.dice.choice(LATE_S))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), self.weather.dice.choice(LATE_S))
         if fault in self.ANSWERS:
             status, body = self.ANSWERS[fault]
             return web.json_response(body, status=status)
