@@ -20,6 +20,7 @@ from storage.records.forms import Finding
 from storage.records.work import CheckResult, Snapshot, Verification
 
 SCANNED_BYTES = 20 * 2**20
+ASCII_ONLY = bytes(range(128)) + bytes(128)
 CONFLICT_MARKERS = ("<<<<<<< ", ">>>>>>> ")
 
 
@@ -92,7 +93,7 @@ def _changes(repo: ScratchRepo, old: Tree, new: Tree) -> tuple[list[Change], lis
     removed = within({path: entry for path, entry in old.items() if path not in new}, SCANNED_BYTES)
     earlier = within({path: old[path] for path in fitting if path in old}, 2 * SCANNED_BYTES)
     contents = repo.read([*fitting.values(), *removed.values(), *earlier.values()])
-    texts = {id: decode(data).text for id, data in contents.items()}
+    texts = {id: _scanned_text(data) for id, data in contents.items()}
     moved = Counter(line.rstrip() for entry in removed.values() for line in texts[entry.id].split("\n"))
     changes = []
     for path, entry in fitting.items():
@@ -105,3 +106,13 @@ def _changes(repo: ScratchRepo, old: Tree, new: Tree) -> tuple[list[Change], lis
                 added.add(number)
         changes.append(Change(clean(path), texts[entry.id], added))
     return changes, [clean(path) for path in written if path not in fitting]
+
+
+def _scanned_text(data: bytes) -> str:
+    """Of a binary file only the ASCII, where a key could be.
+
+    Decoding all of it would take four times its size, and hold up the thread that renews the lease.
+    """
+    if b"\0" in data:
+        return data.translate(ASCII_ONLY).decode("ascii")
+    return decode(data).text

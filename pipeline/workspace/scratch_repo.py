@@ -124,7 +124,8 @@ class ScratchRepo:
             for id in contents:
                 header = stream.readline().split()
                 if header[1] != b"missing":
-                    data = stream.read(int(header[2]) + 1)[:-1]
+                    data = stream.read(int(header[2]))
+                    stream.readline()
                     contents[id] = data if header[1] == b"blob" else b""
         return contents
 

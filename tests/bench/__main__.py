@@ -19,6 +19,7 @@ from tests.bench import (
     machine,
     parallel,
     proof,
+    space,
     traffic,
 )
 from tests.conftest import is_inherited
@@ -36,6 +37,9 @@ BENCHMARKS = {
     "history": history.measure,
     "large": large.repository,
     "vendor": large.setup_files,
+    "year": space.year,
+    "decade": space.decade,
+    "files": space.large_files,
     "burst": burst.hundred,
     "flood": burst.thousand,
 }

@@ -8,25 +8,24 @@ from statistics import median
 
 import httpx
 
-from config.settings import Settings
-from tests.bench import archive, handoff, orders
+from tests.bench import archive, handoff
 from tests.bench.chat import REST_S
 from tests.bench.figures import Figure
 from tests.bench.rig import Rig
 
-ORIGINALS = 3
 PAGES = {
     "the board": "/",
     "the officials": "/officials",
     "the memorials": "/memorials",
     "a search that finds nothing": "/memorials?q=zebra",
 }
+TARGETS_S = {"/": 0.2, "/memorials?q=zebra": 0.3}
 
 
 def measure(size):
-    total = max(ORIGINALS, size(10_000))
+    total = size(10_000)
     with _rig() as old, _rig() as new:
-        _age(old, total)
+        archive.age(old, total)
         starts = [_start(old), _start(new)]
         # First what leaves the new bot without a finished edict.
         board = _in_turn(size(50), *(lambda rig=rig: [rig.ask("/board")] for rig in (old, new)))
@@ -47,7 +46,7 @@ def measure(size):
         figure("`/board`, median", board, times=1.2),
         figure("web page, the board, first opening", first, at_most=0.2),
         *(
-            figure(f"web page, {name}, median", medians, at_most=0.2 if PAGES[name] == "/" else None)
+            figure(f"web page, {name}, median", medians, at_most=TARGETS_S.get(PAGES[name]))
             for name, medians in pages.items()
         ),
         figure("start to first poll", starts, "s"),
@@ -56,16 +55,6 @@ def measure(size):
 
 def _rig():
     return Rig(handoff.vetoing_court(), board={"port": 0})
-
-
-def _age(rig, total):
-    """Leave it stopped, so that both bots are newly started when they are measured."""
-    rig.ready()
-    for _ in range(ORIGINALS):
-        rig.order(orders.text())
-    rig.bot.stop()
-    with rig.bot.store() as store:
-        archive.fill(store, Settings(home=rig.bot.home), total)
 
 
 def _start(rig):
