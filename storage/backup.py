@@ -21,11 +21,22 @@ HEADER_BYTES = 100
 DRAFT = ".sansheng-{}.draft"
 
 
+class IncompleteBackup(StoreError):
+    """The backup was written, without some stored files."""
+
+    def __init__(self, path: Path, lost: list[str]) -> None:
+        self.lost = lost
+        super().__init__(
+            f"The backup was written to {path}, but lacks {len(lost)} stored files that are gone or damaged, "
+            f"such as {lost[0]}. Keep your older backups, which may hold them."
+        )
+
+
 def backup(store: Store, path: Path) -> int:
     """Write everything that is stored to `path`, and return the number of keys. The bot may be running.
 
     The file is private to its owner, and replaces an earlier one only when it is whole. If stored files
-    are lost, the rest is saved all the same, and then `StoreError` says so.
+    are lost, the rest is saved all the same, and then `IncompleteBackup` is raised.
     """
     format, lost = migrations.stored_format(store), list[str]()
     try:
@@ -39,10 +50,7 @@ def backup(store: Store, path: Path) -> int:
     except OSError as error:
         raise StoreError(f"The backup cannot be written to {path}: {error.strerror}.") from error
     if lost:
-        raise StoreError(
-            f"The backup was written to {path}, but lacks {len(lost)} stored files that are gone or damaged, "
-            f"such as {lost[0]}. Keep your older backups, which may hold them."
-        )
+        raise IncompleteBackup(path, lost)
     return taken.keys
 
 

@@ -14,6 +14,7 @@ from config.text import one_line
 from config.words import join
 from storage import dockets
 from storage.records.edict import Edict
+from storage.records.tasks import WatchPullRequest
 from storage.space import usage
 
 LARGEST = 5
@@ -63,6 +64,8 @@ def delete(call: Call) -> None:
 def _refuse_if_needed(call: Call, edict: Edict) -> None:
     if edict.open:
         raise Refusal(call.words("space.still_open", id=edict.id))
+    if any(isinstance(step.task, WatchPullRequest) for step in edict.steps.values()):
+        raise Refusal(call.words("space.following", id=edict.id))
     if edict.steps:
         raise Refusal(call.words("space.busy", id=edict.id))
     call.tx.watch(dockets.OPEN_EDICTS)

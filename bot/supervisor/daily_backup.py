@@ -12,7 +12,7 @@ from bot.supervisor.children import ChildMain
 from config.settings import Settings
 from pipeline.sandbox.disk import DiskWatch
 from storage import dockets, outbox, people, preferences
-from storage.backup import backup
+from storage.backup import IncompleteBackup, backup
 from storage.connection import connect
 from storage.records.chat import Say
 from storage.repair import backup_folder
@@ -21,6 +21,8 @@ from storage.store import Store, StoreError, Tx, key
 DAY_S = 86_400
 LOOK_EVERY_S = 30
 RETRY_S = 3600
+INCOMPLETE = "daily-incomplete.gz"
+"""The newest backup that lacks files. It must not push out the older ones, which may hold them."""
 TOLD = key("backup-failed")
 
 log = logging.getLogger(__name__)
@@ -54,7 +56,8 @@ class DailyBackup:
     def _is_due(self, now: float) -> bool:
         # Backups of a store that was just emptied must not push out those that could refill it.
         has_edicts = dockets.open_count(self._store) or dockets.closed_ids(self._store, 1)
-        is_fresh = any(abs(now - file.stat().st_mtime) < DAY_S for file in _dailies(self._settings))
+        taken = [*_dailies(self._settings), *backup_folder(self._settings.home).glob(INCOMPLETE)]
+        is_fresh = any(abs(now - file.stat().st_mtime) < DAY_S for file in taken)
         return bool(self._settings.backup.keep and has_edicts and not is_fresh)
 
     def _watch(self, process: BaseProcess, disk: DiskWatch, now: float) -> None:
@@ -81,18 +84,30 @@ def take(settings: Settings, now: float) -> int:
         backup_folder(settings.home).mkdir(mode=0o700, exist_ok=True)
         shutil.rmtree(drafts, ignore_errors=True)
         drafts.mkdir()
-        backup(store, drafts / name)
-        (drafts / name).replace(backup_folder(settings.home) / name)
+        _save(store, settings, drafts / name)
         drafts.rmdir()
-        earlier = [file for file in reversed(_dailies(settings)) if file.name != name]
-        for old in earlier[settings.backup.keep - 1 :]:
-            old.unlink()
     except (StoreError, OSError) as error:
         log.error("The daily backup failed: %s", error)
         store.transact(partial(_tell, settings=settings, cause=str(error)))
         return 1
-    log.info("Saved the daily backup %s", name)
+    log.info("Saved the daily backup")
     return 0
+
+
+def _save(store: Store, settings: Settings, draft: Path) -> None:
+    folder = backup_folder(settings.home)
+    try:
+        backup(store, draft)
+    except IncompleteBackup as error:
+        draft.replace(folder / INCOMPLETE)
+        log.error("The daily backup lacks these stored files: %s", ", ".join(error.lost))
+        text = preferences.words(store, settings)("upkeep.backup_incomplete", count=len(error.lost))
+        store.transact(lambda tx: outbox.post(tx, people.chat_for_notices(tx, settings), Say(text=text)))
+        return
+    draft.replace(folder / draft.name)
+    earlier = [file for file in reversed(_dailies(settings)) if file.name != draft.name]
+    for old in [*earlier[settings.backup.keep - 1 :], *folder.glob(INCOMPLETE)]:
+        old.unlink()
 
 
 def _dailies(settings: Settings) -> list[Path]:

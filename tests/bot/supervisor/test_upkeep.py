@@ -8,7 +8,7 @@ import pytest
 
 from bot.supervisor.daily_backup import DAY_S, RETRY_S, DailyBackup
 from bot.supervisor.disk_warning import DiskWarning
-from storage import dockets
+from storage import blobs, dockets
 from storage.backup import restore
 from tests.pipeline.test_engine import Court
 
@@ -70,6 +70,22 @@ def test_a_backup_is_taken_each_day_and_three_are_kept(court):
     assert dockets.open_count(court.store) == 1
     court.configure(backup={"keep": 0})
     assert not back_up(court, 9 * DAY_S)
+
+
+def test_a_lost_file_stops_no_backup_and_those_that_hold_it_are_kept(court):
+    court.open_edict()
+    court.configure(backup={"keep": 1})
+    store, folder = court.store, court.settings.home / "backups"
+    blob = blobs.put(store, b"figures")
+    assert back_up(court, 60)
+    store.files.backend.delete(store.files.find(blobs.digest_of(blob)).name)
+    assert [back_up(court, DAY_S * days) for days in (1.1, 1.2, 2.2)] == [True, False, True]
+    whole, incomplete = sorted(folder.iterdir())
+    assert incomplete.name == "daily-incomplete.gz" and "gone or damaged" in court.said()[-1]
+    restore(store, whole, replace=True)
+    restore(store, incomplete, replace=True)
+    assert blobs.get(store, blob) == b"figures"
+    assert back_up(court, DAY_S * 3.3) and len(list(folder.iterdir())) == 1
 
 
 def test_a_backup_that_fails_is_told_once_with_its_cause(court):

@@ -95,6 +95,12 @@ def test_a_secret_and_a_stray_change_are_certain_although_the_work_hides_its_dif
     assert KEYS["github"] not in seen.model_dump_json()
 
 
+def test_a_key_is_found_among_the_bytes_of_a_binary_file(store, settings):
+    job = Job(store, settings).prepare()
+    seen = job.work("A", rf"printf '\0\377\n\344{KEYS['github']}\200' > a.bin").verify("A")
+    assert [(f.rule, f.path) for f in seen.scan.certain] == [("R03", "a.bin")]
+
+
 def test_faults_that_were_there_before_are_not_the_subtasks_even_when_moved(store, settings):
     old = f"key = '{KEYS['aws']}'\n".encode()
     job = Job(store, settings, attachments=[("a.py", old), ("b.py", old + b"b = 1\n")]).prepare()
