@@ -3,7 +3,7 @@
 import posixpath
 from collections import Counter
 
-from config.decoding import decode
+from config.decoding import decode, is_text
 from config.text import clean
 from pipeline.engine.attempt import Attempt
 from pipeline.rules.events import Verified
@@ -113,6 +113,4 @@ def _scanned_text(data: bytes) -> str:
 
     Decoding all of it would take four times its size, and hold up the thread that renews the lease.
     """
-    if b"\0" in data:
-        return data.translate(ASCII_ONLY).decode("ascii")
-    return decode(data).text
+    return decode(data).text if is_text(data) else data.translate(ASCII_ONLY).decode("ascii")

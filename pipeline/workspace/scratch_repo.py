@@ -20,6 +20,12 @@ from storage import blobs
 from storage.records.work import Snapshot
 
 ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+# Looking for a delta between two large files takes five times their size in memory.
+NO_LARGE_DELTAS = {
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "core.bigFileThreshold",
+    "GIT_CONFIG_VALUE_0": "8m",
+}
 FILE, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 ABSENT = "000000"
 
@@ -158,9 +164,8 @@ class ScratchRepo:
         if parent and commit == parent.commit:
             return parent
         (self.path / "refs/heads/work").write_text(f"{commit}\n")
-        data = self.git(
-            "bundle", "create", "--quiet", "-", "work", *([f"^{parent.commit}"] if parent else [])
-        )
+        without = [f"^{parent.commit}"] if parent else []
+        data = self.git("bundle", "create", "--quiet", "-", "work", *without, env=NO_LARGE_DELTAS)
         assert self._scope.edict
         bundle = blobs.put(self._scope.store, data, blobs.work_scope(self._scope.edict))
         self._loaded.add(bundle)
