@@ -17,12 +17,17 @@ NOT_STARTED = re.compile(
     r"|line \d+: cd: |could not find `Cargo\.toml`|no such command|rustup could not choose"
     r"|go\.mod file not found|(cannot find|does not contain) main module|no POM in this directory"
     r"|offline mode|--offline was specified|dial tcp|EAI_AGAIN|(Could not|Couldn't) resolve host"
+    r"|PluginValidationError|ERROR: (Missing required plugins|Unknown config option|.*'minversion' requires)"
+    r"|Preset \S+ not found|failed to load config from|Cannot find package '|ERR_PNPM_UNSUPPORTED_ENGINE"
+    r"|go\.mod requires go|requires rustc \d|lock file version \S+ (requires|was found)"
 )
+PYTEST_CRASHED = re.compile(r"^(Error while loading plugin|INTERNALERROR>)", re.M)
 NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 TELLING = (
     re.compile(r"^\[?Cut off"),
     NO_MODULE,
     NOT_STARTED,
+    re.compile(r"^(INTERNALERROR> )?[\w.]+Error: "),
     re.compile(r"\b(\w*error|fatal|err_\w+)\b(?! code \w+$| *$)(?!: subprocess-exited)", re.IGNORECASE),
 )
 
@@ -31,7 +36,8 @@ def never_started(exit_code: int | None, output: str, named_tests: int) -> bool:
     """As against tests that ran and failed, or code that does not build, which the order may be to mend."""
     if not exit_code or named_tests:
         return False
-    return exit_code in (126, 127) or bool(NOT_INSTALLED.search(output) or NOT_STARTED.search(output))
+    signs = (NOT_INSTALLED, NOT_STARTED, PYTEST_CRASHED)
+    return exit_code in (126, 127) or any(sign.search(output) for sign in signs)
 
 
 def lacks_dependency(output: str, manifests: str) -> bool:
@@ -49,4 +55,4 @@ def cause_of(output: str, words: Words) -> str:
     line = next(telling, lines[-1] if lines else words.line("trial.no_output"))
     if hung := re.search(r"^\[?Cut off: it ran for more than ([\d.]+) s", line):
         return words.line("trial.hung", limit=words.duration(float(hung[1])))
-    return one_line(re.sub(r"^(E +|/\S+/)", "", line), CAUSE_CHARS)
+    return one_line(re.sub(r"^(E +|INTERNALERROR> |/\S+/)", "", line), CAUSE_CHARS)

@@ -59,6 +59,13 @@ def test_an_edict_that_recorded_no_command_takes_the_one_now_set(store, settings
             'npm error Missing script: "test"\nnpm error\nnpm error See the log',
             'npm error Missing script: "test"',
         ),
+        (
+            "Error while loading plugin \"pytest11\".\npluggy.PluginValidationError: Plugin 'flake8'\nhookimpl",
+            "pluggy.PluginValidationError: Plugin 'flake8'",
+        ),
+        ("INTERNALERROR> Traceback\nINTERNALERROR> KeyError: 'DB'", "KeyError: 'DB'"),
+        ("ERROR: Missing required plugins: pytest-cov", "ERROR: Missing required plugins: pytest-cov"),
+        ("go: go.mod requires go >= 1.99", "go: go.mod requires go >= 1.99"),
         ("src/lib.rs:1: error: expected `;`\ncould not compile `shop`", None),
         ("Error: Cannot find module './not-yet-written'", None),
     ],
