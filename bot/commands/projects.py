@@ -13,7 +13,7 @@ from config.settings import Project, ProjectName
 from config.text import one_line
 from config.words import join
 from pipeline.projects import url_problem
-from pipeline.projects.sources import without_credentials
+from pipeline.projects.sources import clone_url, without_credentials
 from pipeline.rules.court import end_network_grant
 from storage import dockets
 from storage.records.chat import Button
@@ -88,8 +88,9 @@ def _add(call: Call) -> None:
     first, second = call.arguments.word(), call.arguments.word()
     if not first or call.arguments:
         raise Refusal(call.usage)
-    name, url = (second, first) if not second or ":" in first else (first, second)
-    url = url.strip("<>\"'“”")
+    name, typed = (second, first) if not second or re.search("[:/]", first) else (first, second)
+    typed = typed.strip("<>\"'“”`")
+    url = clone_url(typed)
     if problem := url_problem(url, call.words):
         raise Refusal(call.words("project_command.refused", problem=problem))
     name = name or re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git")
@@ -102,7 +103,8 @@ def _add(call: Call) -> None:
     call.preferences.projects[name] = Project(repo=url)
     call.save_preferences()
     use = call.button("project_command.use", f"/project use {name}")
-    call.say(call.words("project_command.added", name=name), buttons=[use])
+    from_page = call.words("project_command.from_page", url=url) if url != typed.rstrip("/") else []
+    call.say(call.words("project_command.added", name=name), from_page, buttons=[use])
 
 
 def _set(call: Call) -> None:

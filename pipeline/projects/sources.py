@@ -14,6 +14,13 @@ URL = re.compile(
           | (?:\w[\w.-]*@)?\w[\w.-]*:(?![:-]|//)\S+ )""",
     re.VERBOSE,
 )
+# A repository's page, as a browser or a share sheet gives it. Other servers' paths are not known.
+WEB_PAGE = re.compile(
+    r"""(?:https?://)?(?:www\.)?
+        (?: ((?:github\.com|codeberg\.org|bitbucket\.org|gitee\.com)/[\w.-]+/[\w.-]+) (?:[/?#]\S*)?
+          | (gitlab\.com(?:/\w[\w.-]*){2,}) (?:/|/-/\S*|/?[?#]\S*)? )""",
+    re.VERBOSE | re.IGNORECASE,
+)
 # An ssh user such as git@ is no secret. Over HTTP, even a bare user name is often a token.
 CREDENTIALS = re.compile(r"(?<=http://)[^/\s]+@|(?<=https://)[^/\s]+@|(?<=://)[^/\s:]+:[^/\s]+@")
 
@@ -29,6 +36,12 @@ def checkout(settings: Settings, name: str) -> Path | None:
 def is_url(text: str) -> bool:
     """False for whatever git would take as an option or as a command to run, such as `ext::`."""
     return URL.fullmatch(text) is not None
+
+
+def clone_url(typed: str) -> str:
+    """The repository that a web page belongs to. Any other address is returned as it is."""
+    page = WEB_PAGE.fullmatch(typed)
+    return f"https://{page[1] or page[2]}" if page else typed
 
 
 def without_credentials(text: str) -> str:

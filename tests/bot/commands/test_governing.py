@@ -88,6 +88,20 @@ def test_a_project_is_added_chosen_and_removed(bot, store, owner):
     assert in_force(bot).projects == {}
 
 
+def test_a_web_page_of_a_repository_is_taken_for_its_address(bot, owner):
+    addresses = {
+        "github.com/acme/shop": "https://github.com/acme/shop",
+        "https://www.github.com/acme/blog.js?tab=readme-ov-file#use": "https://github.com/acme/blog.js",
+        "https://github.com/acme/wiki/tree/main/docs": "https://github.com/acme/wiki",
+        "https://gitlab.com/acme/team/app/-/issues/4": "https://gitlab.com/acme/team/app",
+        "https://git.test/acme/tree/main": "https://git.test/acme/tree/main",
+    }
+    for typed, url in addresses.items():
+        assert ("default branch" in owner.ask(f"/project add {typed}", "Added").text) == (typed != url)
+    added = {name: each.repo for name, each in in_force(bot).projects.items()}
+    assert added == {url.rpartition("/")[2]: url for url in addresses.values()}
+
+
 def test_a_standing_network_grant_is_shown_and_ends_on_request_or_with_its_project(store, owner):
     for name in ("shop", "blog", "wiki"):
         owner.ask(f"/project add file:///srv/git/{name}.git", "Added")
