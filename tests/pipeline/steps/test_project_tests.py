@@ -60,7 +60,7 @@ def test_an_edict_that_recorded_no_command_takes_the_one_now_set(store, settings
             'npm error Missing script: "test"',
         ),
         (
-            "Error while loading plugin \"pytest11\".\npluggy.PluginValidationError: Plugin 'flake8'\nhookimpl",
+            "Error while loading plugin \"pytest11\".\npluggy.PluginValidationError: Plugin 'flake8'\nhook",
             "pluggy.PluginValidationError: Plugin 'flake8'",
         ),
         ("INTERNALERROR> Traceback\nINTERNALERROR> KeyError: 'DB'", "KeyError: 'DB'"),
