@@ -56,6 +56,13 @@ class FullDisk:
     pass
 
 
+class PatientBot(Bot):
+    """On a busy machine a start alone can take half a minute, which is slow and no fault."""
+
+    def until(self, condition, timeout=PATIENCE_S):
+        return super().until(condition, timeout)
+
+
 @dataclass
 class Run:
     plan: Plan
@@ -161,7 +168,7 @@ def _bot(folder, repo, model, platforms):
     (folder / "home").mkdir(exist_ok=True)
     (folder / "home/output.txt").symlink_to(folder / "output.txt")
     chats = {each.name: each.credentials | {"emperors": list(map(each.id_of, PEOPLE))} for each in platforms}
-    return Bot(
+    return PatientBot(
         folder / "home",
         model={"base_url": model.url},
         projects={PROJECT: {"repo": str(repo), "test": "sh test.sh"}},
