@@ -127,6 +127,9 @@ class Server:
             "appenddirname": self._data.name,
             # The server would also cut at a damaged length, and silently drop all that came after it.
             "aof-load-truncated": "no",
+            # A start replays the log since its last rewrite, and most of that is edicts that have left.
+            "auto-aof-rewrite-min-size": "8mb",
+            "auto-aof-rewrite-percentage": "50",
             "save": "",
             "locale-collate": "C",
             "latency-tracking": "no",  # Nothing reads its histograms, which take a megabyte.
