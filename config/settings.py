@@ -75,6 +75,12 @@ class ModelSettings(EndpointSettings):
     key_header: KeyHeader = "authorization"
 
 
+class FallbackSettings(ModelSettings):
+    """The second provider. It shares nothing with the first, not even a key."""
+
+    name: str
+
+
 class AgentSettings(EndpointSettings):
     model: str | None = None
     effort: Effort | None = None
@@ -231,6 +237,7 @@ class Settings(Section):
     timezone: str | None = None
     model: ModelSettings = ModelSettings()
     agents: dict[AgentId, AgentSettings] = {}
+    fallback: FallbackSettings | None = None
     budget: Budget = Budget()
     prices: dict[str, Price] = {}
     limits: Limits = Limits()
@@ -252,6 +259,12 @@ class Settings(Section):
     def model_of(self, agent: AgentId) -> str:
         default = DEFAULT_TRIAGE_MODEL if agent == "taizi" else DEFAULT_MODEL
         return self.agent(agent).model or self.model.name or default
+
+    def on_fallback(self) -> "Settings":
+        """These settings with every agent on the second provider, which must be set."""
+        assert self.fallback
+        agents = {agent: AgentSettings(timeout_s=own.timeout_s) for agent, own in self.agents.items()}
+        return self.model_copy(update={"model": self.fallback, "agents": agents})
 
     def timeout_of(self, agent: AgentId) -> float:
         return self.agent(agent).timeout_s or TIMEOUTS_S.get(agent, WORK_TIMEOUT_S)

@@ -19,9 +19,9 @@ from config.roles import AGENTS, AgentId
 from config.settings import Settings
 from config.templates.library import load_library
 from config.words import Words, flatten, words_for
-from pipeline.model.client import ping
 from pipeline.model.endpoint import endpoint_of
 from pipeline.model.prices import is_priced
+from pipeline.model.protocol import ModelError
 from pipeline.projects import check
 from pipeline.sandbox.bubblewrap import apparmor_cure
 from pipeline.sandbox.protocol import SandboxError
@@ -124,16 +124,34 @@ def settings_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 
 def model_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
-    faults = set()
-    for agent in distinct_agents(settings):
-        model = settings.model_of(agent)
-        if (failure := ping(settings, agent)) is None:
-            yield Diagnosis("ok", words.line("doctor.answers", model=model))
-        elif failure.detail not in faults:
-            faults.add(failure.detail)
-            yield Diagnosis("fault", failure.detail)
-        if not is_priced(endpoint_of(settings, agent)):
-            yield Diagnosis("note", words.line("doctor.unpriced", model=model))
+    users: list[tuple[Settings, AgentId]] = [(settings, agent) for agent in distinct_agents(settings)]
+    if settings.fallback:
+        users.append((settings.on_fallback(), "zhongshu"))
+    said = set()
+    for finding in (each for pair in users for each in _one_model(*pair, words)):
+        if finding not in said:
+            said.add(finding)
+            yield finding
+
+
+def _one_model(settings: Settings, agent: AgentId, words: Words) -> Iterator[Diagnosis]:
+    from pipeline.agents import fitness
+
+    model = settings.model_of(agent)
+    name = words.line("doctor.fallback", model=model) if settings.model is settings.fallback else model
+    # One try cannot show that a model never manages it, so only the provider's refusal is a fault.
+    match fitness.tool_loop(settings, agent):
+        case ModelError(detail=cure):
+            yield Diagnosis("fault", cure)
+        case _ if fault := fitness.window_fault(settings, agent):
+            yield Diagnosis("fault", fault.detail)
+        case True:
+            yield Diagnosis("ok", words.line("doctor.can_serve", model=name))
+        case False:
+            yield Diagnosis("ok", words.line("doctor.answers", model=name))
+            yield Diagnosis("note", words.line("doctor.cannot_serve", model=model))
+    if not is_priced(endpoint_of(settings, agent)):
+        yield Diagnosis("note", words.line("doctor.unpriced", model=model))
 
 
 def channel_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:

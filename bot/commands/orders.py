@@ -40,6 +40,11 @@ def promote(call: Call) -> None:
     call.engine.promote(call.message.chat, call.message.sender, last_number(call))
 
 
+@command(guests=True, listed=False)
+def wait(call: Call) -> None:
+    call.engine.wait_longer(call.message.chat, call.message.sender, last_number(call))
+
+
 @command(guests=True)
 def decide(call: Call) -> None:
     if not call.arguments:

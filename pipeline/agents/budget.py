@@ -8,25 +8,20 @@ from typing import Literal
 
 from config.roles import AgentId
 from config.settings import local_time
-from pipeline.agents.tools.protocol import PhaseName
 from pipeline.engine.attempt import Attempt
 from pipeline.model.endpoint import endpoint_of
 from pipeline.model.prices import is_priced
-from pipeline.rules import budgets
+from pipeline.rules import budgets, timing
 from storage import dockets, ledger, preferences
 from storage.records.docket import Overspend
 from storage.records.edict import Edict
-from storage.records.tasks import Work
-
-MAX_TIME_FACTOR = 4
-EXTENDED_PHASES = ("answer", "plan", "review", "inspect", "audit")
-"""The phases that wait on pages or commands, and so may take `MAX_TIME_FACTOR` times as long."""
 
 
 def overspend(attempt: Attempt, agent: AgentId) -> Overspend | None:
     """The first limit that has been reached, if any."""
     # A limit that was lowered since this attempt began holds at once.
-    attempt = replace(attempt, settings=preferences.in_force(attempt.store, attempt.settings))
+    budget = preferences.in_force(attempt.store, attempt.settings).budget
+    attempt = replace(attempt, settings=attempt.settings.model_copy(update={"budget": budget}))
     if _reached(attempt, agent) is None:
         return None
     # The emperor may have raised it since this attempt began, and must not be asked twice.
@@ -77,31 +72,22 @@ def _next_start(scope: Literal["daily", "monthly"], now: datetime) -> float:
 
 
 class Clock:
-    """The time that one attempt may take, which grows while its tools give results."""
+    """The time of one attempt. Only silence counts against it, until it has run for its longest."""
 
-    def __init__(
-        self, attempt: Attempt, agent: AgentId, phase: PhaseName, now: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._now = now
-        task, settings = attempt.step.task, attempt.settings
-        granted = task.minutes if isinstance(task, Work) else None
-        self._span = granted * 60 if granted else settings.timeout_of(agent)
-        longest = {"work": settings.limits.work_max_s} | dict.fromkeys(
-            EXTENDED_PHASES, self._span * MAX_TIME_FACTOR
-        )
-        self._most = max(self._span, longest.get(phase, 0))
-        self._start = self._now()
-        self.deadline = self._start + self._span
+    def __init__(self, attempt: Attempt, now: Callable[[], float] = time.monotonic) -> None:
+        self._now, self._start = now, now()
+        self._silence_s = timing.silence_s(attempt.settings, attempt.docket, attempt.step)
+        self.longest_s = timing.attempt_s(attempt.settings, attempt.docket, attempt.step)
 
-    def extend(self) -> None:
-        """A tool gave a result, so the phase gets its usual time again, up to the most allowed."""
-        self.deadline = min(self._now() + self._span, self._start + self._most)
+    @property
+    def deadline(self) -> float:
+        """By when a model that is asked now must have begun its reply."""
+        return self._now() + self._silence_s
 
     @property
     def expired(self) -> bool:
-        return self._now() >= self.deadline
+        return self.fraction_used >= 1
 
     @property
     def fraction_used(self) -> float:
-        """How much of the most that may be allowed has passed."""
-        return (self._now() - self._start) / self._most
+        return (self._now() - self._start) / self.longest_s

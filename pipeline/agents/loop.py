@@ -6,11 +6,12 @@ step carries on from where the last attempt stopped.
 
 import json
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 
 from config.prompting import material
 from config.text import cut
-from pipeline.agents import budget, meter, parsing, thoughts
+from pipeline.agents import budget, capacity, meter, parsing, thoughts
 from pipeline.agents.blocks import STORED_STOPS, ImageRoom, text_block, to_blocks, to_entry
 from pipeline.agents.budget import Clock
 from pipeline.agents.parsing import Flaw
@@ -52,7 +53,7 @@ SEVERAL_ANSWERS = (
 )
 TOO_LONG = (
     "Your reply reached the output limit and was cut off, so nothing in it was acted on. "
-    "Give a shorter one; write a large file in several smaller calls."
+    "Think less, and give a shorter one; write a large file in several smaller calls."
 )
 DISCARDED = "Your last reply did not match the tool's schema and was discarded. Try again."
 LAST_CALL = (
@@ -88,9 +89,10 @@ class _Loop:
         # Stored conversations hold this digest, so what goes into it, keys included, can never change.
         tools = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in self.tools]
         self.fingerprint = _digest(self.agent, self.endpoint.route, self.endpoint.model, phase.system, tools)
-        self.clock = Clock(attempt, self.agent, phase.name)
+        self.clock = Clock(attempt)
         self.transcript = Transcript(attempt)
         self.restarts = 0
+        self.most_output = capacity.MOST_OUTPUT_TOKENS
         self.progressed = False
 
     def converse(self) -> Outcome:
@@ -155,7 +157,8 @@ class _Loop:
         transcript, words, turns = self.transcript, self.attempt.words, self.attempt.settings.limits.turns
         if self.clock.expired:
             self.transcript.save()
-            return Failed("timeout", words.line("model_call.timeout"))
+            longest = words.duration(self.clock.longest_s)
+            return Failed("timeout", words.line("model_call.overtime", limit=longest))
         if transcript.turns >= turns:
             return self.give_up(words.line("model_call.turns", turns=turns))
         if self.is_full():
@@ -163,18 +166,37 @@ class _Loop:
         if not transcript.last_call and transcript.turns and self.is_running_out():
             notice = f"{LAST_CALL} {parsing.how_to_answer(self.phase)}"
             transcript.stage(Told(content=[text_block(notice)], last_call=True))
+        room = capacity.more_output(self.endpoint, transcript.cut_offs, transcript.tokens, self.most_output)
+        return self.send(replace(self.request(self.phase.name), max_tokens=room))
+
+    def send(self, request: ModelRequest) -> Outcome | None:
+        doubts: list[int] = []
 
         def keep(tx: Tx, result: Reply | ModelError) -> None:
-            transcript.write(tx, lambda: [self.entry(result)] if isinstance(result, Reply) else [])
+            replies = [result] if isinstance(result, Reply) else []
+            doubts[:] = filter(None, (capacity.suspect_size(self.endpoint, request, r) for r in replies))
+            self.transcript.write(tx, lambda: [] if doubts else list(map(self.entry, replies)))
 
-        result = meter.call_model(self.attempt, self.request(self.phase.name), self.clock.deadline, keep)
+        result = meter.call_model(self.attempt, request, self.clock.deadline, keep)
         if isinstance(result, events.OverBudget):
             return result
-        transcript.catch_up()
+        self.transcript.catch_up()
         if isinstance(result, Reply):
             self.progressed = True
+            return self.keep_if_read_whole(result, *doubts) if doubts else None
+        if request.max_tokens and result.kind in ("broken", "credentials"):
+            # The room that was added may be more than this model has.
+            self.most_output = request.max_tokens // 2
             return None
         return self.restart(meter.failure(result)) if result.kind == "broken" else meter.failure(result)
+
+    def keep_if_read_whole(self, reply: Reply, size: int) -> Failed | None:
+        """A reply to a prompt that has lost its briefing is worth nothing, whatever it says."""
+        send = partial(meter.call_model, self.attempt, deadline=self.clock.deadline)
+        if fault := capacity.try_window(self.endpoint, self.agent, size, send):
+            return Failed("credentials", fault.detail)
+        self.transcript.save(self.entry(reply))
+        return None
 
     def entry(self, reply: Reply) -> Replied:
         return to_entry(parsing.with_calls_read(self.phase, reply))
@@ -246,7 +268,9 @@ class _Loop:
     def act_on(self, reply: Replied) -> Outcome | None:
         calls = list(self.transcript.open_calls.values())
         if reply.stop == STORED_STOPS["cut_off"]:
-            return self.correct(TOO_LONG)
+            cure = self.attempt.words.line("model_call.cut_off", section=self.endpoint.section)
+            failure = self.correct(TOO_LONG)
+            return failure and replace(failure, detail=cure)
         if reply.stop == STORED_STOPS["discarded"]:
             return self.correct(DISCARDED)
         if not calls:
@@ -287,7 +311,6 @@ class _Loop:
             return [Resulted(call=call.id, content=content, error=result.error)]
 
         transcript.save_with(entries)
-        self.clock.extend()
         return None
 
     def with_news(self, outcome: str | ToolResult | Outcome) -> ToolResult | Outcome:

@@ -51,6 +51,7 @@ def call_model(
     if overspend := budget.overspend(attempt, request.agent):
         return OverBudget(overspend)
     began = time.monotonic()
+    request = replace(request, edict=edict_of(attempt), time_factor=attempt.docket.time_factor)
     result, usage = client.send(attempt.settings, request, deadline, attempt.stop)
     usd = prices.cost(endpoint_of(attempt.settings, request.agent), usage)
     spend = Spend(
@@ -88,7 +89,8 @@ def call_model(
 
 def failure(error: ModelError) -> Failed:
     """The outcome of an attempt that this error ends."""
-    return Failed(error.kind, error.detail, error.retry_after, billed=error.billed)
+    outage = error.kind == "transient" or error.cause == "silent"
+    return Failed(error.kind, error.detail, error.retry_after, billed=error.billed, outage=outage)
 
 
 def ping_step(attempt: Attempt) -> Outcome:

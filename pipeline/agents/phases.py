@@ -3,9 +3,10 @@
 `perform` looks a step's task up, and runs the model loop on it. taizi's two phases in a chat are in `taizi`.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from config.prompting import PromptError
@@ -20,7 +21,8 @@ from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName
 from pipeline.agents.tools.schema import schema_of
 from pipeline.engine.attempt import Attempt
 from pipeline.projects import ProjectError
-from pipeline.rules.events import Failed, Outcome
+from pipeline.rules import fallback
+from pipeline.rules.events import Answered, Failed, Outcome
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.sandbox.registry import choose
 from storage import conversations, dockets, roster
@@ -192,6 +194,18 @@ def warm() -> None:
 
 def perform(attempt: Attempt) -> Outcome:
     """Have the step's agent do its task, which must be an `AgentTask`."""
+    if not fallback.serves(attempt.settings, attempt.court, attempt.step.agent, time.time()):
+        return _perform(attempt)
+    match outcome := _perform(replace(attempt, settings=attempt.settings.on_fallback())):
+        case Failed(kind="credentials"):
+            # Holding the work for this key would keep it from the first provider, when that is back.
+            return replace(outcome, kind="transient", outage=True, by_fallback=True)
+        case Failed() | Answered():
+            return replace(outcome, by_fallback=True)
+    return outcome
+
+
+def _perform(attempt: Attempt) -> Outcome:
     if isinstance(attempt.step.task, tasks.Ping):
         return ping_step(attempt)
     if still_down := probe_first(attempt):

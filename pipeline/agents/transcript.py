@@ -41,6 +41,8 @@ class Transcript:
         self._stored = 0
         self.begun: Begun | None = None
         self.step = ""
+        self.cut_offs = 0
+        """How many replies have reached the output limit."""
         self._clear_messages(images=False)
         self._clear_counts()
         self.catch_up()
@@ -132,6 +134,7 @@ class Transcript:
         self.marks = {}
         self.reply = None if reply.stop == STORED_STOPS["paused"] and not self.open_calls else reply
         self.replies += 1
+        self.cut_offs += reply.stop == STORED_STOPS["cut_off"]
         self.turns += 1
         self.tokens = reply.context_tokens or self.tokens
 

@@ -135,6 +135,9 @@ class Engine:
     def promote(self, chat: Chat, person: Person, number: int) -> None:
         self._at_desk(chat, lambda turn: triage.promote(turn, person, number))
 
+    def wait_longer(self, chat: Chat, person: Person, number: int) -> None:
+        self._at_desk(chat, lambda turn: triage.wait_longer(turn, person, number))
+
     def order(self, id: int, order: ev.Order, by: Person, chat: Chat) -> None:
         edict = self._edict_if_allowed(id, by)
         if edict is None:

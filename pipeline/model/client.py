@@ -69,12 +69,12 @@ def send(
         request, max_tokens=request.max_tokens or output_limit(endpoint), tokens=_input_tokens(request)
     )
     slow = endpoint.self_hosted and not settings.agent(request.agent).timeout_s
-    reading_s = LOADING_S + request.tokens / READ_TOKENS_PER_S if slow else 0
-    call = _until_silent(
-        endpoint, request, billed.append, deadline + reading_s, settings.timeout_of(request.agent) + reading_s
-    )
-    longest = endpoint.words.duration(settings.limits.reply_max_s)
-    result = abort.complete(call, max(deadline, time.monotonic() + settings.limits.reply_max_s), stop)
+    reading_s = (LOADING_S + request.tokens / READ_TOKENS_PER_S) * request.time_factor if slow else 0
+    silence_s = settings.timeout_of(request.agent) * request.time_factor + reading_s
+    call = _until_silent(endpoint, request, billed.append, deadline + reading_s, silence_s)
+    reply_s = settings.limits.reply_max_s * request.time_factor
+    longest = endpoint.words.duration(reply_s)
+    result = abort.complete(call, max(deadline, time.monotonic() + reply_s), stop)
     result = result or ModelError(
         "timeout", endpoint.words.line("model_call.endless", limit=longest), billed=True
     )
@@ -115,7 +115,7 @@ async def _until_silent(
     except TimeoutError:
         silent = endpoint.words.duration(time.monotonic() - heard)
         detail = endpoint.words.line("model_call.silent", time=silent, agent=request.agent)
-        return ModelError("timeout", detail, billed=True)
+        return ModelError("timeout", detail, billed=True, cause="silent")
 
 
 def _with_unique_ids(request: ModelRequest, reply: Reply) -> Reply:
@@ -134,9 +134,7 @@ def _with_unique_ids(request: ModelRequest, reply: Reply) -> Reply:
 
 def _input_tokens(request: ModelRequest) -> int:
     """`request.tokens` leaves out the system prompt and the tools until a provider has counted them."""
-    said = [part.text for message in request.messages for part in message.parts if isinstance(part, TextPart)]
-    texts = [request.system, *map(str, request.tools), *said]
-    return max(request.tokens, sum(len(text.encode()) for text in texts) // CHARS_PER_TOKEN)
+    return max(request.tokens, request.size // CHARS_PER_TOKEN)
 
 
 def ping(settings: Settings, agent: AgentId) -> ModelError | None:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from config.loading import Provider, providers
 from config.roles import AgentId
-from config.settings import Api, EndpointSettings, Price, Settings
+from config.settings import Api, EndpointSettings, FallbackSettings, Price, Settings
 from config.words import Words, words_for
 
 ANTHROPIC_URL = "https://api.anthropic.com"
@@ -78,6 +78,7 @@ def endpoint_of(settings: Settings, agent: AgentId) -> Endpoint:
     sign_in = main if shares_key and here.netloc == there.netloc else shared
     preset, model = preset_at(url), settings.model_of(agent)
     images = (own.images, shared.images, preset.images if preset else None, is_claude(model))
+    table = "fallback" if isinstance(main, FallbackSettings) else "model"
     return Endpoint(
         api=api,
         url=url,
@@ -92,10 +93,10 @@ def endpoint_of(settings: Settings, agent: AgentId) -> Endpoint:
         preset=preset,
         prices=(preset.prices if preset else {}) | settings.prices,
         words=words_for(settings.language),
-        section=f"agents.{agent}" if own.base_url or own.api else "model",
-        url_setting=f"agents.{agent}.base_url" if own.base_url else "model.base_url",
-        key_setting="model.api_key" if shares_key else f"agents.{agent}.api_key",
-        model_setting=f"agents.{agent}.model" if own.model or not main.name else "model.name",
+        section=f"agents.{agent}" if own.base_url or own.api else table,
+        url_setting=f"agents.{agent}.base_url" if own.base_url else f"{table}.base_url",
+        key_setting=f"{table}.api_key" if shares_key else f"agents.{agent}.api_key",
+        model_setting=f"agents.{agent}.model" if own.model or not main.name else f"{table}.name",
     )
 
 

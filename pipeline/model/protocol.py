@@ -87,6 +87,18 @@ class ModelRequest:
     """Later requests will extend this one, so caching its messages pays."""
     tokens: int = 0
     """An estimate of its size, billed if the provider reports none."""
+    time_factor: int = 1
+    """The multiple of the usual time limits that it may take."""
+
+    @property
+    def size(self) -> int:
+        """The bytes of its text, with its tools, their calls and their results."""
+        parts = [part for message in self.messages for part in message.parts]
+        parts += [each for part in parts if isinstance(part, ToolOutput) for each in part.content]
+        texts = [self.system, *(f"{tool.name} {tool.description} {tool.schema}" for tool in self.tools)]
+        texts += [part.text for part in parts if isinstance(part, TextPart)]
+        texts += [str(part.arguments) for part in parts if isinstance(part, ToolCall)]
+        return sum(len(text.encode()) for text in texts)
 
     @property
     def headers(self) -> dict[str, str]:
@@ -145,6 +157,7 @@ Cause = Literal[
     "output_limit",
     "unreachable",
     "incomplete",
+    "silent",
 ]
 """A fault that has a cure of its own, worded under `model_call` in the locales."""
 

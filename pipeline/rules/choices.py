@@ -14,6 +14,7 @@ from pipeline.rules import (
     recovery,
     remedies,
     requests,
+    timing,
     triage,
     trial,
 )
@@ -53,7 +54,15 @@ def rule(turn: Turn[Docket], question: Question, choice: Choice) -> None:
 
 def _rule_on_edict(turn: EdictTurn, question: Question, choice: Choice) -> None:
     edict, action = turn.edict, choice.option.action
-    if choice.text and action in ("adopt_plan", "adopt_view", "begin", "proceed", "replan", "retry"):
+    if choice.text and action in (
+        "adopt_plan",
+        "adopt_view",
+        "begin",
+        "proceed",
+        "replan",
+        "retry",
+        "more_time",
+    ):
         edict.instructions.append(choice.text)
     match question.kind, action:
         case "offer", _:
@@ -73,6 +82,12 @@ def _rule_on_edict(turn: EdictTurn, question: Question, choice: Choice) -> None:
                 orders.amend(turn, ev.Amend(answer, choice.files))
             else:
                 planning.answered(turn, answer)
+        case _, "more_time":
+            timing.allow_more(edict)
+            if question.step:
+                turn.run_again(edict.steps[question.step])
+            else:
+                remedies.try_again(turn, question.subtask, "")
         case _, "guide" if not choice.files:
             remedies.try_again(turn, question.subtask, choice.text)
         case _, "instruct" | "guide":

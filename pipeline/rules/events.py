@@ -33,6 +33,7 @@ class Answered:
     form: Form
     out_of_turns: bool = False
     """The model was told to answer with whatever it had."""
+    by_fallback: bool = False
 
 
 FaultKind = Literal["transient", "credentials", "invalid", "timeout", "breaker", "broken"]
@@ -53,6 +54,9 @@ class Failed:
     """For `invalid`: the last well-typed form that drew objections."""
     billed: bool = False
     """The call that failed was paid for."""
+    outage: bool = False
+    """The provider is at fault: it is down, busy or silent."""
+    by_fallback: bool = False
 
 
 @dataclass(frozen=True)

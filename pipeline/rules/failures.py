@@ -49,8 +49,12 @@ def _unrecoverable(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
         case _:
             step.waiting = True
             agent = turn.words(f"agent.{step.agent}")
-            text = turn.text("ask.stalled", agent=agent, why=code(remedies.shorten(fault.detail)))
-            turn.ask("stalled", text, ["retry", "cancel"], step=step.id)
+            why = remedies.shorten(fault.detail)
+            if fault.kind == "timeout" and step.agent != "workshop":
+                text, options = turn.text("ask.out_of_time", agent=agent, why=why), ["more_time", "retry"]
+            else:
+                text, options = turn.text("ask.stalled", agent=agent, why=code(why)), ["retry"]
+            turn.ask("stalled", text, [*options, "cancel"], step=step.id)
 
 
 def _unavailable(turn: EdictTurn, step: Step, tripped: bool) -> None:

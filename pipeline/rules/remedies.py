@@ -63,7 +63,7 @@ def refer(turn: EdictTurn, subtask: Subtask, cause: Cause, detail: str) -> None:
     if cause != "problem" and subtask.assigned_to not in subtask.failed_by:
         subtask.failed_by.append(subtask.assigned_to)
     if subtask.remedies >= REMEDIES or len(subtask.failed_by) >= FAILED_AGENTS:
-        escalate(turn, subtask, "")
+        escalate(turn, subtask, "", cause == "timeout")
         return
     subtask.remedies += 1
     turn.hand(subtask.assigned_to, "shangshu", f"{subtask.id}: {cause}")
@@ -123,10 +123,10 @@ def give_up(turn: EdictTurn, task: tasks.Remedy, note: str) -> None:
     if task.subtask is None:
         escalate_result(turn, f"{task.detail}\n{note}")
     else:
-        escalate(turn, turn.edict.subtasks[task.subtask], note)
+        escalate(turn, turn.edict.subtasks[task.subtask], note, task.cause == "timeout")
 
 
-def escalate(turn: EdictTurn, subtask: Subtask, note: str) -> None:
+def escalate(turn: EdictTurn, subtask: Subtask, note: str, out_of_time: bool = False) -> None:
     subtask.state = "blocked"
     turn.hand("shangshu", "taizi", f"escalate {subtask.id}")
     text = turn.text(
@@ -136,7 +136,8 @@ def escalate(turn: EdictTurn, subtask: Subtask, note: str) -> None:
         trouble=code(shorten(subtask.trouble)),
         note=turn.words("shangshu_says", note=note) if note else [],
     )
-    turn.ask("escalation", text, ["guide", "accept", "cancel"], subtask=subtask.id)
+    options = ["more_time"] * out_of_time + ["guide", "accept", "cancel"]
+    turn.ask("escalation", text, options, subtask=subtask.id)
     dispatch.advance(turn)
 
 

@@ -2,12 +2,13 @@
 
 from typing import cast
 
-from config.settings import WORK_TIMEOUT_S, Settings
+from config.settings import Settings
 from pipeline.rules import (
     breakers,
     closing,
     dispatch,
     failures,
+    fallback,
     gates,
     intake,
     issues,
@@ -17,6 +18,7 @@ from pipeline.rules import (
     recovery,
     remedies,
     requests,
+    timing,
     triage,
     trial,
 )
@@ -28,7 +30,6 @@ from storage.records.edict import Edict
 
 # A step ends itself on time. These only bound one that has hung.
 GRACE_S = 60
-LOOKUP_EXTENSIONS = 4
 RUNS_OF_A_CHECK = 5
 
 
@@ -44,12 +45,9 @@ def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
     if step.agent == "workshop":
         checks = len(docket.criteria + docket.probes) if isinstance(docket, Edict) else 0
         limit_s = limits.work_max_s + command_s * max(checks, 1) * RUNS_OF_A_CHECK
-    elif isinstance(task, tasks.Work):
-        limit_s = max(limits.work_max_s, settings.timeout_of(step.agent)) + command_s + WORK_TIMEOUT_S
     else:
-        limit_s = settings.timeout_of(step.agent) * LOOKUP_EXTENSIONS + limits.command_s
-    if step.agent != "workshop":
-        limit_s += limits.reply_max_s
+        reply_s = max(limits.reply_max_s * docket.time_factor, timing.silence_s(settings, docket, step))
+        limit_s = timing.attempt_s(settings, docket, step) + reply_s + command_s
     return QueuedStep(
         id=step.id,
         docket=docket.key,
@@ -87,6 +85,7 @@ def report(turn: Turn[Docket], step: Step, event: ev.Interim) -> str | None:
 def finish(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
     if isinstance(outcome, ev.Answered):
         breakers.answered(turn, step)
+        fallback.answered(turn, step, outcome)
         if not isinstance(step.task, tasks.Ping):
             turn.effects.append(Tally(step.agent, "answers"))
     if isinstance(turn.docket, Court):
@@ -121,7 +120,7 @@ def _failed(turn: Turn[Docket], step: Step, fault: ev.Failed) -> None:
         turn.log(step.agent, "fault", f"{fault.kind}: {fault.detail}")
     if fault.kind == "credentials":
         recovery.hold_for_credentials(turn, step, fault.detail)
-    elif (
+    elif fallback.takes_over(turn, step, fault) or (
         fault.kind == "transient"
         and not isinstance(step.task, tasks.RunHostAction)
         and recovery.retry(turn, step, fault)

@@ -1,7 +1,7 @@
 """taizi's desk: what becomes of each thing said in a chat (rules B1, B2, B5, B9, B10)."""
 
 from config.words import Text, markdown
-from pipeline.rules import breakers, recovery
+from pipeline.rules import breakers, recovery, timing
 from pipeline.rules import events as ev
 from pipeline.rules.plans import title_from
 from pipeline.rules.remedies import shorten
@@ -112,6 +112,8 @@ def answered(turn: Turn[Desk], step: Step, form: forms.Form) -> None:
         case forms.SteerForm(id=id, action=action):
             _remember(turn, message, f"({action} edict {id})")
             turn.effects.append(Steer(id, STEERS.get(action) or ev.Cancel(message.text), message))
+    if not isinstance(form, forms.LookForm):
+        turn.docket.time_factor = 1
     turn.log("taizi", step.task.kind, type(form).__name__.removesuffix("Form").lower())
     _next(turn)
 
@@ -138,12 +140,13 @@ def _remember(turn: Turn[Desk], message: UserMessage, reply: str) -> None:
     ][-HISTORY_LINES:]
 
 
-def offer(turn: Turn[Desk], request: EdictRequest, reply: Text) -> None:
-    """Answer with a way to have the message treated as an edict after all."""
+def offer(turn: Turn[Desk], request: EdictRequest, reply: Text, *others: str) -> None:
+    """Answer with a way to have the message treated as an edict after all. `others` are further commands."""
     turn.docket.offers_made += 1
     number = turn.docket.offers_made
     turn.docket.offered = dict([*turn.docket.offered.items(), (number, request)][-REMEMBERED:])
-    turn.post(Say(text=reply, buttons=[turn.button("promote", f"/promote {number}")]))
+    buttons = [turn.button(command, f"/{command} {number}") for command in ("promote", *others)]
+    turn.post(Say(text=reply, buttons=buttons))
 
 
 def edict_opened(turn: Turn[Desk], message: UserMessage, id: int, title: str) -> None:
@@ -169,6 +172,20 @@ def edict_deleted(turn: Turn[Desk], id: int, files: list[File]) -> None:
 
 
 def promote(turn: Turn[Desk], person: Person, number: int) -> None:
+    if request := _take_offer(turn, person, number):
+        turn.effects.append(request)
+
+
+def wait_longer(turn: Turn[Desk], person: Person, number: int) -> None:
+    """Read again, with twice the time, a message that ran out of it."""
+    if request := _take_offer(turn, person, number):
+        timing.allow_more(turn.docket)
+        turn.say("desk.waiting_longer")
+        turn.docket.queue.append(request.message)
+        _next(turn)
+
+
+def _take_offer(turn: Turn[Desk], person: Person, number: int) -> EdictRequest | None:
     request = turn.docket.offered.get(number)
     if request is None:
         turn.say("desk.offer_gone")
@@ -179,7 +196,8 @@ def promote(turn: Turn[Desk], person: Person, number: int) -> None:
         if person.key == request.message.sender.key:
             # Their role may have changed since they spoke.
             request.message.sender = person
-        turn.effects.append(request)
+        return request
+    return None
 
 
 def clarified(turn: Turn[Desk], question: Question, option: Option, text: str) -> None:
@@ -216,7 +234,11 @@ def failed(turn: Turn[Desk], step: Step, fault: ev.Failed) -> None:
         return
     breakers.count_fault(turn, "taizi", fault.detail)
     _remember(turn, message, "(no answer)")
-    offer(turn, EdictRequest(message=message), turn.words("desk.failed", why=shorten(fault.detail, 300)))
+    request, why = EdictRequest(message=message), shorten(fault.detail, 300)
+    if fault.kind == "timeout":
+        offer(turn, request, turn.words("desk.out_of_time", why=why), "wait")
+    else:
+        offer(turn, request, turn.words("desk.failed", why=why))
     _next(turn)
 
 

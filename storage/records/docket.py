@@ -112,6 +112,8 @@ class Docket(Stored):
     """How often each agent's conversation has been begun anew."""
     raised_from: dict[str, tuple[float, float]] = {}
     """The limits in dollars and in tokens on which each budget raise was allowed, by `Overspend.period`."""
+    time_factor: int = 1
+    """The multiple of the agents' time limits that the emperor has allowed."""
 
     @property
     def held(self) -> HoldReason | None:
@@ -179,6 +181,8 @@ class Court(Docket):
     """Projects whose commands may always use the network."""
     told: dict[str, float] = {}
     """Faults that a chat has been told of, each with when it last occurred."""
+    fallback_until: dict[str, float] = {}
+    """The providers that are down, each with when it is next tried in place of the second provider."""
 
     def is_tripped(self, agent: Actor) -> bool:
         return agent != "workshop" and agent in self.health and self.health[agent].tripped

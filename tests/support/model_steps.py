@@ -21,7 +21,7 @@ def changed(settings, **sections):
     """The settings with these keys laid over them, as in `changed(settings, limits={"turns": 3})`."""
     values = settings.model_dump()
     for name, value in sections.items():
-        values[name] = values[name] | value if isinstance(value, dict) else value
+        values[name] = (values[name] or {}) | value if isinstance(value, dict) else value
     return Settings.model_validate(values)
 
 

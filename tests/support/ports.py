@@ -12,3 +12,10 @@ def closed_address():
     held.bind(("127.0.0.1", 0))
     atexit.register(held.close)
     return f"127.0.0.1:{held.getsockname()[1]}"
+
+
+def free_port():
+    """For a server that cannot be told to pick one."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -1,8 +1,11 @@
 import pytest
 
-from bot.cli.doctor import doctor
+from bot.cli.doctor import MARKS, doctor, model_findings
+from config.words import words_for
 from storage import preferences
 from storage.records.owner import Preferences
+from tests.fakes.anthropic import call, error, say
+from tests.support.model_steps import changed
 from tests.support.repos import make_repo
 
 
@@ -24,7 +27,37 @@ def test_a_sound_installation_passes_with_the_models_chosen_in_the_chat(home, st
     assert doctor() == 0
     parts = {"Settings", "Store", "Model", "Channels", "Sandbox", "Git", "Projects", "Prompts", "Templates"}
     assert marked(capsys, "✓").keys() == parts
-    assert len({each.body["model"] for each in model.requests}) == len(model.requests) == 3
+    assert len({each.body["model"] for each in model.requests}) == 3
+
+
+def agent(request):
+    """As a small model writes it: with a thought, and its call as text."""
+    if request.results:
+        return call("submit_work", summary=request.results[0])
+    return say("<think>Read it.</think>[read_file(path='code.txt')]")
+
+
+@pytest.mark.parametrize(
+    ("script", "mark", "said"),
+    [
+        (agent, "✓", "can serve as an agent"),
+        (lambda _: say("Sure, the number is 42."), "!", "cannot serve as an agent"),
+        (lambda _: call("submit_work", summary="42"), "!", "cannot serve as an agent"),
+        (lambda _: error(400, "gemma does not support tools"), "✗", "cannot call tools"),
+        (lambda request: agent(request).using(min(request.size // 4, 4096)), "✗", "only 4,096 tokens"),
+    ],
+)
+def test_each_model_does_a_short_tool_loop(settings, model, script, mark, said):
+    model.script = script
+    findings = model_findings(changed(settings, model=model.settings | {"name": "gemma"}), words_for("en"))
+    assert any(MARKS[each.level] == mark and said in each.text for each in findings)
+
+
+def test_the_second_provider_is_tried_too(settings, model):
+    second = model.settings | {"name": "spare", "api_key": "wrong"}
+    findings = model_findings(changed(settings, model=model.settings, fallback=second), words_for("en"))
+    [fault] = [each.text for each in findings if each.level == "fault"]
+    assert "fallback.api_key" in fault
 
 
 def test_every_fault_is_named_in_one_run(home, config, monkeypatch, capsys):

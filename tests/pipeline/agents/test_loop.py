@@ -176,6 +176,59 @@ def test_where_prose_is_an_answer_only_bare_json_is_a_form(steps, model, text, f
     )
 
 
+def test_a_call_written_as_text_is_made_and_the_conversation_stays_valid(steps, model):
+    written = '<think>Hm.</think><invoke name="echo"><parameter name="text">ping</parameter></invoke>'
+    model.script = in_order(say(f'{written}\n{{"summary": "Made up"}}'), DONE)
+    assert converse(steps.run(), phase()) == ANSWER
+    assert model.requests[1].results == ["ping"]
+
+
+@pytest.mark.parametrize(
+    ("section", "most", "needed", "asked"),
+    [
+        ({}, 10**6, 20_000, [8192, 32_768]),
+        ({}, 10**6, 40_000, [8192, 32_768, 64_000]),
+        ({}, 16_384, 10_000, [8192, 32_768, 16_384]),
+        ({}, 8192, 10_000, [8192, 32_768, 16_384, 8192, 8192]),
+        ({"max_tokens": 4000}, 10**6, 10_000, [4000] * 3),
+    ],
+)
+def test_a_model_that_thinks_past_its_output_limit_gets_more_room(steps, model, section, most, needed, asked):
+    def script(request):
+        if request.body["max_tokens"] > most:
+            return error(400, f"max_tokens is too large: at most {most}")
+        return DONE if request.body["max_tokens"] >= needed else say("<think>So").stopping("max_tokens")
+
+    steps.configure(model={"name": "thinker"} | section)
+    model.script = script
+    outcome = converse(steps.run(), phase())
+    assert [request.body["max_tokens"] for request in model.requests] == asked
+    assert outcome == ANSWER if asked[-1] >= needed else "model.max_tokens" in outcome.detail
+
+
+@pytest.mark.parametrize(
+    ("count", "probes", "dropped"),
+    [
+        (lambda request: min(request.size // 4, 4096), 1, True),
+        (lambda request: min(request.size // 4, 3000), 2, True),
+        (lambda request: request.size // 4, 0, False),
+        (lambda request: 1000, 2, False),
+        (lambda request: request.size // 4 if request.phase == "probe" else 700, 1, False),
+    ],
+    ids=["cut at 4k", "cut elsewhere", "whole", "made up", "cached tokens left out"],
+)
+def test_a_server_that_drops_part_of_the_prompt_is_found_out(steps, model, count, probes, dropped):
+    steps.configure(model={"name": "qwen3:8b"})
+    model.script = lambda request: (DONE if request.results else ECHO).using(count(request))
+    outcome = converse(steps.run(), phase(briefing=lambda: "Briefing " * 3000))
+    assert len(model.seen(phase="probe")) == probes
+    if dropped:
+        assert outcome.kind == "credentials" and "OLLAMA_CONTEXT_LENGTH" in outcome.detail
+        assert conversations.tool_calls(steps.store, 1) == {}
+    else:
+        assert outcome == ANSWER
+
+
 def test_a_paused_turn_is_sent_back_as_it_is(steps, model):
     paused = Reply(
         ({"type": "server_tool_use", "name": "web_search", "input": {"query": "x"}},), "pause_turn"
@@ -316,25 +369,31 @@ def test_a_silent_model_times_out(steps, model):
 
 
 @pytest.mark.parametrize(
-    ("name", "minutes", "first", "last"),
+    ("agent", "task", "factor", "silence", "longest"),
     [
-        ("work", None, 600, 1800),
-        ("work", 40, 2400, 2400),
-        ("answer", None, 600, 2400),
-        ("plan", None, 600, 2400),
-        ("report", None, 600, 600),
+        ("gongbu", Work(subtask="a"), 1, 600, 1800),
+        ("gongbu", Work(subtask="a", minutes=40), 1, 2400, 2400),
+        ("xingbu", None, 1, 600, 2400),
+        ("shangshu", None, 1, 120, 1800),
+        ("shangshu", None, 2, 240, 3600),
     ],
 )
-def test_tool_results_extend_only_some_phases_and_only_so_far(steps, name, minutes, first, last):
-    now = 0
-    clock = Clock(
-        steps.run(agent="gongbu", task=Work(subtask="a", minutes=minutes)), "gongbu", name, lambda: now
-    )
-    assert clock.deadline == first
+def test_only_silence_counts_until_an_attempt_has_run_its_longest(steps, agent, task, factor, silence, longest):
+    now, steps.edict.time_factor = 0, factor
+    attempt = steps.run(agent=agent, task=task)
+    clock = Clock(attempt, lambda: now)
     while not clock.expired:
-        clock.extend()
+        assert clock.deadline == now + silence
         now += 100
-    assert now == last
+    assert now == longest and attempt.queued.limit_s > longest + 1800 * factor
+
+
+def test_an_agent_that_keeps_using_tools_outlasts_its_timeout_and_its_bound_is_named(steps, model):
+    slow = phase(lambda _: Event().wait(0.05) or "Read", name="report")
+    model.script = in_order(ECHO)
+    steps.configure(agents={"zhongshu": {"timeout_s": 1}}, limits={"work_max_s": 1.5})
+    outcome = converse(steps.run(task=Work(subtask="a")), slow)
+    assert outcome.kind == "timeout" and "limits.work_max_s" in outcome.detail and not outcome.outage
 
 
 def test_a_slow_command_does_not_time_its_ministry_out(steps, model):

@@ -3,9 +3,11 @@
 import pytest
 
 from pipeline.rules import events as ev
+from pipeline.rules import routing, timing, triage
+from pipeline.rules.turn import Post
 from storage.records.docket import AgentHealth, EdictRequest, Overspend
 from storage.records.edict import State
-from storage.records.forms import TodoItem
+from storage.records.forms import Prose, TodoItem
 from storage.records.work import Snapshot
 from tests.support import sim
 from tests.support.sim import INVALID, NO, REJECT, SPENT, TRANSIENT, remedy, spec
@@ -41,6 +43,30 @@ def test_g1_a_department_that_times_out_is_tried_once_more_and_then_the_emperor_
     court = sim.edict().to("plan").fail(TIMEOUT, 2)
     assert (court.question.kind, court.running) == ("stalled", [])
     assert court.rule("retry").through().docket.state is State.DONE
+
+
+def test_g1_a_limit_that_is_hit_is_named_and_one_tap_doubles_the_time():
+    court = sim.edict().to("plan")
+    step, before = court.step(), routing.step_for(court.docket, court.step(), court.settings).limit_s
+    court.fail(TIMEOUT, 2)
+    assert TIMEOUT.detail in sim.flatten(court.question.text) and court.question.options[0].action == "more_time"
+    assert court.rule("more_time").step() is step
+    assert timing.silence_s(court.settings, court.docket, step) == 600
+    assert routing.step_for(court.docket, step, court.settings).limit_s > before
+
+
+def test_g1_a_ministry_that_shangshu_gives_up_on_may_be_allowed_more_time():
+    court = sim.edict().to("work").end(TIMEOUT).end(remedy("escalate")).rule("more_time")
+    assert timing.attempt_s(court.settings, court.docket, court.step("work")) == 3600
+
+
+def test_g1_taizi_may_be_allowed_more_time_for_one_message():
+    court = sim.desk().hear("Good morning").end(TIMEOUT)
+    assert [button.command for button in court.of(Post)[-1].body.buttons] == ["/promote 1", "/wait 1"]
+    triage.wait_longer(court.turn(), sim.EMPEROR, 1)
+    assert court.step().task.message.text == "Good morning"
+    assert timing.silence_s(court.settings, court.docket, court.step()) == 60
+    assert court.end(Prose(text="Morning")).docket.time_factor == 1
 
 
 def test_g2_a_transient_fault_is_retried_after_5_15_and_30_seconds_or_as_told():
