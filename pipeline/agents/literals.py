@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from config.text import clean
+from pipeline.model.transport import mapping
 
 FENCED = re.compile(r"```\w*\s*(.*?)\s*```", re.DOTALL)
 OBJECT_START = re.compile(r"""\{\s*["']""")
@@ -66,13 +67,6 @@ def evaluate(node: ast.expr | None) -> Any:
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
             return -number
     raise ValueError("Not a literal")
-
-
-def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    whole = dict(pairs)
-    if any(whole[key] != value for key, value in pairs):
-        raise ValueError("A key has two values")
-    return whole
 
 
 def closing(text: str, start: int) -> int | None:

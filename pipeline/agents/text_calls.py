@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.agents import literals
 from pipeline.agents.thoughts import CODE
+from pipeline.model.transport import mapping
 
 # What chat templates put around a call. DeepSeek's bars are full-width.
 MARKUP = re.compile(
@@ -96,7 +97,7 @@ def _elements(text: str) -> Iterator[TextCall]:
             if PARAMETER.sub("", body).strip():
                 arguments = _object(body)
             else:
-                arguments = literals.mapping(list(map(_parameter, PARAMETER.finditer(body))))
+                arguments = mapping(list(map(_parameter, PARAMETER.finditer(body))))
         yield TextCall(element["name"], arguments, *element.span())
 
 
@@ -147,7 +148,7 @@ def _python_calls(text: str, names: Collection[str]) -> Iterator[TextCall]:
         with suppress(ValueError):
             match literals.expression(text[opening.start() : end]):
                 case ast.Call(args=[], keywords=keywords):
-                    arguments = literals.mapping([(str(k.arg), literals.evaluate(k.value)) for k in keywords])
+                    arguments = mapping([(str(k.arg), literals.evaluate(k.value)) for k in keywords])
                 case ast.Call(args=[only], keywords=[]):
                     arguments = _object(literals.evaluate(only))
         yield TextCall(opening[1], arguments, opening.start(), end)

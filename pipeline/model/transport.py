@@ -111,12 +111,22 @@ def reported_cost(counts: Payload) -> float | None:
 
 
 def parse_object(text: str) -> Payload | None:
-    """None unless the text is a JSON object."""
+    """None unless the text is a JSON object, perhaps encoded twice, in which no key has two values."""
     try:
-        parsed = json.loads(text, strict=False)
+        parsed = json.loads(text, strict=False, object_pairs_hook=mapping)
+        if isinstance(parsed, str):
+            return parse_object(parsed)
         return storable(parsed) if isinstance(parsed, dict) else None
     except (ValueError, RecursionError):
         return None
+
+
+def mapping(pairs: list[tuple[str, Any]]) -> Payload:
+    """Raises ValueError if a key has two values, since the last is no more surely meant than the first."""
+    whole = dict(pairs)
+    if any(whole[key] is not value and whole[key] != value for key, value in pairs):
+        raise ValueError("A key has two values")
+    return whole
 
 
 def storable(payload: Payload) -> Payload:

@@ -34,7 +34,11 @@ def installed(pytestconfig):
     if not shutil.which("micromamba"):
         pytest.skip("micromamba is not installed")
     folder = pytestconfig.cache.mkdir("llama-cpp")
-    server, weights, python = folder / "env/bin/llama-server", folder / "model.gguf", folder / "venv/bin/python"
+    server, weights, python = (
+        folder / "env/bin/llama-server",
+        folder / "model.gguf",
+        folder / "venv/bin/python",
+    )
     if not server.exists():
         create = ["micromamba", "create", "-qy", "-p", folder / "env", "-c", "conda-forge"]
         subprocess.run([*create, "llama.cpp=*=cpu*" if sys.platform == "linux" else "llama.cpp"], check=True)
@@ -72,7 +76,13 @@ def url(installed):
 
 
 def section(url, api):
-    return {"api": api, "base_url": url + PATHS[api], "name": "smollm2", "context_tokens": WINDOW, "max_tokens": 96}
+    return {
+        "api": api,
+        "base_url": url + PATHS[api],
+        "name": "smollm2",
+        "context_tokens": WINDOW,
+        "max_tokens": 96,
+    }
 
 
 @pytest.mark.parametrize("api", PATHS)
@@ -86,7 +96,9 @@ def test_doctor_gets_through_its_tool_loop_and_finds_the_window_too_small(url, a
 def test_every_order_ends_in_the_chat_and_none_is_proved(url, api, tmp_path):
     def settled(id):
         edict = store.get(dockets.EDICTS, id)
-        return edict and (not edict.open or edict.questions) and not any(map(edict.runs, edict.steps.values()))
+        return (
+            edict and (not edict.open or edict.questions) and not any(map(edict.runs, edict.steps.values()))
+        )
 
     with Bot(tmp_path / "home", model=section(url, api), limits={"turns": 4}).start().ready() as bot:
         with bot.store() as store:
@@ -97,7 +109,9 @@ def test_every_order_ends_in_the_chat_and_none_is_proved(url, api, tmp_path):
                 report = store.get(dockets.EDICTS, id).report
                 assert report is None or report.proof != "proved"
             bot.type("Please write a poem about tea into tea.txt")
-            bot.until(lambda: "Make it an edict" in bot.output or dockets.open_edicts(store, 3)[-1].id == 3, 1500)
+            bot.until(
+                lambda: "Make it an edict" in bot.output or dockets.open_edicts(store, 3)[-1].id == 3, 1500
+            )
         print(bot.output)
         assert "Traceback" not in bot.log and "rejected the request" not in bot.output
         assert "<tool_call>" not in bot.output

@@ -122,6 +122,7 @@ def test_long_output_keeps_its_head_and_tail(steps, model):
         (call("submit_work", summary="ok"), "- Too short"),
         (say('{"summary": 3}'), "summary: Input should be a valid string"),
         (calls(("submit_work", '{"summary": "Done')), "not a valid JSON"),
+        (calls(("submit_work", '{"summary": "One", "summary": "Two"}')), "not a valid JSON"),
         (calls(("submit_work", {"summary": "One"}), ("submit_work", {"summary": "Two"})), "Only one"),
         (ECHO.stopping("max_tokens"), "cut off"),
         (Reply(stop="max_tokens"), "cut off"),
@@ -174,6 +175,11 @@ def test_where_prose_is_an_answer_only_bare_json_is_a_form(steps, model, text, f
     assert converse(steps.run(), phase(tools=tools, usable=None, prose=True)) == Answered(
         form or Prose(text=text)
     )
+
+
+def test_arguments_that_were_encoded_twice_are_read(steps, model):
+    model.script = in_order(calls(("submit_work", json.dumps('{"summary": "Done"}'))))
+    assert converse(steps.run(), phase()) == ANSWER
 
 
 def test_a_call_written_as_text_is_made_and_the_conversation_stays_valid(steps, model):
@@ -378,7 +384,9 @@ def test_a_silent_model_times_out(steps, model):
         ("shangshu", None, 2, 240, 3600),
     ],
 )
-def test_only_silence_counts_until_an_attempt_has_run_its_longest(steps, agent, task, factor, silence, longest):
+def test_only_silence_counts_until_an_attempt_has_run_its_longest(
+    steps, agent, task, factor, silence, longest
+):
     now, steps.edict.time_factor = 0, factor
     attempt = steps.run(agent=agent, task=task)
     clock = Clock(attempt, lambda: now)

@@ -49,7 +49,9 @@ def test_g1_a_limit_that_is_hit_is_named_and_one_tap_doubles_the_time():
     court = sim.edict().to("plan")
     step, before = court.step(), routing.step_for(court.docket, court.step(), court.settings).limit_s
     court.fail(TIMEOUT, 2)
-    assert TIMEOUT.detail in sim.flatten(court.question.text) and court.question.options[0].action == "more_time"
+    assert (
+        TIMEOUT.detail in sim.flatten(court.question.text) and court.question.options[0].action == "more_time"
+    )
     assert court.rule("more_time").step() is step
     assert timing.silence_s(court.settings, court.docket, step) == 600
     assert routing.step_for(court.docket, step, court.settings).limit_s > before
