@@ -40,7 +40,9 @@ def suspect_size(endpoint: Endpoint, request: ModelRequest, reply: Reply) -> int
     counted = _counted(reply)
     if not endpoint.self_hosted or counted < SMALLEST_WINDOW:
         return None
-    size = max(request.size // MOST_BYTES_PER_TOKEN, counted + 2 * EDGE_TOKENS if _at_edge(counted) else 0)
+    size = request.size // MOST_BYTES_PER_TOKEN
+    if _at_edge(counted):
+        return max(size, counted + 2 * EDGE_TOKENS)
     tested = _longest_read.get((endpoint.url, endpoint.model), 0) * RETEST_AT
     return size if size > max(counted, tested) else None
 

@@ -72,7 +72,8 @@ def window_fault(settings: Settings, agent: AgentId) -> ModelError | None:
 
 
 def _send(settings: Settings, request: ModelRequest) -> Reply | ModelError:
-    return client.send(settings, request, time.monotonic() + settings.timeout_of(request.agent), Event())[0]
+    deadline = time.monotonic() + min(client.PING_S, settings.timeout_of(request.agent))
+    return client.send(settings, request, deadline, Event())[0]
 
 
 def _respond(phase: Phase, reply: Reply) -> list[Part] | None:

@@ -19,6 +19,7 @@ STRING_OR_BRACKET = re.compile(
 )
 CONSTANTS = {"true": True, "false": False, "null": None}
 ENVELOPES = ("arguments", "parameters", "input", "args", "params", "properties")
+NO_WRAPPER = re.compile(r"think|thought|reasoning|draft|example", re.IGNORECASE)
 # Each one that is left open is read to the end of the text.
 MOST_UNREADABLE = 50
 
@@ -130,7 +131,7 @@ def _unquoted(text: str, schema: dict[str, Any]) -> Any:
 
 def _fields(given: dict[str, Any], fields: dict[str, Any]) -> Any:
     spelt = {_bare(name): name for name in fields}
-    if len(given) == 1 and _bare(key := next(iter(given))) not in spelt:
+    if len(given) == 1 and _bare(key := next(iter(given))) not in spelt and not NO_WRAPPER.search(key):
         inner = _unquoted(given[key], {"type": "object"}) if isinstance(given[key], str) else given[key]
         if isinstance(inner, dict) and (key in ENVELOPES or inner.keys() & fields.keys()):
             return _fields(inner, fields)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from pipeline.agents import literals
 
-_TAG = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|(?:reasoning_)?scratchpad|思考)"
+_TAG = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reasoning|reflection|(?:reasoning_)?scratchpad|思考)"
 _NAME = rf"{_TAG}(?:_never_used\w*)?"
 # In order: most models, Kimi, Magistral, OpenThinker, Command, gpt-oss, Gemma and Granite.
 OPENERS = (

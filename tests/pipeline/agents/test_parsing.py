@@ -196,6 +196,7 @@ def test_talk_about_calls_is_prose(text):
         '{"approve": false, "approve": true}',
         '{"Approve": false, "approve": true}',
         '{"approve": "maybe"}',
+        f'{{"thought": {YES}}}',
         '{"approve": ""}',
         f'{{"draft": {YES}, "final": {NO}, oops}}',
         spellings("submit_review", approve=True)[0] + spellings("submit_review", approve=False)[0],
