@@ -48,7 +48,21 @@ def installed(pytestconfig):
         converter = Path(__file__).parents[1] / "support/to_gguf.py"
         subprocess.run([python, "-I", converter, MODEL, folder / "partial.gguf"], check=True)
         (folder / "partial.gguf").rename(weights)
-    return [server, "--model", weights, "--jinja", "--threads", "1", "--parallel", "1", "--seed", "1"]
+    # Only like this does attention go through BLAS, which conda-forge's build needs to read a long prompt.
+    attention = ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"]
+    return [
+        server,
+        "--model",
+        weights,
+        *attention,
+        "--jinja",
+        "--threads",
+        "1",
+        "--parallel",
+        "1",
+        "--seed",
+        "1",
+    ]
 
 
 @contextmanager
@@ -81,15 +95,8 @@ def section(url, api):
         "base_url": url + PATHS[api],
         "name": "smollm2",
         "context_tokens": WINDOW,
-        "max_tokens": 96,
+        "max_tokens": 64,
     }
-
-
-@pytest.mark.parametrize("api", PATHS)
-def test_doctor_gets_through_its_tool_loop_and_finds_the_window_too_small(url, api, settings):
-    settings = changed(settings, model=section(url, api))
-    assert fitness.tool_loop(settings, "gongbu") in (True, False)
-    assert fitness.window_fault(settings, "gongbu").cause == "small_window"
 
 
 @pytest.mark.parametrize("api", PATHS)
@@ -115,3 +122,10 @@ def test_every_order_ends_in_the_chat_and_none_is_proved(url, api, tmp_path):
         print(bot.output)
         assert "Traceback" not in bot.log and "rejected the request" not in bot.output
         assert "<tool_call>" not in bot.output
+
+
+@pytest.mark.parametrize("api", PATHS)
+def test_doctor_gets_through_its_tool_loop_and_finds_the_window_too_small(url, api, settings):
+    settings = changed(settings, model=section(url, api))
+    assert fitness.tool_loop(settings, "gongbu") in (True, False)
+    assert fitness.window_fault(settings, "gongbu").cause == "small_window"
