@@ -3,6 +3,7 @@
 It needs micromamba, and keeps about 1 GB of downloads in pytest's cache.
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -25,7 +26,13 @@ pytestmark = [pytest.mark.downloads, pytest.mark.heavy, pytest.mark.timeout(3600
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 WINDOW = 8192
 PATHS = {"anthropic": "", "openai-chat": "/v1"}
-ORDERS = ["/edict Write hello.txt with a greeting", "/direct gongbu Write add.py, which adds two numbers"]
+ORDERS = {
+    "message": "Please write a poem about tea into tea.txt",
+    "direct": "/direct gongbu Write add.py, which adds two numbers",
+    "edict": "/edict Write hello.txt with a greeting",
+}
+ENDING = re.compile(r"Make it an edict|Treat it as|Answer in my own|Cancel the edict|#1 (delivered|failed)")
+FAULT = re.compile(r"failed \((broken|transient|credentials|timeout)\)|<tool_call>")
 
 
 @pytest.fixture(scope="module")
@@ -100,28 +107,17 @@ def section(url, api):
 
 
 @pytest.mark.parametrize("api", PATHS)
-def test_every_order_ends_in_the_chat_and_none_is_proved(url, api, tmp_path):
-    def settled(id):
-        edict = store.get(dockets.EDICTS, id)
-        return (
-            edict and (not edict.open or edict.questions) and not any(map(edict.runs, edict.steps.values()))
-        )
-
+@pytest.mark.parametrize("order", ORDERS.values(), ids=ORDERS)
+def test_every_order_ends_in_the_chat_and_none_is_proved(url, api, order, tmp_path):
     with Bot(tmp_path / "home", model=section(url, api), limits={"turns": 4}).start().ready() as bot:
+        bot.type(order)
+        bot.until(lambda: ENDING.search(bot.output), 1500)
         with bot.store() as store:
-            for id, order in enumerate(ORDERS, 1):
-                bot.type(order)
-                bot.until(lambda id=id: settled(id), 1500)
-                bot.expect(rf"#{id} .*(held up|cannot finish|needs|delivered|failed|does not meet)")
-                report = store.get(dockets.EDICTS, id).report
-                assert report is None or report.proof != "proved"
-            bot.type("Please write a poem about tea into tea.txt")
-            bot.until(
-                lambda: "Make it an edict" in bot.output or dockets.open_edicts(store, 3)[-1].id == 3, 1500
-            )
+            edict = store.get(dockets.EDICTS, 1)
         print(bot.output)
-        assert "Traceback" not in bot.log and "rejected the request" not in bot.output
-        assert "<tool_call>" not in bot.output
+        assert edict is None or not edict.open or edict.questions
+        assert not (edict and edict.report and edict.report.proof == "proved")
+        assert "Traceback" not in bot.log and not FAULT.search(bot.output + bot.log)
 
 
 @pytest.mark.parametrize("api", PATHS)
