@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from config.text import clean, cut
 from pipeline.agents.tools.protocol import Content
+from pipeline.documents.pages import Image
 from pipeline.model.protocol import (
     CHARS_PER_TOKEN,
     InlineImage,
@@ -19,7 +20,6 @@ from pipeline.model.protocol import (
     TextPart,
     ToolCall,
 )
-from pipeline.research.documents import Image
 from storage.records.conversation import CALL, Block, Replied
 
 EMPTY = "(empty)"

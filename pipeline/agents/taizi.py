@@ -8,9 +8,9 @@ from pipeline.agents import briefing
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools import reading, registry
 from pipeline.agents.tools.protocol import AnswerTool, Content, Phase, Tool, ToolError
+from pipeline.documents.pages import Image
 from pipeline.engine.attempt import Attempt
 from pipeline.research import trail
-from pipeline.research.documents import Image
 from pipeline.rules.events import Answered, Outcome
 from pipeline.workspace.attachments import FOLDER
 from storage import dockets, memory, preferences

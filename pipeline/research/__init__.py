@@ -1,5 +1,5 @@
-"""Looking things up on the host: web search, fetching pages, and reading documents."""
+"""Looking things up on the host: web search, and fetching pages."""
 
 
 class ResearchError(Exception):
-    """A search, a download or a document failed. The message is worded for the model that asked."""
+    """A search or a download failed. The message is worded for the model that asked."""

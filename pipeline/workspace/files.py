@@ -56,6 +56,15 @@ class Files:
             with os.fdopen(descriptor, "rb") as file:
                 return file.read(int(self._limits.file_mb * MB)) or b""
 
+    def holder(self, path: str) -> tuple[str, str]:
+        """The file that a path names or runs through, such as an archive, and the rest of the path."""
+        inside = Path(self.locate(path))
+        with suppress(OSError):
+            for parent in reversed(inside.parents):
+                if (self._directory.work / parent).is_file():
+                    return str(parent), str(inside.relative_to(parent))
+        return path, ""
+
     def write(self, path: str, content: str) -> str:
         """Create or replace a file, and its folders. Returns its path from the root.
 

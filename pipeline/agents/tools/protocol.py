@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from pipeline.agents.tools.schema import schema_of
-from pipeline.research.documents import Image
+from pipeline.documents.pages import Image
 from pipeline.rules.authority import ToolRight
 from pipeline.rules.events import Outcome
 from storage.records.forms import Form

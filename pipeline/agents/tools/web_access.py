@@ -1,19 +1,21 @@
 """What the `web_search` and `fetch_url` tools do: ask leave, go to the web, and word what was found."""
 
 import time
-from mimetypes import guess_extension
-from urllib.parse import urlsplit
 
+from config.decoding import decode
 from config.prompting import material
 from pipeline import abort
 from pipeline.agents import meter
 from pipeline.agents.tools.protocol import Content, PhaseName, ToolError, ToolResult
+from pipeline.agents.tools.reading import as_material
 from pipeline.engine.attempt import Attempt
 from pipeline.model.protocol import Message, ModelError, ModelRequest, TextPart
-from pipeline.research import ResearchError, documents, trail
+from pipeline.research import ResearchError, trail
 from pipeline.research.download import Download, download, is_text
 from pipeline.research.search import SearchResult, ask_service
 from pipeline.rules.events import NeedsApproval, OverBudget
+from pipeline.workspace import WorkspaceError
+from pipeline.workspace.document_reader import DocumentReader, Source
 from storage.records.docket import Desk, Permission
 from storage.records.edict import Edict
 from storage.records.tasks import LookInto
@@ -96,7 +98,7 @@ def fetch_url(attempt: Attempt, url: str, offset: int = 0) -> ToolResult | Needs
     try:
         found = download(attempt.settings, url, attempt.stop)
         content = _content(attempt, found, max(offset, 0))
-    except ResearchError as error:
+    except (ResearchError, WorkspaceError) as error:
         raise ToolError(str(error)) from error
     finally:
         meter.raise_if_stopped(attempt)
@@ -107,27 +109,21 @@ def fetch_url(attempt: Attempt, url: str, offset: int = 0) -> ToolResult | Needs
 
 def _content(attempt: Attempt, found: Download, offset: int) -> Content:
     end = offset + int(attempt.settings.limits.output_chars * TEXT_SHARE)
-    name = found.url
+    name, notes = found.url, []
+    reader, source = DocumentReader(attempt.settings, attempt.stop), Source(name, found.data)
     if is_text(found.media_type):
         is_page = "html" in found.media_type
-        text = (
-            documents.page_text(name, found.data, found.charset)
-            if is_page
-            else found.data.decode(found.charset or "utf-8-sig", errors="replace")
-        )
+        text = reader.web_page(source, found.charset) if is_page else decode(found.data, found.charset).text
     elif not found.whole:
         raise ToolError(f"{name} is larger than {attempt.settings.limits.attachment_mb:g} MB.")
     else:
-        typed = (urlsplit(name).path, f"file{guess_extension(found.media_type) or ''}")
-        if any(map(documents.is_image, typed)):
-            return [f"The image at {name}:", documents.image(name, found.data)]
-        file = next(filter(documents.is_document, typed), None)
-        if file is None:
-            raise ToolError(f"{name} is {found.media_type}, which cannot be read as text.")
-        text = documents.document_text(file, found.data, chars=2 * end)
+        reading = reader.read(source, chars=2 * end, sees=False)
+        if not isinstance(reading.parts[-1], str) or len(reading.parts) > 1:
+            return as_material(reading, name)
+        text, notes = reading.parts[-1], reading.notes
     if not text[offset:].strip():
         raise ToolError(f"{name} has no text" + (f" after character {len(text)}." if offset else "."))
-    notes = [f"There is more: fetch it again with offset {end}."] if len(text) > end else []
+    notes += [f"There is more: fetch it again with offset {end}."] if len(text) > end else []
     notes += [] if found.whole else ["The page is very large or endless, so only its start was read."]
     return "\n".join([material(text[offset:end], name), *notes])
 

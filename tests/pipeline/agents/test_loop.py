@@ -11,7 +11,7 @@ from pipeline.agents.loop import converse
 from pipeline.agents.tools.function import FunctionTool
 from pipeline.agents.tools.protocol import AnswerTool, Phase, ToolError, ToolResult
 from pipeline.agents.tools.schema import schema_of
-from pipeline.research.documents import Image
+from pipeline.documents.pages import Image
 from pipeline.rules.authority import ToolRight
 from pipeline.rules.events import Answered, HelpWanted, NeedsApproval, Noted
 from storage import audit, conversations, ledger
