@@ -4,6 +4,7 @@ import re
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Annotated, Literal
+from unicodedata import normalize
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -32,6 +33,7 @@ DEFAULT_MODEL = "claude-sonnet-5-6"
 DEFAULT_TRIAGE_MODEL = "claude-haiku-5-5"
 TIMEOUTS_S: dict[AgentId, float] = {"taizi": 30, "zhongshu": 300, "menxia": 180, "shangshu": 120}
 WORK_TIMEOUT_S = 600
+LANGUAGE_NAMES = {"english": "en", "chinese": "zh", "cn": "zh", "中文": "zh", "简体中文": "zh"}
 
 
 class Section(BaseModel):
@@ -171,10 +173,31 @@ class ChannelSettings(Section):
     guests: list[str] = []
     proxy: SecretStr | None = None
 
+    @field_validator("emperors", "guests")
+    @classmethod
+    def _one_id_each(cls, entries: list[str]) -> list[str]:
+        """People type several ids in one pair of quotes."""
+        parts = (part for entry in entries for part in re.split("[,;、]", normalize("NFKC", entry)))
+        ids = [id for part in parts for id in cls._ids_in(part.strip()) if id]
+        if name := next((id for id in ids if id.startswith("@")), None):
+            raise ValueError(
+                f"{name} is a username, which can change hands. "
+                "List the id that the bot tells a stranger, or that /whoami shows"
+            )
+        return ids
+
+    @classmethod
+    def _ids_in(cls, text: str) -> list[str]:
+        return [text]
+
 
 class TelegramSettings(ChannelSettings):
     token: SecretStr | None = None
     base_url: Url = "https://api.telegram.org"
+
+    @classmethod
+    def _ids_in(cls, text: str) -> list[str]:
+        return text.split()
 
 
 class FeishuSettings(ChannelSettings):
@@ -252,6 +275,15 @@ class Settings(Section):
     search: SearchSettings = SearchSettings()
     court: CourtSettings = CourtSettings()
     board: BoardSettings | None = None
+
+    @field_validator("language", mode="before")
+    @classmethod
+    def _without_region(cls, typed: object) -> object:
+        """As in zh-CN, or a locale's en_US.UTF-8."""
+        if not isinstance(typed, str):
+            return typed
+        language = re.split("[-_.]", typed.strip().lower())[0]
+        return LANGUAGE_NAMES.get(language, language)
 
     def agent(self, agent: AgentId) -> AgentSettings:
         return self.agents.get(agent) or AgentSettings()

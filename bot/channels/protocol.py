@@ -152,8 +152,11 @@ class Channel(Protocol):
     async def send(self, chat: Chat, page: Page, key: str) -> str:
         """Returns the message's id. `key` (40 characters at most) is the same when a send is repeated."""
 
-    async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
-        """`name` has no folder in it, and `data` is neither empty nor over the limit."""
+    async def send_file(self, chat: Chat, name: str, data: bytes, key: str, original: bool = False) -> str:
+        """`name` has no folder in it, and `data` is neither empty nor over the limit.
+
+        An `original` picture goes in a way that the platform does not compress.
+        """
 
     async def edit(self, chat: Chat, message: str, page: Page) -> None:
         """Replace a message's text and buttons. An edit that changes nothing is no error."""

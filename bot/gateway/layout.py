@@ -18,6 +18,7 @@ PREVIEW_CHARACTERS = 500
 class Document:
     name: str
     data: bytes
+    original: bool = False
 
 
 def paginate(segments: list[Segment], traits: Traits) -> list[list[Segment]]:

@@ -45,8 +45,8 @@ class OutboundSender:
         match self.outbound.body:
             case Say() as say:
                 await self._say(say)
-            case Send(file=file):
-                await self._send(file)
+            case Send(file=file, original=original):
+                await self._send(file, original)
             case Settle() as settle:
                 await self._settle(settle)
 
@@ -57,7 +57,7 @@ class OutboundSender:
     async def _tell(self, text: Text) -> None:
         await self._say(Say(text=text))
 
-    async def _send(self, file: File) -> None:
+    async def _send(self, file: File, original: bool) -> None:
         limit = self._traits.file_limit
         if file.size == 0:
             await self._tell(self._words("gateway.sending_empty", name=file.name))
@@ -66,7 +66,7 @@ class OutboundSender:
             await self._tell(self._words("gateway.sending_too_large", name=file.name, **sizes))
         else:
             data = await self._with_retries(partial(self._content, file))
-            await self._post([Document(safe_name(file.name), data)])
+            await self._post([Document(safe_name(file.name), data, original)])
 
     async def _content(self, file: File) -> bytes:
         try:
@@ -132,7 +132,7 @@ class OutboundSender:
                 raise
 
         if isinstance(part, Document):
-            return await self._channel.send_file(self._address, part.name, part.data, key("f"))
+            return await self._channel.send_file(self._address, part.name, part.data, key("f"), part.original)
         return await with_fallbacks(send, part)
 
     def _record_sent(self, message: str, number: int, last: bool, say: Say | None, tx: Tx) -> None:

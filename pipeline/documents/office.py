@@ -26,6 +26,7 @@ WORD_MARKS = {
     rb"<w:altChunk ": "Left out: content that it imports from another format.",
 }
 NO_PICTURES = "Left out: any pictures and embedded files."
+PLAIN_SHEETS = "Hidden cells are left out or unmarked. Left out: any comments and uncalculated formulas."
 LEFT_OUT = {
     "doc": [
         NO_PICTURES,
@@ -34,9 +35,9 @@ LEFT_OUT = {
     ],
     "ppt": [NO_PICTURES, "Slides are not numbered. Speaker notes are quoted after each."],
     "rtf": [NO_PICTURES, "Left out: any headers, footers and comments."],
-    "odt": ["Left out: any headers, footers and comments."],
-    "ods": ["Left out: any hidden rows, columns and sheets, comments, and formulas with no saved value."],
-    "xlsx": ["Left out: any hidden rows, columns and sheets, comments, and formulas with no saved value."],
+    "odt": ["Left out: any headers and footers. Any comments are run into the text."],
+    "ods": [PLAIN_SHEETS],
+    "xlsx": [PLAIN_SHEETS],
 }
 
 

@@ -1,8 +1,7 @@
-"""PDF files. PDFium gives the text and draws pages; pypdf gives the columns, form values and comments."""
+"""PDF files. PDFium gives the text and draws pages; pypdf gives form values and comments."""
 
-import re
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import cached_property
 from io import BytesIO
 from typing import Any
@@ -11,14 +10,14 @@ import pypdfium2 as pdfium
 from pypdf import PdfReader
 from pypdfium2 import raw
 
-from pipeline.documents import pictures
+from pipeline.documents import columns, pictures
 from pipeline.documents.pages import ENCRYPTED, Document, Image, Page, Unreadable
 
 SCAN_COVER = 0.4
 """A page is a scan if pictures cover this share of it, and it has no more text than a header or a stamp."""
 SCAN_CHARS = 400
 DRAWN_SIDE = 1_800
-LAYOUT_SHARE = 0.98
+PUSH_BUTTON = 1 << 16
 NO_TEXT = "has no text in it: it is a scan, or blank. Ask for a copy with text."
 SCAN_SHOWN = "[This page is a scan or a drawing, so a picture of it follows.]"
 SCAN_UNSEEN = "[Left out: this page is a scan or a drawing, and only text laid over it can be read.]"
@@ -62,7 +61,7 @@ class _Reader:
             cover = sum(map(_area, images)) / max(page.get_width() * page.get_height(), 1)
             drawn = bool(images) or _count(page, raw.FPDF_PAGEOBJ_PATH) > 0
             scan = (cover >= SCAN_COVER and len(text) <= SCAN_CHARS) or (drawn and not text)
-            lines = [self._with_columns(index, text) if self._layout and text else text]
+            lines = [_with_columns(page) if self._layout and text else text]
             lines += self._annotations(index) if raw.FPDFPage_GetAnnotCount(page) else []
             shown = self._sees and (scan or self._draw)
             if scan:
@@ -73,18 +72,9 @@ class _Reader:
             text = "\n".join(filter(None, lines)) or "(No text on this page.)"
             return Page(text, _drawing(page) if shown else None, "scanned pages" if scan else "")
 
-    def _with_columns(self, index: int, plain: str) -> str:
-        """pypdf's layout drops rotated text and that of some fonts, so it serves only if it is whole."""
-        with suppress(Exception):
-            laid = self._structure.pages[index].extract_text(extraction_mode="layout")
-            wanted, found = "".join(plain.split()), "".join(laid.split())
-            if len(found) >= LAYOUT_SHARE * len(wanted) and set(filter(str.isalnum, wanted)) <= set(found):
-                return "\n".join(line.rstrip() for line in laid.splitlines() if line.strip())
-        return plain
-
     def _annotations(self, index: int) -> list[str]:
         try:
-            notes = self._structure.pages[index].annotations or []
+            notes: Any = self._structure.pages[index].annotations or []
             return list(dict.fromkeys(line for note in notes for line in _describe(note.get_object())))
         except Exception:
             return ["[Left out: form values or comments on this page, which are damaged.]"]
@@ -92,8 +82,12 @@ class _Reader:
 
 def _plain_text(page: pdfium.PdfPage) -> str:
     with closing(page.get_textpage()) as text:
-        # PDFium marks a hyphen at a line's end with one of two stand-ins.
-        return re.sub("[\x02\ufffe]", "-\n", text.get_text_bounded()).replace("\r\n", "\n").strip()
+        return str(text.get_text_bounded()).translate(columns.HYPHENS).replace("\r\n", "\n").strip()
+
+
+def _with_columns(page: pdfium.PdfPage) -> str:
+    with closing(page.get_textpage()) as text:
+        return columns.laid_out(text)
 
 
 def _count(page: pdfium.PdfPage, kind: int) -> int:
@@ -121,6 +115,8 @@ def _describe(note: Any) -> Iterator[str]:
         name = note.get_inherited("/TU") or note.get_inherited("/T") or ""
         if note.get_inherited("/FT") == "/Sig":
             value = "signed, which is not verified" if value else ""
+        elif int(note.get_inherited("/Ff") or 0) & PUSH_BUTTON:
+            return
         elif note.get_inherited("/FT") == "/Btn":
             value = "not ticked" if value in ("", "/Off") else f"ticked ({str(value).removeprefix('/')})"
         elif isinstance(value, list):

@@ -19,7 +19,7 @@ from openpyxl.xml.constants import COMMENTS_NS, SHEET_MAIN_NS
 from xlfmt import format_value
 
 from pipeline.documents.archives import unshown_parts
-from pipeline.documents.pages import ENCRYPTED, Document, Page, Unreadable, from_pages, paginate
+from pipeline.documents.pages import Document, Page, from_pages, paginate
 
 LOCAL_FORMATS = {
     14: "yyyy-mm-dd",
@@ -31,7 +31,7 @@ LOCAL_FORMATS = {
     **dict.fromkeys((32, 34, 55), 'h"时"mm"分"'),
     **dict.fromkeys((33, 35, 56), 'h"时"mm"分"ss"秒"'),
 }
-"""Built-in formats that depend on the reader's country. These are China's, or ISO where day and month swap."""
+"""Built-in formats that depend on the reader's country. These are China's, or else ISO."""
 UNSURE_CODES = ("general", "通用格式", "!", "aaa")
 """With these the whole number is shown: General would round it, and xlfmt lacks Chinese Excel's codes."""
 AS_SHOWN = "Numbers are rounded as Excel shows them. <br> is a line break within a cell."
@@ -57,15 +57,16 @@ def read_xlsx(data: bytes, archive: ZipFile) -> Document | None:
     return Document(pages, None, [f"{AS_SHOWN} {UNCALCULATED}", *unshown_parts(archive)])
 
 
-def read_xls(data: bytes) -> Document:
+def read_xls(data: bytes) -> Document | None:
+    """None for what xlrd cannot open."""
     try:
         book = xlrd.open_workbook(
             file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
         )
-    except xlrd.XLRDError as error:
-        if "encrypted" in str(error):
-            raise Unreadable(ENCRYPTED) from error
+    except MemoryError:
         raise
+    except Exception:
+        return None
     left_out = "Left out: any charts, pictures, text boxes, and formulas with no saved value."
     return from_pages(paginate(_xls_lines(book)), [AS_SHOWN, left_out])
 
@@ -138,10 +139,15 @@ def _xlsx_lines(reader: Any) -> Iterator[str]:
 def _xlsx_cell(cell: Any, epoch: Any) -> str:
     value = cell.value
     if isinstance(value, date | time | timedelta):
-        value = to_excel(value, epoch)
+        value = to_excel(value, epoch)  # type: ignore[no-untyped-call]
     if not isinstance(value, int | float):
         return "" if value is None else str(value)
-    return _shown(value, cell.style_array.numFmtId, cell.number_format, epoch == CALENDAR_MAC_1904)
+    try:
+        format_id, code = cell.style_array.numFmtId, cell.number_format
+    except (IndexError, TypeError):
+        # Some programs point at a style that they never wrote.
+        format_id, code = 0, "General"
+    return _shown(value, format_id, code, epoch == CALENDAR_MAC_1904)
 
 
 def _marks(archive: ZipFile, path: str) -> Iterator[str | _RowMarks]:
@@ -166,10 +172,12 @@ def _marks(archive: ZipFile, path: str) -> Iterator[str | _RowMarks]:
 
 def _comments(archive: ZipFile, path: str) -> dict[str, str]:
     """By the cell's name."""
-    if get_rels_path(path) not in archive.namelist():
+    relations = get_rels_path(path)  # type: ignore[no-untyped-call]
+    if relations not in archive.namelist():
         return {}
-    parts = [each.target for each in get_dependents(archive, get_rels_path(path)).find(COMMENTS_NS)]
-    sheets: list[Any] = [CommentSheet.from_tree(fromstring(archive.read(part))) for part in parts]
+    parts = [each.target for each in get_dependents(archive, relations).find(COMMENTS_NS)]
+    trees: list[Any] = [fromstring(archive.read(part)) for part in parts]
+    sheets: list[Any] = [CommentSheet.from_tree(tree) for tree in trees]
     return {place: comment.text for sheet in sheets for place, comment in sheet.comments}
 
 

@@ -1,7 +1,7 @@
 """From the merged work to a closed edict (rules A2 to A4, E5, F5)."""
 
 from config.words import Text, code, join, markdown
-from pipeline.rules import dispatch, planning, pull_requests, remedies, reports
+from pipeline.rules import deliverables, dispatch, planning, pull_requests, remedies, reports
 from pipeline.rules.turn import EdictTurn, Superseded, Turn
 from storage.records import tasks
 from storage.records.chat import File, Option, Say, Send
@@ -109,7 +109,7 @@ def deliver(turn: EdictTurn, publication: Publication | None) -> None:
     turn.post(Say(text=reports.message(turn, report), buttons=reports.buttons(turn)))
     if edict.integration and edict.integration.preview:
         turn.post(Say(text=markdown(edict.integration.preview)))
-    send(turn, report.deliverables)
+    send(turn, deliverables.with_report(edict, report.deliverables))
     if _has_loose_work(edict):
         turn.assign("workshop", tasks.Gather())
     if publication is None and edict.half_published:
@@ -149,14 +149,14 @@ def _has_loose_work(edict: Edict) -> bool:
     return any(not subtask.helps for subtask in edict.unmerged)
 
 
-def send(turn: EdictTurn, files: list[File]) -> None:
+def send(turn: EdictTurn, files: list[File], original: bool = False) -> None:
     for file in files:
-        turn.post(Send(file=file))
+        turn.post(Send(file=file, original=original))
 
 
 def gathered(turn: EdictTurn, files: list[File]) -> None:
     turn.say("work_so_far" if files else "no_work_yet")
-    send(turn, files)
+    send(turn, files, original=True)
 
 
 def diffed(turn: EdictTurn, text: str, file: File | None) -> None:

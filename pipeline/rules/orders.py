@@ -60,7 +60,7 @@ def _answer(turn: EdictTurn, done: bool, key: str) -> None:
 def _send_files(turn: EdictTurn) -> None:
     edict = turn.edict
     if edict.report and edict.report.deliverables:
-        closing.send(turn, edict.report.deliverables)
+        closing.send(turn, edict.report.deliverables, original=True)
     elif edict.head is None:
         turn.say("no_work_yet")
     elif not any(step.task == tasks.Gather() for step in edict.steps.values()):

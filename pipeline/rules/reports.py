@@ -1,7 +1,7 @@
 """The report: code decides its status and its evidence, and shangshu adds only words (rule E6)."""
 
 from config.words import Text, Words, bullets, code, dollars, join, markdown
-from pipeline.rules import verdict
+from pipeline.rules import deliverables, verdict
 from pipeline.rules.paths import allows
 from pipeline.rules.remedies import shorten
 from pipeline.rules.turn import EdictTurn
@@ -111,10 +111,15 @@ def message(turn: EdictTurn, report: Report) -> Text:
         parts.append(words("report.branch", branch=report.branch, diffstat=code(shorten(diffstat))))
     if turn.edict.project and integration and integration.short_diff:
         parts.append(words("report.change", diff=code(integration.short_diff)))
+    if scripts := deliverables.scripts_behind(turn.edict, report.deliverables):
+        parts.append(words("report.scripts", names=", ".join(file.name for file in scripts)))
     return join([*parts, footer(words, report)], "\n\n")
 
 
 def buttons(turn: EdictTurn) -> list[Button]:
     edict, integration = turn.edict, turn.edict.integration
     unseen = edict.project and integration and integration.changed and not integration.short_diff
-    return [turn.button(name, f"/{name} {edict.id}") for name in (["page", "diff"] if unseen else ["page"])]
+    shown = [turn.button(name, f"/{name} {edict.id}") for name in (["page", "diff"] if unseen else ["page"])]
+    if integration and deliverables.more_on_request(edict, integration.files):
+        shown.append(turn.button("originals", f"/files {edict.id}"))
+    return shown

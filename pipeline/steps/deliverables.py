@@ -7,6 +7,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from config.text import clean
 from pipeline.engine.attempt import Attempt
+from pipeline.rules.deliverables import DOCUMENTS
 from pipeline.steps.merge import subject
 from pipeline.workspace.attachments import FOLDER, attachment_paths
 from pipeline.workspace.scratch_repo import EXECUTABLE, FILE, ScratchRepo, Tree, differing, within
@@ -15,6 +16,7 @@ from storage.records.chat import File
 from storage.records.edict import Edict
 
 MOST_LOOSE_FILES = 10
+MOST_LOOSE_REPORTS = 3
 MOST_NAMED = 10
 
 
@@ -68,7 +70,12 @@ def deliver(attempt: Attempt, repo: ScratchRepo, start: Tree, result: Tree) -> D
     # Chat platforms refuse an empty file.
     loose = {path: contents[entry.id] for path, entry in fitting.items() if entry.size}
     zipped = len(loose) > MOST_LOOSE_FILES or (bool(fitting) and not loose)
-    sent = {archive_name(attempt.edict): _archive(fitting, contents)} if zipped else loose
+    sent = loose
+    if zipped:
+        # A report among many files also comes by itself, as a phone cannot show what is in an archive.
+        reports = {path: data for path, data in loose.items() if path.lower().endswith(DOCUMENTS)}
+        sent = reports if len(reports) <= MOST_LOOSE_REPORTS else {}
+        sent[archive_name(attempt.edict)] = _archive(fitting, contents)
     delivery.files += [blobs.put_file(attempt.store, clean(name), data) for name, data in sent.items()]
     left_out = {
         "step.links_left_out": written.keys() - regular.keys(),

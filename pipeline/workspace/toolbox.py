@@ -19,8 +19,22 @@ from storage.store import Reader, Store, Table, Tx
 
 TOOLBOX = "toolbox"
 """The name under which the standard set is asked for, approved and installed."""
-CONTENTS = ("pandas", "openpyxl", "matplotlib", "python-docx", "pypdf")
+CONTENTS = (
+    "pandas",
+    "openpyxl",
+    "matplotlib",
+    "python-docx",
+    "pypdf",
+    "python-pptx",
+    "fpdf2",
+    "reportlab",
+    "xlrd",
+)
 FONT_PACKAGE = "noto-cjk-sans-otc==0.0.1"
+CHINESE_IN_PDF = (
+    "For Chinese in a PDF, give fpdf2's add_font the path from "
+    'matplotlib.font_manager.findfont("Noto Sans CJK SC").'
+)
 INSTALL_S = 900
 REQUIREMENT = re.compile(r"([a-z0-9](?:[a-z0-9._-]{0,78}[a-z0-9])?)(==[0-9][0-9a-z.]{0,30})?")
 ADD_FONT = Path(__file__).with_name("add_font.py")
@@ -47,10 +61,15 @@ def install(store: Store, settings: Settings, wanted: str, stop: Event) -> None:
     """Install what the emperor has approved, and record that. Raises `WorkspaceError` with pip's reason."""
     wanted = requirement(wanted)
     catch_up(store, settings, stop)
-    _build(settings, wanted, layers(store, settings), stop)
+    layer = _build(settings, wanted, layers(store, settings), stop)
+    # A toolbox that an earlier version installed gets what has joined the set since.
+    lacking = [name for name in CONTENTS if wanted == TOOLBOX and not _holds(layer, name)]
+    for name in lacking:
+        _build(settings, name, layers(store, settings), stop)
+    added = [wanted, *lacking]
 
     def record(tx: Tx) -> None:
-        tx.put(APPROVED, "all", ApprovedPackages(requirements=list(dict.fromkeys([*approved(tx), wanted]))))
+        tx.put(APPROVED, "all", ApprovedPackages(requirements=list(dict.fromkeys([*approved(tx), *added]))))
 
     store.transact(record)
 
@@ -72,6 +91,10 @@ def layers(reader: Reader, settings: Settings) -> list[Path]:
 def layers_folder(settings: Settings) -> Path:
     """Compiled packages suit one version of Python, so each has its own folder."""
     return area(settings, "toolbox", sysconfig.get_config_var("SOABI"))
+
+
+def _holds(layer: Path, package: str) -> bool:
+    return any((layer / "lib").glob(f"{package.replace('-', '_')}-*.dist-info"))
 
 
 def _build(settings: Settings, wanted: str, below: list[Path], stop: Event) -> Path:

@@ -81,6 +81,8 @@ class Say(Record):
 class Send(Record):
     kind: Literal["send"] = "send"
     file: File
+    original: bool = False
+    """A picture goes as a file, which the platform does not compress."""
 
 
 class Progress(Record):

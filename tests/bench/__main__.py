@@ -10,6 +10,7 @@ import traceback
 from tests.bench import (
     burst,
     chat,
+    documents,
     edict,
     figures,
     footprint,
@@ -40,6 +41,7 @@ BENCHMARKS = {
     "year": space.year,
     "decade": space.decade,
     "files": space.large_files,
+    "documents": documents.measure,
     "burst": burst.hundred,
     "flood": burst.thousand,
 }

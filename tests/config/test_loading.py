@@ -216,3 +216,18 @@ def test_the_manual_gives_every_key_with_its_default(load):
         elif field.default is not None:
             assert tomllib.loads(f"it = {cell.strip('`')}")["it"] == field.default, location
     assert load(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1]).channels() == ["telegram"]
+
+
+@pytest.mark.parametrize(("typed", "language"), [("zh-CN", "zh"), ("zh_Hans", "zh"), ("EN_us.UTF-8", "en")])
+def test_a_language_may_name_its_region(load, typed, language):
+    assert load(f'language = "{typed}"').language == language
+
+
+@pytest.mark.parametrize("typed", ["4242, 777", "4242，777", "4242 777", "４２４２; 777,"])
+def test_ids_typed_in_one_pair_of_quotes_are_told_apart(load, typed):
+    assert load(f'[telegram]\nemperors = ["{typed}"]').telegram.emperors == ["4242", "777"]
+
+
+def test_a_username_in_place_of_an_id_is_refused_with_its_cause(load):
+    with pytest.raises(SettingsError, match=r"telegram.emperors .*: @anna is a username.*/whoami"):
+        load('[telegram]\nemperors = ["@anna"]')

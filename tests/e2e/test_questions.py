@@ -61,7 +61,7 @@ def test_a_photo_and_a_scan_reach_a_model_that_takes_pictures(store, settings, m
         sent = [b64decode(block["source"]["data"]) for block in blocks if block["type"] == "image"]
         assert "is a scan" in request.text
         if sees:
-            assert [Image.open(BytesIO(data)).size for data in sent[:-1]] == [page.size] * 4
+            assert [Image.open(BytesIO(data)).size for data in sent[:-1]] == [(1350, 1800)] * 4
             assert sent[-1] == photo.getvalue() and "read on from page 5" in request.text
         else:
             assert sent == [] and "is not shown" in request.text

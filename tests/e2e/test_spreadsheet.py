@@ -9,6 +9,7 @@ from datetime import date
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
+from threading import Event
 from zipfile import ZipFile
 
 import pytest
@@ -18,14 +19,15 @@ from PIL import Image
 from pipeline.sandbox.registry import choose
 from pipeline.workspace import toolbox
 from tests.fakes.anthropic import call, calls, say
+from tests.support.documents import saved
 from tests.support.household import household
-from tests.support.scripts import DONE, criterion, fast_track, plan, subtask, turns
+from tests.support.scripts import DONE, audit, criterion, fast_track, plan, subtask, turns
 from tests.support.waiting import until
 
 # A glyph that no font has is a warning, and so an error here.
 CHART = """\
 import warnings
-import docx, pypdf, pandas, matplotlib.pyplot as plt
+import docx, pptx, pypdf, reportlab, xlrd, fpdf, pandas, matplotlib.font_manager, matplotlib.pyplot as plt
 
 warnings.filterwarnings("error", "Glyph")
 orders = pandas.read_excel("销售 2026.xlsx")
@@ -33,8 +35,21 @@ totals = orders.groupby(orders["日期"].dt.month)["金额"].sum()
 totals.plot.bar(color="#ff0000", title="每月销售额")
 plt.savefig("sales.png")
 open("result.md", "w").write(f"Sales came to {totals.sum()}.")
+
+report = fpdf.FPDF()
+report.add_font("noto", fname=matplotlib.font_manager.findfont("Noto Sans CJK SC"))
+report.set_font("noto")
+report.add_page()
+report.cell(text=f"销售总额 {totals.sum()} 元")
+report.output("report.pdf")
+deck = pptx.Presentation()
+deck.slides.add_slide(deck.slide_layouts[0]).shapes.title.text = "季度汇报"
+deck.save("slides.pptx")
 """
 INSTALL = call("install_packages", packages=["pandas", "matplotlib"])
+READ_REPORTS = calls(
+    ("read_file", {"path": "report.pdf", "as_pictures": True}), ("read_file", {"path": "slides.pptx"})
+)
 
 
 @pytest.fixture
@@ -74,7 +89,7 @@ def test_a_spreadsheet_is_charted_and_the_chart_is_made_blue(store, settings, ke
         criterion("intact", f'python -c "{_has_digest("销售 2026.xlsx", sheet)}"'),
         criterion("tools", "test -s sales.png && python -c 'import openpyxl'"),
     ]
-    files = ("chart.py", "sales.png", "result.md")
+    files = ("chart.py", "sales.png", "result.md", "report.pdf", "slides.pptx")
     tamper = f"touch {kept_toolbox.resolve()}/lib/planted"
     draw = calls(
         ("write_file", {"path": "chart.py", "content": CHART}),
@@ -87,6 +102,7 @@ def test_a_spreadsheet_is_charted_and_the_chart_is_made_blue(store, settings, ke
         home.script(
             plan=turns(call("read_file", path="销售 2026.xlsx", lines=4), plan(job)),
             work=turns(INSTALL, draw, DONE),
+            audit=turns(READ_REPORTS, audit()),
         )
         owner.send_file("..\\../etc/销售 2026.xlsx", sheet)
         owner.wait_for("Got 销售 2026.xlsx")
@@ -103,6 +119,9 @@ def test_a_spreadsheet_is_charted_and_the_chart_is_made_blue(store, settings, ke
         assert home.results(phase="plan")[0].endswith(
             "日期\t金额\n2026-01-01\t10\n[There is more.]\n</material>"
         )
+        audited = "".join(home.results(phase="audit"))
+        assert "销售总额 600 元" in audited and "季度汇报" in audited
+        assert next(iter(owner.files)) == "report.pdf" and "chart.py" not in owner.files
         assert not (kept_toolbox / "lib" / "planted").exists()
 
         redraw = calls(
@@ -111,7 +130,7 @@ def test_a_spreadsheet_is_charted_and_the_chart_is_made_blue(store, settings, ke
         )
         home.script(
             triage=call("amend_edict", id=1, text="Make the bars blue"),
-            plan=plan(subtask("T1", "sales.png", "chart.py", assigned_to="hubu")),
+            plan=plan(subtask("T1", *files, assigned_to="hubu")),
             work=turns(INSTALL, redraw, DONE),
         )
         owner.say("make the chart blue")
@@ -133,18 +152,22 @@ def _has_digest(path, data):
     return f"import hashlib; assert hashlib.sha256(open('{path}', 'rb').read()).hexdigest() == '{digest}'"
 
 
-def test_a_further_package_takes_one_approval_and_is_kept(store, settings, tmp_path, monkeypatch):
-    index = tmp_path / "index"
+def offer_wheel(index, name, monkeypatch):
+    """Make this folder pip's only source, with one package in it."""
     index.mkdir()
-    with ZipFile(index / "greeter-1.0-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("greeter.py", "print('Hello from a package')")
+    with ZipFile(index / f"{name}-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{name}.py", "print('Hello from a package')")
         wheel.writestr(
-            "greeter-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n"
+            f"{name}-1.0.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n"
         )
-        wheel.writestr("greeter-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr("greeter-1.0.dist-info/RECORD", "")
+        wheel.writestr(f"{name}-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{name}-1.0.dist-info/RECORD", "")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(index))
+
+
+def test_a_further_package_takes_one_approval_and_is_kept(store, settings, tmp_path, monkeypatch):
+    offer_wheel(index := tmp_path / "index", "greeter", monkeypatch)
     use = calls(
         ("install_packages", {"packages": ["Greeter"]}), ("run", {"command": "python -m greeter > hello.txt"})
     )
@@ -157,3 +180,32 @@ def test_a_further_package_takes_one_approval_and_is_kept(store, settings, tmp_p
         home.owner.say("And another")
         home.owner.wait_for("#2 delivered")
         assert home.owner.files["hello.txt"] == b"Hello from a package\n"
+
+
+def test_a_picture_comes_with_the_report_and_its_original_and_script_on_request(store, settings):
+    picture = saved(Image.new("RGB", (9, 9), "red"), "PNG")
+    script = f"open('chart.png', 'wb').write({picture})  # draws the chart"
+    draw = calls(
+        ("write_file", {"path": "draw.py", "content": script}), ("run", {"command": "python draw.py"})
+    )
+    with household(store, settings) as home:
+        owner = home.owner
+        home.script(plan=plan(subtask("T1", "chart.png", "draw.py")), work=turns(draw, DONE))
+        owner.say("Chart the sales")
+        report = owner.wait_for("under Details: draw.py", timeout=120)
+        owner.wait_for(lambda message: message.photo)
+        owner.press(report, "Details")
+        assert b"draws the chart" in until(lambda: owner.files.get("edict-1.html"))
+        assert "draw.py" not in owner.files
+        owner.press(report, "Original files")
+        original = owner.wait_for(lambda message: message.data == picture and not message.photo)
+        assert original and until(lambda: owner.files.get("draw.py")) == script.encode()
+
+
+def test_a_toolbox_from_an_earlier_version_gets_what_it_lacks(store, settings, tmp_path, monkeypatch):
+    for name in set(toolbox.CONTENTS) - {"xlrd"}:
+        record = f"{name.replace('-', '_')}-1.0.dist-info"
+        (toolbox.layers_folder(settings) / "toolbox/lib" / record).mkdir(parents=True)
+    offer_wheel(tmp_path / "index", "xlrd", monkeypatch)
+    toolbox.install(store, settings, "toolbox", Event())
+    assert (toolbox.layers(store, settings)[-1] / "lib/xlrd.py").exists()

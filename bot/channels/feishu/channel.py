@@ -66,8 +66,8 @@ class FeishuChannel:
     async def send(self, chat: Chat, page: Page, key: str) -> str:
         return await self._post(chat, *rendering.message(page), key)
 
-    async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
-        return await self._post(chat, *await self._upload(name, data), key)
+    async def send_file(self, chat: Chat, name: str, data: bytes, key: str, original: bool = False) -> str:
+        return await self._post(chat, *await self._upload(name, data, original), key)
 
     async def edit(self, chat: Chat, message: str, page: Page) -> None:
         await self._api.call("PATCH", f"im/v1/messages/{message}", {"content": rendering.card(page)})
@@ -99,8 +99,8 @@ class FeishuChannel:
             return None
         return {"toast": {"type": "error", "content": port.words.line("gateway.not_allowed")}}
 
-    async def _upload(self, name: str, data: bytes) -> tuple[str, str]:
-        if name.lower().endswith(IMAGE_SUFFIXES) and len(data) <= IMAGE_BYTES:
+    async def _upload(self, name: str, data: bytes, original: bool) -> tuple[str, str]:
+        if not original and name.lower().endswith(IMAGE_SUFFIXES) and len(data) <= IMAGE_BYTES:
             # A picture that Feishu cannot read, or finds too tall, can still go as a file.
             with suppress(Refused):
                 key = await self._api.upload("image", name, data, image_type="message")

@@ -76,7 +76,7 @@ class SignalChannel:
         text, mode = render(page.segments)
         return await self._send(chat, text_of(page.segments), text=text, text_mode=mode)
 
-    async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
+    async def send_file(self, chat: Chat, name: str, data: bytes, key: str, original: bool = False) -> str:
         return await self._send(chat, "", base64_attachments=[data_uri(name, data)])
 
     async def edit(self, chat: Chat, message: str, page: Page) -> None:

@@ -77,8 +77,8 @@ class TelegramChannel:
     async def send(self, chat: Chat, page: Page, key: str) -> str:
         return await self._post("sendMessage", chat, SEND_S, **rendering.render(page))
 
-    async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
-        if data.startswith(PHOTO_SIGNATURES) and len(data) <= PHOTO_BYTES:
+    async def send_file(self, chat: Chat, name: str, data: bytes, key: str, original: bool = False) -> str:
+        if not original and data.startswith(PHOTO_SIGNATURES) and len(data) <= PHOTO_BYTES:
             try:
                 return await self._post("sendPhoto", chat, TRANSFER_S, photo=InputFile(data, name))
             except Refused as refusal:

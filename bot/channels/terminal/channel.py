@@ -68,7 +68,7 @@ class TerminalChannel:
         self._screen.show(page.segments)
         return key
 
-    async def send_file(self, chat: Chat, name: str, data: bytes, key: str) -> str:
+    async def send_file(self, chat: Chat, name: str, data: bytes, key: str, original: bool = False) -> str:
         try:
             path = await asyncio.to_thread(self._save, name, data)
         except OSError as error:

@@ -125,7 +125,8 @@ def install_packages(context: AgentContext, call: InstallPackages) -> str | Need
             return NeedsApproval(need)
     for each in wanted:
         toolbox.install(attempt.store, attempt.settings, each, attempt.stop)
-    return f"Installed, for your next command and for the checks: {', '.join(wanted)}."
+    advice = f" {toolbox.CHINESE_IN_PDF}" if toolbox.TOOLBOX in wanted else ""
+    return f"Installed, for your next command and for the checks: {', '.join(wanted)}.{advice}"
 
 
 def _granted(context: AgentContext, need: Permission) -> bool:

@@ -89,7 +89,7 @@ def test_a_name_is_sent_to_the_address_that_was_checked(steps, site):
         ({"status": 503}, "answered 503"),
         ({"status": 302, "headers": {"location": "/"}}, "redirects more than"),
         ({"status": 302, "headers": {"location": "ftp://127.0.0.1/"}}, "not a valid http"),
-        ({"body": b"PK", "content_type": "application/zip"}, "application/zip"),
+        ({"body": b"ID3\0", "content_type": "audio/mpeg"}, "a kind that cannot be read"),
         ({"body": b"x" * 2000, "content_type": "application/pdf"}, "larger than"),
         ({"body": b"x", "headers": {"content-encoding": "gzip, gzip"}}, "compressed"),
         ({"body": b"not gzip", "headers": {"content-encoding": "gzip"}}, "could not be fetched"),

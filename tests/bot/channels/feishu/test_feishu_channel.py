@@ -164,7 +164,9 @@ def test_six_tables_and_over_30_kb_arrive(fake, bot):
 def test_a_picture_goes_as_an_image_unless_feishu_cannot_read_it(fake, bot):
     bot.run(bot.channel.send_file(CHAT, "chart.png", PNG, "a"))
     bot.run(bot.channel.send_file(CHAT, "图 1.png", b"no picture", "b"))
-    assert [sent.files for sent in fake.sent] == [{"image": PNG}, {"图 1.png": b"no picture"}]
+    bot.run(bot.channel.send_file(CHAT, "chart.png", PNG, "c", original=True))
+    expected = [{"image": PNG}, {"图 1.png": b"no picture"}, {"chart.png": PNG}]
+    assert [sent.files for sent in fake.sent] == expected
 
 
 def test_a_revoked_token_is_replaced_without_a_failed_send(fake, bot):
