@@ -66,6 +66,14 @@ def settings_from(written: dict[str, Any]) -> Settings:
     return settings
 
 
+def normalise_proxy_variables() -> None:
+    """Desktops write `socks://` where HTTP clients know only `socks5://`. Children inherit the change."""
+    for name, value in list(os.environ.items()):
+        scheme, _, rest = value.strip().partition("://")
+        if name.lower() in ("all_proxy", "http_proxy", "https_proxy") and scheme.lower() == "socks":
+            os.environ[name] = f"socks5://{rest}"
+
+
 def secrets(settings: BaseModel) -> list[str]:
     """Every secret in the settings, for redaction."""
     found = []

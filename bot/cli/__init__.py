@@ -21,9 +21,10 @@ Number = Annotated[int, typer.Argument(metavar="N", help="The edict's number.")]
 def main() -> None:
     from redis import RedisError
 
-    from config.loading import SettingsError
+    from config.loading import SettingsError, normalise_proxy_variables
     from storage.store import StoreError
 
+    normalise_proxy_variables()
     # A service or an SSH login may come with a locale that cannot write Chinese.
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     try:

@@ -11,8 +11,11 @@ from pipeline.model.protocol import Usage
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
-# The models that genai-prices lacks. Each reads a million tokens.
-SHIPPED = {"claude-sonnet-5-6": Price(input=2, output=10), "claude-opus-5-6": Price(input=4, output=20)}
+# The usual models, which older releases of genai-prices lack. Each reads a million tokens.
+SHIPPED = {
+    "claude-sonnet-5-6": Price(input=2, output=10, cache_read=0.1),
+    "claude-opus-5-6": Price(input=4, output=20, cache_read=0.2),
+}
 # Haiku's lower tier, so that the default models need none of genai-prices' data in memory.
 HAIKU, HAIKU_PRICE, HAIKU_TIER_TOKENS = "claude-haiku-5-5", Price(input=0.1, output=0.5), 100_000
 SHIPPED_WINDOW = 1_000_000

@@ -7,6 +7,7 @@ import pytest
 
 from storage import dockets
 from tests.fakes.anthropic import FakeAnthropic, call, in_order, say
+from tests.fakes.openai import FAKES
 from tests.fakes.telegram import OWNER, FakeTelegram
 from tests.support import scripts
 from tests.support.process import Bot
@@ -27,15 +28,16 @@ VETOES = ["没有处理空文件。", "没有转义竖线。", "没有回滚说�
 
 
 @contextmanager
-def running(home, court, **telegram_settings):
-    with FakeTelegram() as telegram, FakeAnthropic(court) as model:
+def running(home, court, fake=FakeAnthropic, **telegram_settings):
+    with FakeTelegram() as telegram, fake(court) as model:
         section = {"token": telegram.token, "base_url": telegram.url, **telegram_settings}
-        with Bot(home, telegram=section, model={"api_key": model.key, "base_url": model.url}).start() as bot:
+        with Bot(home, telegram=section, model=model.settings).start() as bot:
             yield bot, telegram, model
         assert not model.refused and not telegram.refusals
 
 
-def test_the_scene_from_pairing_to_the_files_survives_kill_9(tmp_path):
+@pytest.mark.parametrize("api", FAKES)
+def test_the_scene_from_pairing_to_the_files_survives_kill_9(tmp_path, api):
     gate = threading.Event()
     court = ScriptedCourt(
         triage=lambda r: scripts.edict("CSV 转 Markdown 脚本") if ORDER in r.last_text else say("陛下圣安。"),
@@ -43,7 +45,7 @@ def test_the_scene_from_pairing_to_the_files_survives_kill_9(tmp_path):
         review=in_order(*map(veto, VETOES)),
         work=turns(write(FILES), call("run", command="python -m pytest -q"), DONE.held(gate)),
     )
-    with running(tmp_path, court) as (bot, telegram, model):
+    with running(tmp_path, court, FAKES[api]) as (bot, telegram, model):
         owner, stranger = telegram.user(), telegram.user(99, "Stranger")
         stranger.ask("hello")
         owner.ask(bot.expect(r"/pair \S+")[0])

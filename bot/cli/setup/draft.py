@@ -27,8 +27,8 @@ class ConfigDraft:
         """The value in the file itself, or None."""
         value = self._document.unwrap()
         for name in location:
-            value = value.get(name) or {}
-        return value or None
+            value = value.get(name, {})
+        return None if value in ({}, [], "") else value
 
     def set(self, *location: str, to: object) -> None:
         """None removes the key."""

@@ -6,14 +6,21 @@ from bot.cli.doctor import distinct_agents
 from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import ConfigDraft
 from config.loading import Provider, providers
+from config.roles import AgentId
 from config.settings import Settings
+from pipeline.model import discovery
 from pipeline.model.client import ping
-from pipeline.model.endpoint import endpoint_of
+from pipeline.model.discovery import Access
+from pipeline.model.endpoint import ANTHROPIC_URL, OPENAI_URL, endpoint_of, server_of
+from pipeline.model.errors import WORKSPACE_HEADER
 from pipeline.model.prices import is_priced
 from pipeline.model.protocol import ModelError
 
 ANTHROPIC = "anthropic"
 OTHER = "other"
+# What was true of one server, and must not follow the owner to the next.
+SERVER_SETTINGS = ("headers", "context_tokens", "max_tokens", "images")
+SMALLEST_WINDOW = 1024
 
 
 def choose_provider(dialogue: Dialogue, draft: ConfigDraft) -> None:
@@ -23,32 +30,40 @@ def choose_provider(dialogue: Dialogue, draft: ConfigDraft) -> None:
     }
     present = _preset_at(_address(before)) or (OTHER if before.model.name else ANTHROPIC)
     name = dialogue.choose("setup.provider", labels, present)
-    if name != OTHER:
-        _adopt(dialogue, draft, presets[name], changed=name != present)
+    preset = presets.get(name)
+    hosted = preset is not None and not preset.local
+    ways = _adopt(dialogue, draft, presets[name], changed=name != present) if hosted else []
     while True:
-        if name == OTHER:
-            _ask_server(dialogue, draft)
+        if not hosted:
+            ways = _ask_server(dialogue, draft, preset)
         # One provider's key is never offered to another.
-        known = before.model.api_key is not None and _address(draft.settings) == _address(before)
-        _ask_key(dialogue, draft, known=known, optional=name == OTHER)
-        failure = _try(dialogue, draft, either_header=name == OTHER)
+        now = draft.settings
+        known = bool(before.model.api_key and now.model.api_key) and _is_at(before, _address(now))
+        _ask_key(dialogue, draft, known=known, optional=not hosted)
+        failure = _try(dialogue, draft, ways)
         if failure is None or dialogue.after_fault(failure.detail, skippable=False) == "keep":
             break
         before = draft.settings
-    settings = draft.settings
-    if not is_priced(endpoint := endpoint_of(settings, "zhongshu")):
+    if not is_priced(endpoint := endpoint_of(draft.settings, "zhongshu")):
         dialogue.tell("doctor.unpriced", model=endpoint.model)
 
 
 def _address(settings: Settings) -> str:
-    return (settings.model.base_url or providers()[ANTHROPIC].base_url).rstrip("/")
+    model = settings.model
+    return (model.base_url or (ANTHROPIC_URL if model.api in (None, ANTHROPIC) else OPENAI_URL)).rstrip("/")
+
+
+def _is_at(settings: Settings, address: str) -> bool:
+    return server_of(_address(settings)) == server_of(address)
 
 
 def _preset_at(address: str) -> str | None:
-    return next((name for name, each in providers().items() if each.base_url == address), None)
+    server = server_of(address)
+    return next((name for name, each in providers().items() if server_of(each.base_url) == server), None)
 
 
-def _adopt(dialogue: Dialogue, draft: ConfigDraft, preset: Provider, *, changed: bool) -> None:
+def _adopt(dialogue: Dialogue, draft: ConfigDraft, preset: Provider, *, changed: bool) -> list[Access]:
+    """Take a hosted provider's preset. Returns the ways to try, if the format at the address is in doubt."""
     address = _address(draft.settings)
     # An address that is no preset's is the owner's own proxy, which may well lead to this provider.
     keep = _preset_at(address) is None
@@ -57,17 +72,36 @@ def _adopt(dialogue: Dialogue, draft: ConfigDraft, preset: Provider, *, changed:
         keep = dialogue.choose("setup.which_address", options, "keep") == "keep"
     elif keep:
         dialogue.tell("setup.own_address", address=address)
-    if not keep and address != preset.base_url:
-        draft.set("model", "base_url", to=preset.base_url)
+    if not keep and not _is_at(draft.settings, preset.base_url):
+        _leave_server(draft)
+        _use(draft, Access(preset.api, preset.base_url, preset.key_header))
     if changed or (preset.model and not draft.settings.model.name):
         draft.set("model", "name", to=preset.model)
-        draft.set(
-            "model", "key_header", to=None if preset.key_header == "authorization" else preset.key_header
-        )
+        _set_key_header(draft, preset.key_header)
         _set_triage_model(draft, preset.triage_model)
         for model, price in preset.prices.items():
             if not draft.get("prices", model):
                 draft.set("prices", model, to=price.model_dump(exclude_none=True))
+    if not keep or preset.api == (draft.settings.model.api or ANTHROPIC):
+        return []
+    ways = discovery.candidates(address, preset.model or "", preset.api)
+    _use(draft, ways[0])
+    return ways
+
+
+def _leave_server(draft: ConfigDraft) -> None:
+    for name in SERVER_SETTINGS:
+        draft.set("model", name, to=None)
+
+
+def _use(draft: ConfigDraft, way: Access) -> None:
+    draft.set("model", "base_url", to=way.base_url)
+    draft.set("model", "api", to=None if way.api == ANTHROPIC else way.api)
+    _set_key_header(draft, way.key_header)
+
+
+def _set_key_header(draft: ConfigDraft, header: str) -> None:
+    draft.set("model", "key_header", to=None if header == "authorization" else header)
 
 
 def _set_triage_model(draft: ConfigDraft, model: str | None) -> None:
@@ -76,17 +110,38 @@ def _set_triage_model(draft: ConfigDraft, model: str | None) -> None:
         draft.set("agents", "taizi", "model", to=model)
 
 
-def _ask_server(dialogue: Dialogue, draft: ConfigDraft) -> None:
-    model = draft.settings.model
-    # The SDK adds /v1/messages itself.
-    address = re.sub(
-        r"(/v1(/messages)?)?/*$", "", dialogue.url("setup.base_url", model.base_url or ""), count=1
-    )
-    moved = address != _address(draft.settings)
+def _ask_server(dialogue: Dialogue, draft: ConfigDraft, preset: Provider | None) -> list[Access]:
+    """Ask about a local server, or one that has no preset. Returns the ways to try."""
+    before = draft.settings
+    usual = before.model.base_url or ""
+    if preset and not (usual and _preset_at(usual) is None and endpoint_of(before, "zhongshu").self_hosted):
+        usual = preset.base_url
+    address = dialogue.url("setup.base_url", usual)
+    moved = not _is_at(before, address)
     if moved:
-        draft.set("model", "base_url", to=address)
+        _leave_server(draft)
         _set_triage_model(draft, None)
-    draft.set("model", "name", to=dialogue.ask("setup.model_name", "" if moved else model.name or "") or None)
+    question, old = "setup.local_model" if preset else "setup.model_name", "" if moved else before.model.name
+    while not (model := dialogue.ask(question, old or "")) and preset:
+        dialogue.tell("setup.model_needed")
+    draft.set("model", "name", to=model or None)
+    if preset:
+        _ask_window(dialogue, draft, draft.settings.model.context_tokens or preset.context_tokens)
+    likely = (None if moved else before.model.api) or (preset.api if preset else None)
+    ways = discovery.candidates(address, model, likely)
+    if moved or address != before.model.base_url:
+        _use(draft, ways[0])
+    return ways
+
+
+def _ask_window(dialogue: Dialogue, draft: ConfigDraft, usual: int | None) -> None:
+    dialogue.tell("setup.window_help")
+    while True:
+        typed = re.sub(r"[\s,_]", "", dialogue.ask("setup.window", str(usual or "")).lower())
+        size = re.fullmatch(r"(\d{1,8})(k?)", typed)
+        if size and (tokens := int(size[1]) * (1024 if size[2] else 1)) >= SMALLEST_WINDOW:
+            return draft.set("model", "context_tokens", to=tokens)
+        dialogue.tell("setup.bad_window")
 
 
 def _ask_key(dialogue: Dialogue, draft: ConfigDraft, *, known: bool, optional: bool) -> None:
@@ -97,18 +152,36 @@ def _ask_key(dialogue: Dialogue, draft: ConfigDraft, *, known: bool, optional: b
         draft.set("model", "api_key", to=key or "none")
 
 
-def _try(dialogue: Dialogue, draft: ConfigDraft, *, either_header: bool) -> ModelError | None:
-    settings = draft.settings
-    for agent in distinct_agents(settings):
-        dialogue.tell("setup.trying", what=settings.model_of(agent))
+def _try(dialogue: Dialogue, draft: ConfigDraft, ways: list[Access]) -> ModelError | None:
+    for agent in distinct_agents(draft.settings):
+        dialogue.tell("setup.trying", what=draft.settings.model_of(agent))
         failure = ping(draft.settings, agent)
-        if failure and failure.kind == "credentials" and either_header:
-            header = "x-api-key" if settings.model.key_header == "authorization" else "authorization"
-            model = settings.model.model_copy(update={"key_header": header})
-            if ping(settings.model_copy(update={"model": model}), agent) is None:
-                draft.set("model", "key_header", to=header)
-                continue
+        if failure and endpoint_of(draft.settings, agent).section == "model":
+            failure = _mend(dialogue, draft, agent, failure, ways)
         if failure:
             return failure
     dialogue.tell("setup.model_works")
     return None
+
+
+def _mend(
+    dialogue: Dialogue, draft: ConfigDraft, agent: AgentId, failure: ModelError, ways: list[Access]
+) -> ModelError | None:
+    """Cure what setup can: a missing workspace, or the wrong format or key header. Returns what is left."""
+    if failure.cause == "workspace":
+        workspace = dialogue.ask("setup.workspace")
+        if not re.fullmatch(r"[\w-]+", workspace, re.ASCII):
+            return failure
+        draft.set("model", "headers", WORKSPACE_HEADER, to=workspace)
+        return ping(draft.settings, agent)
+    if not ways or failure.cause == "unreachable" or failure.kind == "timeout":
+        return failure
+    key = draft.settings.model.api_key
+    way, left = discovery.find(draft.settings, agent, ways)
+    _use(draft, way)
+    if key and not draft.settings.model.api_key:
+        # It came from ANTHROPIC_API_KEY, which only Anthropic's format reads.
+        draft.set("model", "api_key", to=key.get_secret_value())
+    if left is None:
+        dialogue.tell("setup.found_format", api=way.api, address=way.base_url)
+    return left

@@ -13,6 +13,7 @@ from pipeline.model.endpoint import endpoint_of
 from pipeline.model.prices import is_priced
 from tests.fakes.anthropic import error, say
 from tests.fakes.feishu import FakeFeishu
+from tests.fakes.openai import FAKES, FakeChat, FakeResponses
 from tests.fakes.signal import FakeSignal
 from tests.support.ports import closed_address
 from tests.support.process import ROOT
@@ -100,6 +101,69 @@ def test_another_server_gets_the_header_it_wants_and_never_the_old_key(config, m
     expected = {"base_url": model.url, "name": "my-local:7b", "api_key": "none", "key_header": "x-api-key"}
     assert written(config)["model"] == expected
     assert not any("meant-for" in str(each.headers) for each in model.requests)
+
+
+@pytest.mark.parametrize("api", FAKES)
+@pytest.mark.parametrize("tail", ["", "/v1/", "{path}"])
+def test_the_format_at_another_address_is_found_by_trying(config, answer, api, tail):
+    with FAKES[api]() as server:
+        address = server.url.removesuffix("/v1") + tail.format(path=server.path)
+        answer(ENTER, "other", address, "my-model", server.key, ENTER, "terminal")
+        assert setup() == 0
+    endpoint = endpoint_of(load_settings(), "hubu")
+    assert (endpoint.api, endpoint.url, len(server.requests)) == (api, server.url, 1)
+
+
+def test_a_wrong_key_is_not_blamed_on_the_formats_that_the_server_lacks(config, answer, capsys):
+    with FakeResponses() as server:
+        answer(ENTER, "other", server.url, "my-model", "sk-wrong", "keep", ENTER, "terminal")
+        assert setup() == 0
+    assert "refused the model key" in capsys.readouterr().out
+    assert load_settings().model.api == "openai-responses"
+
+
+def test_a_local_preset_asks_for_the_model_and_window_and_drops_the_old_servers_settings(config, answer):
+    config.parent.mkdir()
+    config.write_text(
+        '[model]\napi_key = "old"\nimages = false\nmax_tokens = 9\nheaders = { x-pass = "old" }'
+    )
+    with FakeChat(key=None) as server:
+        answer(ENTER, "llama.cpp", server.url, ENTER, "qwen3", "big", "64K", ENTER, ENTER, "terminal")
+        assert setup() == 0
+    assert written(config)["model"] == server.settings | {
+        "api_key": "none",
+        "name": "qwen3",
+        "context_tokens": 65536,
+    }
+
+
+@pytest.mark.parametrize("name", [name for name, each in providers().items() if not each.local])
+def test_each_hosted_preset_leads_to_its_own_address_and_format(config, answer, monkeypatch, name):
+    tried = []
+    monkeypatch.setattr("bot.cli.setup.provider.ping", lambda *given: tried.append(endpoint_of(*given)))
+    config.parent.mkdir()
+    config.write_text('[model]\napi = "openai-chat"\nbase_url = "http://localhost:8080/v1"\napi_key = "old"')
+    answer(ENTER, name, "new", ENTER, "terminal")
+    assert setup() == 0
+    preset = providers()[name]
+    assert {(each.api, each.url, each.key) for each in tried} == {(preset.api, preset.base_url, "new")}
+
+
+def test_a_preset_in_another_format_works_through_the_owners_proxy(config, answer, monkeypatch):
+    with FakeResponses() as proxy:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", proxy.url.removesuffix("/v1"))
+        answer(ENTER, "openai", "keep", proxy.key, ENTER, "terminal")
+        assert setup() == 0
+    assert [each.body["model"] for each in proxy.requests] == ["gpt-6-luna", "gpt-6.2-sol"]
+
+
+def test_a_key_that_needs_a_workspace_is_asked_for_one(config, model, answer):
+    header = "anthropic-workspace-id"
+    model.script = lambda r: say("OK") if header in r.headers else error(400, f"{header} is required")
+    answer(ENTER, ENTER, model.key, " wrkspc_01 ", ENTER, "terminal")
+    assert setup() == 0
+    assert written(config)["model"]["headers"] == {header: "wrkspc_01"}
+    assert model.requests[-1].headers[header] == "wrkspc_01"
 
 
 def test_several_channels_are_tried_and_one_may_be_skipped(config, model, telegram, answer, monkeypatch):

@@ -25,7 +25,7 @@ def serving(home, name, **sections):
 @pytest.mark.parametrize(
     ("name", "usd"),
     [
-        ("claude-sonnet-5-6", 0.02 + 0.01 + 0.004 + 0.01),
+        ("claude-sonnet-5-6", 0.02 + 0.01 + 0.002 + 0.01),
         ("claude-sonnet-5-5", 0.02 + 0.01 + 0.002 + 0.01),
         ("claude-opus-5-6", 0.01 + 0.002),
         ("my-local-model", None),

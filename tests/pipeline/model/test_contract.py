@@ -3,12 +3,15 @@
 import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple, replace
 from email.utils import formatdate
 from threading import Event, active_count
 
 import pytest
 
+from bot.cli.doctor import model_findings
 from config.settings import Settings
+from config.words import words_for
 from pipeline.model import client
 from pipeline.model.client import ping
 from pipeline.model.protocol import InlineImage, Message, TextPart, ToolSpec, Usage
@@ -222,6 +225,39 @@ def test_a_whole_reply_is_used_although_the_connection_stays_open(settings, mode
     model.script = in_order(say("Whole").using(7, 5).lingering())
     reply, usage = send(settings, 600)
     assert (reply.text, usage.tokens) == ("Whole", 12) and model.requests[0].abandoned.wait(60)
+
+
+def test_a_model_that_keeps_streaming_outlasts_its_deadline_up_to_the_bound(settings, model):
+    send(settings)
+    model.script = in_order(say("Slow").dripping(0.2))
+    assert send(changed(settings, agents={"gongbu": {"timeout_s": 30}}), 0.9)[0].text == "Slow"
+    model.script = in_order(calls(*[("read", {})] * 99).dripping(0.05))
+    failure, _ = send(changed(settings, limits={"reply_max_s": 0.7}), 0.7)
+    assert failure.kind == "timeout" and "limits.reply_max_s" in failure.detail
+
+
+def test_silence_names_its_limit_and_a_local_model_gets_time_to_read(settings, model):
+    model.script = in_order(replace(say("Read"), delay=0.4))
+    failure, _ = send(settings, 0.1)
+    assert failure.kind == "timeout" and "agents.gongbu.timeout_s" in failure.detail
+    assert send(changed(settings, model={"name": "my-local:7b"}), 0.1)[0].text == "Read"
+
+
+@pytest.mark.parametrize(
+    ("reply", "cure"),
+    [
+        (error(401), "model.api_key"),
+        (error(404, "The model `x` does not exist"), "/model"),
+        (error(404, "Not found"), "model.base_url and model.api"),
+        (error(500, "insufficient balance (1008)"), "Top it up"),
+        (page(403), "firewall"),
+        (error(400, "the request exceeds the available context size"), "model.context_tokens"),
+    ],
+)
+def test_doctor_names_each_cure(settings, model, reply, cure):
+    model.script = in_order(reply)
+    faults = [each for each in model_findings(settings, words_for("en")) if "fault" in astuple(each)]
+    assert faults and all(cure in str(each) for each in faults)
 
 
 def test_odd_replies_are_made_fit_to_store_and_send_back(settings, model):
