@@ -70,7 +70,7 @@ def test_a_call_is_costed_with_its_cache_tokens_and_searches(steps, model, store
     model.script = in_order(say("OK").using(10**6, 10**5, **more))
     assert isinstance(ping_step(steps.run()), Answered) and model.requests[0].phase == "probe"
     spend = ledger.by_agent(store, ledger.edict_account(1))["zhongshu"]
-    assert (spend.usd, spend.tokens, spend.calls) == (pytest.approx(2 + 1 + 0.2 + 0.03), 2_100_000, 1)
+    assert (spend.usd, spend.tokens, spend.calls) == (pytest.approx(2 + 1 + 0.1 + 0.03), 2_100_000, 1)
 
 
 @pytest.mark.parametrize("scope", ["edict", "daily", "monthly"])

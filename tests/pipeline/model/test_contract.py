@@ -229,8 +229,8 @@ def test_a_whole_reply_is_used_although_the_connection_stays_open(settings, mode
 
 def test_a_model_that_keeps_streaming_outlasts_its_deadline_up_to_the_bound(settings, model):
     send(settings)
-    model.script = in_order(say("Slow").dripping(0.2))
-    assert send(changed(settings, agents={"gongbu": {"timeout_s": 30}}), 0.9)[0].text == "Slow"
+    model.script = in_order(calls(*[("read", {})] * 6).dripping(0.07))
+    assert len(calls_of(send(settings, 1.2)[0])) == 6
     model.script = in_order(calls(*[("read", {})] * 99).dripping(0.05))
     failure, _ = send(changed(settings, limits={"reply_max_s": 0.7}), 0.7)
     assert failure.kind == "timeout" and "limits.reply_max_s" in failure.detail

@@ -18,8 +18,8 @@ from tests.support.process import ROOT
 LOCAL = {"base_url": "http://localhost:11434", "api_key": "none", "name": "gpt-oss-20b"}
 
 
-def endpoint(model, **own):
-    return endpoint_of(Settings(home="/nowhere", model=model, agents={"menxia": own}), "menxia")
+def endpoint(main, **own):
+    return endpoint_of(Settings(home="/nowhere", model=main, agents={"menxia": own}), "menxia")
 
 
 @pytest.mark.parametrize(
