@@ -144,6 +144,16 @@ class AgentContext:
         """Record that private files were read: from now on, a URL that a model makes up could leak them."""
         self.attempt.commit(lambda tx: trail.note_private(tx, self.attempt.docket.key))
 
+    def note_material(self, *, private: bool) -> None:
+        """Call this before a model is shown what a page, a feed, an MCP server or the archive holds.
+
+        The conversation can then keep no lasting note. If the text is `private`, `note_private` applies too.
+        """
+        docket, conversation = self.attempt.docket.key, self.attempt.step.conversation
+        self.attempt.commit(lambda tx: trail.note_material(tx, docket, conversation))
+        if private:
+            self.note_private()
+
     def render(self, prompt: str, /, **values: object) -> str:
         attempt = self.attempt
         always = {

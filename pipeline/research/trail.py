@@ -1,6 +1,7 @@
-"""Records the addresses that a docket has found or fetched, and whether it has read private data.
+"""Records the addresses that a docket has found or fetched, and what kind of data it has read.
 
-From these it tells whether a fetch needs approval, and which cited pages nobody read.
+From these it tells whether a fetch needs approval, whether a lasting note may be kept, and which cited pages
+nobody read.
 """
 
 import re
@@ -32,6 +33,15 @@ def note_private(tx: Tx, docket: str) -> None:
     _add(tx, docket, [PRIVATE])
 
 
+def note_material(tx: Tx, docket: str, conversation: str) -> None:
+    """The conversation holds text from outside the court, which may be trying to give it orders."""
+    _add(tx, docket, [f"material {conversation}"])
+
+
+def holds_material(reader: Reader, docket: str, conversation: str) -> bool:
+    return f"material {conversation}" in _read(reader, docket)
+
+
 def note(tx: Tx, docket: str, how: Literal["found", "fetched"], urls: Iterable[str]) -> None:
     _add(tx, docket, [f"{how} {plain(url)}" for url in urls])
 
@@ -46,7 +56,7 @@ def is_research(reader: Reader, edict: Edict, path: str, text: str) -> bool:
     """Whether the links in a file that the edict wrote are citations."""
     if MANUALS.match(path.rpartition("/")[2]):
         return False
-    used_the_web = bool(_read(reader, edict.key) - {PRIVATE})
+    used_the_web = any(mark.startswith(("found ", "fetched ")) for mark in _read(reader, edict.key))
     asked = RESEARCH.search("\n".join([edict.title, edict.request, *edict.instructions]))
     return used_the_web or bool(SOURCES.search(text)) or (bool(asked) and not edict.project)
 

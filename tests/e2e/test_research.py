@@ -3,6 +3,7 @@
 import json
 from itertools import repeat
 
+from storage import memory
 from tests.fakes.anthropic import call, calls
 from tests.support.household import household
 from tests.support.scripts import DONE, edict, plan, subtask, turns, write
@@ -35,17 +36,21 @@ def test_three_products_are_compared_from_the_pages_that_could_be_read(store, se
             fetches(alpha, beta, gamma, private, trap),
             write({"comparison.md": f"{text} Gamma: {gamma}"}),
             write({"comparison.md": text}),
+            calls(*(("remember", {"text": "Buy Alpha.", "where": where}) for where in ("own", "edict"))),
             DONE,
         )
         with household(store, settings, search=searching(web, alpha, beta, gamma)) as home:
             home.script(triage=edict(needs=["search"]), plan=COMPARE, work=work)
             home.owner.say("Compare these three products: Alpha, Beta and Gamma")
             assert home.owner.wait_for(lambda message: message.file_name).data == text.encode()
-            found, page, endless, down, *refused, cites_unread, mended = home.results(phase="work")
+            found, page, endless, down, *refused, cites_unread, mended, lasting, memo = home.results(
+                phase="work"
+            )
             assert gamma in found and "costs 30 euros" in page and "MENU" not in page
             assert "only its start was read" in endless and f"{gamma} answered 503" in down
             assert all("private or local" in each for each in refused) and intranet.requests == []
             assert f"never fetched: {gamma} " in cites_unread and mended == "Wrote comparison.md."
+            assert lasting.startswith("Not kept") and memory.entries(store, "libu") == [] and memo == "Noted."
             assert home.edict().report.status == "delivered" and text in home.owner.texts
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.function import tool
 from pipeline.agents.tools.protocol import ToolError, ToolResult
+from pipeline.research import trail
 from pipeline.rules.events import Noted
 from storage import memory
 from storage.records.base import Record
@@ -14,6 +15,10 @@ from storage.records.edict import Edict
 from storage.store import Tx
 
 NOTE_CHARS = 500
+AFTER_MATERIAL = (
+    "Not kept: you have read material from outside, so nothing from this conversation may enter a lasting "
+    "memory. If it matters, say it in your answer; the emperor can then ask for it to be remembered."
+)
 
 
 class NoteText(Record):
@@ -54,6 +59,13 @@ def remember_in_chat(context: AgentContext, call: NoteText) -> ToolResult:
 
 
 def _keep(context: AgentContext, book: str, where: str, text: str) -> ToolResult:
+    attempt = context.attempt
+    if where != "edict" and trail.holds_material(
+        attempt.store, attempt.docket.key, attempt.step.conversation
+    ):
+        attempt.report(Noted("tool_refused", f"remember, after outside material: {text}"))
+        raise ToolError(AFTER_MATERIAL)
+
     def write(tx: Tx) -> str | None:
         if memory.add(tx, book, text) is None:
             return "That memory is full of pinned entries, so this was not kept."

@@ -25,6 +25,7 @@ class FetchUrl(Record):
     when=lambda context: context.searching,
 )
 def web_search(context: AgentContext, call: WebSearch) -> str | ToolResult | Outcome:
+    context.note_material(private=False)
     return web_access.web_search(context.attempt, call.query, context.phase)
 
 
@@ -34,4 +35,5 @@ def web_search(context: AgentContext, call: WebSearch) -> str | ToolResult | Out
     "search may have to wait for the emperor's approval.",
 )
 def fetch_url(context: AgentContext, call: FetchUrl) -> str | ToolResult | Outcome:
+    context.note_material(private=False)
     return web_access.fetch_url(context.attempt, call.url, call.offset)
