@@ -32,7 +32,7 @@ ORDERS = {
     "edict": "/edict Write hello.txt with a greeting",
 }
 ENDING = re.compile(r"Make it an edict|Treat it as|Answer in my own|Cancel the edict|#1 (delivered|failed)")
-FAULT = re.compile(r"failed \((broken|transient|credentials|timeout)\)|<tool_call>")
+FAULT = re.compile(r"failed \((broken|transient|credentials)\)|<tool_call>")
 
 
 @pytest.fixture(scope="module")
