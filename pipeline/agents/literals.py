@@ -108,8 +108,8 @@ def as_meant(value: Any, schema: dict[str, Any]) -> Any:
             return [as_meant(each, item) for each in value]
         case {"item": items, **rest}, {"type": "array"} if not rest:
             return as_meant(items, schema)
-        case dict(), {"items": {"type": "object"} as item}:
-            return [as_meant(value, item)] if value else []
+        case dict(), {"items": {"properties": fields} as item} if value.keys() & fields.keys():
+            return [as_meant(value, item)]
         case str(), {"enum": choices}:
             return next((c for c in choices if str(c).lower() == value.strip().lower()), value or None)
     return value
