@@ -55,21 +55,7 @@ def installed(pytestconfig):
         converter = Path(__file__).parents[1] / "support/to_gguf.py"
         subprocess.run([python, "-I", converter, MODEL, folder / "partial.gguf"], check=True)
         (folder / "partial.gguf").rename(weights)
-    # Only like this does attention go through BLAS, which conda-forge's build needs to read a long prompt.
-    attention = ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"]
-    return [
-        server,
-        "--model",
-        weights,
-        *attention,
-        "--jinja",
-        "--threads",
-        "1",
-        "--parallel",
-        "1",
-        "--seed",
-        "1",
-    ]
+    return [server, "--model", weights, "--jinja", "--threads", "1", "--parallel", "1", "--seed", "1"]
 
 
 @contextmanager
