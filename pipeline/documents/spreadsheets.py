@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 from xml.etree.ElementTree import fromstring, iterparse
@@ -71,6 +72,7 @@ def read_xls(data: bytes) -> Document | None:
     return from_pages(paginate(_xls_lines(book)), [AS_SHOWN, left_out])
 
 
+@lru_cache(maxsize=10_000, typed=True)
 def _shown(value: object, format_id: int, code: str, date1904: bool) -> str:
     if isinstance(value, bool):
         return str(value).upper()

@@ -88,7 +88,7 @@ class DocumentReader:
             raise WorkspaceError(f"{name} could not be read. {done.cut_off}")
         if done.exit_code != 0:
             raise WorkspaceError(
-                f"{name} could not be read: it is damaged, or takes too much time or memory."
+                f"{name} could not be read: it is damaged, or takes more than 1 GB of memory."
             )
         answer = json.loads(done.output.data)
         if "fault" in answer:

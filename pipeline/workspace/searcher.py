@@ -12,6 +12,7 @@ from config.decoding import SNIFFED_BYTES, decode, is_text
 
 MAX_MATCHES = 200
 MAX_LINE = 300
+MAX_FILE_MB = 100
 
 
 def main() -> None:
@@ -24,6 +25,9 @@ def main() -> None:
     for name in filter(lambda name: os.access(name, os.R_OK), names):
         with open(name, "rb") as file:  # noqa: PTH123
             if not is_text(start_of_file := file.read(SNIFFED_BYTES)):
+                continue
+            if os.fstat(file.fileno()).st_size > MAX_FILE_MB << 20:
+                print(f"[{name.decode(errors='replace')} is over {MAX_FILE_MB} MB, and was not searched.]")
                 continue
             text = decode(start_of_file + file.read()).text
             for number, row in enumerate(io.StringIO(text, newline=None), 1):
