@@ -94,11 +94,13 @@ class Budget(Section):
     daily_usd: PositiveFloat = 20.0
     monthly_usd: PositiveFloat = 100.0
     answer_usd: PositiveFloat = 0.25
+    debate_usd: PositiveFloat = 0.25
     # These cap the models that have no known price.
     edict_tokens: PositiveInt = 2_000_000
     daily_tokens: PositiveInt = 8_000_000
     monthly_tokens: PositiveInt = 40_000_000
     answer_tokens: PositiveInt = 200_000
+    debate_tokens: PositiveInt = 50_000
 
 
 class Price(Section):
@@ -242,6 +244,19 @@ class SearchSettings(Section):
     """Private hosts, or host:port, that may be fetched all the same."""
 
 
+class VoiceSettings(Section):
+    url: Url | None = None
+    """The transcriber's full address. Without one, `model` is run here by faster-whisper."""
+    api_key: SecretStr | None = None
+    model: str | None = None
+    usd_per_minute: NonNegativeFloat = 0.006
+    max_s: PositiveFloat = 600
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.url or self.model)
+
+
 class CourtSettings(Section):
     confirm_plan: bool = False
     morning_hour: Annotated[int, Field(ge=0, le=23)] | None = None
@@ -273,6 +288,7 @@ class Settings(Section):
     signal: SignalSettings = SignalSettings()
     projects: dict[ProjectName, Project] = {}
     search: SearchSettings = SearchSettings()
+    voice: VoiceSettings = VoiceSettings()
     court: CourtSettings = CourtSettings()
     board: BoardSettings | None = None
 

@@ -27,6 +27,7 @@ from pipeline.sandbox.bubblewrap import apparmor_cure
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.sandbox.registry import choose, passed_over
 from pipeline.sandbox.self_test import SelfTest, self_test
+from pipeline.speech.transcribers import can_run_locally
 from storage import people, preferences
 from storage.connection import opened, risks
 from storage.relocation import probe
@@ -258,12 +259,26 @@ def template_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     yield from (Diagnosis("fault", flatten(fault)) for fault in library.faults.values())
 
 
+def voice_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    """A service is not tried, because it would charge for a recording."""
+    voice = settings.voice
+    if voice.url:
+        yield Diagnosis("ok", words.line("doctor.voice_service", url=voice.url))
+    elif voice.model and can_run_locally():
+        yield Diagnosis("ok", f"faster-whisper, {voice.model}")
+    elif voice.model:
+        yield Diagnosis("fault", words.line("voice.cause.not_installed"))
+    elif voice.api_key:
+        yield Diagnosis("fault", words.line("doctor.voice_no_url"))
+
+
 CHECKS = {
     "model": model_findings,
     "channels": channel_findings,
     "sandbox": sandbox_findings,
     "git": git_findings,
     "projects": project_findings,
+    "voice": voice_findings,
     "prompts": prompt_findings,
     "templates": template_findings,
 }

@@ -45,6 +45,18 @@ def wait(call: Call) -> None:
     call.engine.wait_longer(call.message.chat, call.message.sender, last_number(call))
 
 
+@command(guests=True, listed=False)
+def transcribe(call: Call) -> None:
+    call.engine.transcribe_again(call.message.chat, call.message.sender, last_number(call))
+
+
+@command(guests=True)
+def debate(call: Call) -> None:
+    if not call.arguments:
+        raise Refusal(call.words("debate.no_question"), call.usage)
+    call.engine.debate(_order_text(call))
+
+
 @command(guests=True)
 def decide(call: Call) -> None:
     if not call.arguments:

@@ -9,9 +9,10 @@ from bot.channels.protocol import ChannelError, TooLarge, Unavailable
 from bot.gateway.context import GatewayContext
 from config.text import safe_name
 from config.words import Text, Words
+from pipeline.rules import voice
 from pipeline.workspace.attachments import free_name
 from storage import blobs
-from storage.records.chat import File
+from storage.records.chat import File, Recording
 from storage.records.messages import Attachment
 
 log = logging.getLogger(__name__)
@@ -24,18 +25,33 @@ DOWNLOAD_S = 300
 class Fetched:
     files: list[File] = field(default_factory=list)
     problems: list[Text] = field(default_factory=list)
+    recording: Recording | None = None
+
+    def add(self, attachment: Attachment, file: File) -> None:
+        if (note := attachment.voice) and not self.recording:
+            self.recording = Recording(file=file, seconds=note.seconds, transcript=note.transcript)
+        else:
+            self.files.append(file)
 
 
 async def fetch(context: GatewayContext, attachments: list[Attachment], words: Words) -> Fetched:
     fetched, limit_mb = Fetched(), context.settings.limits.attachment_mb
     limit = int(limit_mb * 2**20)
     for attachment in attachments:
+        note = attachment.voice
+        if (
+            note
+            and not note.transcript
+            and (refusal := voice.refusal(context.settings.voice, words, note.seconds))
+        ):
+            fetched.problems.append(refusal)
+            continue
         name = free_name(safe_name(attachment.name), [file.name for file in fetched.files])
         try:
             async with asyncio.timeout(DOWNLOAD_S):
                 data = await _download(context, attachment, limit)
             if data:
-                fetched.files.append(await context.read(partial(blobs.put_file, name=name, data=data)))
+                fetched.add(attachment, await context.read(partial(blobs.put_file, name=name, data=data)))
             else:
                 fetched.problems.append(words("gateway.file_empty", name=name))
         except TooLarge:

@@ -21,7 +21,7 @@ from config.words import Text, Words, words_for
 from storage import dockets, inbox, outbox, people, sent
 from storage.records.chat import Chat, Say
 from storage.records.messages import Inbound
-from storage.records.tasks import LookInto, Triage
+from storage.records.tasks import ChatTask
 from storage.store import Store, Tx
 
 log = logging.getLogger(__name__)
@@ -174,9 +174,7 @@ class Gateway:
         def thinking(store: Store) -> Chat | None:
             desk = dockets.desk(store, chat)
             due = (d for d in desk.steps.values() if desk.runs(d) and d.not_before <= time.time())
-            return (
-                sent.address(store, chat) if any(isinstance(d.task, Triage | LookInto) for d in due) else None
-            )
+            return sent.address(store, chat) if any(isinstance(d.task, ChatTask) for d in due) else None
 
         channel = self._context.channel
         # An answer that comes at once needs no sign, and should not queue behind one.

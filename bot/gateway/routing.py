@@ -82,7 +82,7 @@ class Router:
         self._note_chat(person)
         unreadable = inbound.kind == "unsupported" or not (inbound.text.strip() or inbound.attachments)
         problems = [self.words("gateway.unsupported")] * unreadable + fetched.problems
-        anything_left = bool(inbound.text.strip() or fetched.files)
+        anything_left = bool(inbound.text.strip() or fetched.files or fetched.recording)
         if problems:
             self._reply(join([*problems, self.words("gateway.text_kept") if anything_left else []]))
         if not anything_left:
@@ -95,7 +95,12 @@ class Router:
             about=replied.edict if replied else None,
             private=self._is_private(person),
             pressed=inbound.kind == "press",
+            recording=fetched.recording,
         )
+        if message.recording:
+            # Speech may be misheard, so it is never a command or the answer to a decision.
+            Engine(self.tx, self.settings).receive(message)
+            return
         invocation, number = self.meaning.invocation, access.number_in(inbound.text)
         match [] if number is None or invocation else self._open_to_numbers(person):
             case [decision]:

@@ -22,7 +22,7 @@ from storage import blobs, dockets, roster
 from storage.records.chat import File, Person
 from storage.records.edict import Edict, Subtask
 from storage.records.forms import Form
-from storage.records.tasks import Inspect, LookInto, Remedy, ReviewCheck, RewriteCheck, Triage, Work
+from storage.records.tasks import ChatTask, Inspect, LookInto, Remedy, ReviewCheck, RewriteCheck, Work
 from storage.records.work import Snapshot
 
 
@@ -67,7 +67,7 @@ class AgentContext:
     def person(self) -> Person | None:
         """Whom this step serves; nobody, for the court's own business."""
         task, docket = self.attempt.step.task, self.attempt.docket
-        if isinstance(task, Triage | LookInto):
+        if isinstance(task, ChatTask):
             return task.message.sender
         return docket.sender if isinstance(docket, Edict) else None
 

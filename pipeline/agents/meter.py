@@ -61,7 +61,14 @@ def call_model(
         calls=1,
         seconds=time.monotonic() - began,
     )
+    record(attempt, spend, request.agent, lambda tx: keep(tx, result))
+    return result
 
+
+def record(
+    attempt: Attempt, spend: Spend, agent: AgentId, keep: Callable[[Tx], None] = lambda tx: None
+) -> None:
+    """Enter a call in the ledger, once. Then raises `Fenced` if the attempt has lost its step."""
     receipt = key("charged", uuid4().hex)
 
     def charge(tx: Tx) -> None:
@@ -69,14 +76,12 @@ def call_model(
         if tx.read(receipt):
             return
         tx.set(receipt, b"1", RECEIPT_S)
-        step = attempt.queued.id if attempt.step.task.kind == "answer" else None
-        ledger.record(
-            tx, spend, request.agent, local_time(attempt.settings, time.time()), request.edict, step
-        )
+        today = local_time(attempt.settings, time.time())
+        ledger.record(tx, spend, agent, today, edict_of(attempt), _own_account(attempt))
 
     def settle(tx: Tx) -> None:
         charge(tx)
-        keep(tx, result)
+        keep(tx)
 
     try:
         attempt.commit(settle)
@@ -84,7 +89,12 @@ def call_model(
         attempt.store.transact(charge)
         raise
     raise_if_stopped(attempt)
-    return result
+
+
+def _own_account(attempt: Attempt) -> str | None:
+    """Look-ups and debates have small budgets of their own."""
+    task = attempt.step.task
+    return task.id if task.kind == "debate" else attempt.queued.id if task.kind == "answer" else None
 
 
 def failure(error: ModelError) -> Failed:

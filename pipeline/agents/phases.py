@@ -11,7 +11,7 @@ from typing import Any
 
 from config.prompting import PromptError
 from config.roles import MINISTRIES, AgentId
-from pipeline.agents import briefing, rote, taizi
+from pipeline.agents import briefing, debate, rote, taizi
 from pipeline.agents.context import AgentContext
 from pipeline.agents.loop import converse
 from pipeline.agents.meter import ping_step, probe_first
@@ -22,7 +22,7 @@ from pipeline.agents.tools.schema import schema_of
 from pipeline.engine.attempt import Attempt
 from pipeline.projects import ProjectError
 from pipeline.rules import fallback
-from pipeline.rules.events import Answered, Failed, Outcome
+from pipeline.rules.events import Answered, DebateSpent, Failed, Outcome
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.sandbox.registry import choose
 from storage import conversations, dockets, roster
@@ -208,6 +208,8 @@ def perform(attempt: Attempt) -> Outcome:
 def _perform(attempt: Attempt) -> Outcome:
     if isinstance(attempt.step.task, tasks.Ping):
         return ping_step(attempt)
+    if isinstance(task := attempt.step.task, tasks.Debate) and not debate.is_affordable(attempt, task):
+        return DebateSpent()
     if still_down := probe_first(attempt):
         return still_down
     # An easy task goes to taizi's cheaper model first. If that fails, the agent's own is tried.
@@ -233,6 +235,8 @@ def _phase(attempt: Attempt, cleanup: ExitStack) -> Phase:
             return taizi.triage(AgentContext(attempt, cleanup, "triage", registry.TOOL_RIGHTS), task)
         case tasks.LookInto():
             return taizi.look_into(AgentContext(attempt, cleanup, "answer", registry.TOOL_RIGHTS), task)
+        case tasks.Debate():
+            return debate.speech(AgentContext(attempt, cleanup, "debate", registry.TOOL_RIGHTS), task)
     spec = PHASES[type(task)]
     context = AgentContext(attempt, cleanup, spec.name, registry.TOOL_RIGHTS)
     tools, held = registry.offered(context, spec.tools), HELD_TOGETHER.get(context.agent, ())

@@ -105,9 +105,7 @@ def _emperor_instead(tx: Tx, turn: Turn[Docket], owner: Person | None) -> Chat |
 def _owner(docket: Docket, question: Question) -> Person | None:
     if isinstance(docket, Edict):
         return docket.sender
-    messages = [
-        d.task.message for d in docket.steps.values() if isinstance(d.task, tasks.Triage | tasks.LookInto)
-    ]
+    messages = [d.task.message for d in docket.steps.values() if isinstance(d.task, tasks.ChatTask)]
     message = question.message or next(iter(messages), None)
     return message.sender if message else None
 

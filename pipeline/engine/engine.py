@@ -18,6 +18,7 @@ from pipeline.rules import (
     budgets,
     choices,
     closing,
+    debate,
     intake,
     issues,
     orders,
@@ -25,6 +26,7 @@ from pipeline.rules import (
     pull_requests,
     triage,
     trial,
+    voice,
 )
 from pipeline.rules import events as ev
 from pipeline.rules import routing as step_rules
@@ -109,7 +111,9 @@ class Engine:
     def receive(self, message: UserMessage) -> None:
         """Handle a message that is not a command: an awaited answer, a request to stop, or one for triage."""
         self._note_emperor(message)
-        if message.text.strip() and (awaited := awaited_choice(self.tx, message.chat, message.sender)):
+        if message.recording:
+            self._at_desk(message.chat, lambda turn: triage.hear(turn, message))
+        elif message.text.strip() and (awaited := awaited_choice(self.tx, message.chat, message.sender)):
             self.decide(*awaited, self._with_waiting_files(message))
         elif (
             triage.means_stop(message.text) and not message.files and (running := self._running_for(message))
@@ -137,6 +141,13 @@ class Engine:
 
     def wait_longer(self, chat: Chat, person: Person, number: int) -> None:
         self._at_desk(chat, lambda turn: triage.wait_longer(turn, person, number))
+
+    def transcribe_again(self, chat: Chat, person: Person, number: int) -> None:
+        self._at_desk(chat, lambda turn: voice.try_again(turn, person, number))
+
+    def debate(self, message: UserMessage) -> None:
+        self._note_emperor(message)
+        self._at_desk(message.chat, lambda turn: debate.begin(turn, message))
 
     def order(self, id: int, order: ev.Order, by: Person, chat: Chat) -> None:
         edict = self._edict_if_allowed(id, by)
@@ -341,6 +352,8 @@ class Engine:
             self._at_desk(
                 message.chat, lambda turn: triage.offer(turn, EdictRequest(message=message), refusal)
             )
+        elif voice.would_decide(message, edict, order):
+            self._tell(message.chat, self.words("voice.no_decisions", id=id), id)
         elif isinstance(order, ev.Amend) and not edict.open:
             self._follow_up(edict, message, order.gist)
         else:

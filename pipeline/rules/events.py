@@ -72,6 +72,19 @@ class NeedsApproval:
 
 
 @dataclass(frozen=True)
+class Transcribed:
+    text: str | None
+    """None if the recording is too long to be sent."""
+    seconds: float
+    usd: float
+
+
+@dataclass(frozen=True)
+class DebateSpent:
+    """The debate's own budget leaves no room for this speech."""
+
+
+@dataclass(frozen=True)
 class HelpWanted:
     ministry: str
     text: str
@@ -240,6 +253,8 @@ Outcome = (
     | Failed
     | OverBudget
     | NeedsApproval
+    | Transcribed
+    | DebateSpent
     | Trial
     | Request
     | CodeResult

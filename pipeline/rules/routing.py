@@ -6,6 +6,7 @@ from config.settings import Settings
 from pipeline.rules import (
     breakers,
     closing,
+    debate,
     dispatch,
     failures,
     fallback,
@@ -21,6 +22,7 @@ from pipeline.rules import (
     timing,
     triage,
     trial,
+    voice,
 )
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn, Remind, Tally, Turn
@@ -100,6 +102,10 @@ def finish(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
             trial.ask(turn, step, outcome)
         case _ if isinstance(step.task, tasks.Ping):
             _probed(turn, step, isinstance(outcome, ev.Answered))
+        case ev.Transcribed() | ev.Failed() if isinstance(step.task, tasks.Transcribe):
+            voice.ended(cast(Turn[Desk], turn), step, outcome)
+        case ev.Answered() | ev.DebateSpent() if isinstance(step.task, tasks.Debate):
+            debate.ended(cast(Turn[Desk], turn), step, outcome)
         case ev.PullRequestSeen():
             pull_requests.looked(cast(EdictTurn, turn), step, outcome)
         case ev.Failed(kind, detail) if isinstance(step.task, tasks.WatchPullRequest):
@@ -118,7 +124,8 @@ def _failed(turn: Turn[Docket], step: Step, fault: ev.Failed) -> None:
     if fault.kind != "breaker":
         step.error, step.failed_at_cost = fault.detail, fault.billed
         turn.log(step.agent, "fault", f"{fault.kind}: {fault.detail}")
-    if fault.kind == "credentials":
+    # One debater's bad key must not hold up the whole chat.
+    if fault.kind == "credentials" and not isinstance(step.task, tasks.Debate):
         recovery.hold_for_credentials(turn, step, fault.detail)
     elif fallback.takes_over(turn, step, fault) or (
         fault.kind == "transient"
@@ -128,6 +135,8 @@ def _failed(turn: Turn[Docket], step: Step, fault: ev.Failed) -> None:
         pass
     elif isinstance(turn, EdictTurn):
         failures.failed(turn, step, fault)
+    elif isinstance(step.task, tasks.Debate):
+        debate.ended(cast(Turn[Desk], turn), step, fault)
     else:
         triage.failed(cast(Turn[Desk], turn), step, fault)
 

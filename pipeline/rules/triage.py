@@ -27,14 +27,11 @@ def hear(turn: Turn[Desk], message: UserMessage) -> None:
     current = running.task.message if running and isinstance(running.task, tasks.Triage) else None
     last = desk.queue[-1] if desk.queue else current
     joins = last is not None and _may_join(turn, last, message)
-    if not message.text.strip() and not joins:
+    if not (message.text.strip() or joins or message.recording):
         _keep_files(turn, message)
         return
-    message = with_waiting_files(turn, message)
-    for question in list(desk.questions.values()):
-        if question.message and question.message.sender.key == message.sender.key:
-            del desk.questions[question.id]
-            message = _joined(question.message, message)
+    if not message.recording:
+        message = _with_what_was_unclear(turn, with_waiting_files(turn, message))
     if last and joins and desk.queue:
         desk.queue[-1] = _joined(last, message)
     elif last and joins:
@@ -48,13 +45,35 @@ def hear(turn: Turn[Desk], message: UserMessage) -> None:
         turn.say("desk.held", reason=turn.words(f"hold.{desk.held}"))
     elif turn.court.is_tripped("taizi"):
         turn.say("desk.stopped")
-    _next(turn)
+    read_next(turn)
+
+
+def hear_first(turn: Turn[Desk], message: UserMessage) -> None:
+    """Put a transcribed message back at the head of the queue, with what its sender typed meanwhile."""
+    queue = turn.docket.queue
+    if not message.text:
+        _keep_files(turn, message)
+        return
+    message = with_waiting_files(turn, message)
+    if queue and _may_join(turn, message, queue[0]):
+        message = _joined(message, queue.pop(0))
+    queue.insert(0, message)
+
+
+def _with_what_was_unclear(turn: Turn[Desk], message: UserMessage) -> UserMessage:
+    """Withdraw taizi's question to this person, and join the message that it was about."""
+    for question in list(turn.docket.questions.values()):
+        if question.message and question.message.sender.key == message.sender.key:
+            del turn.docket.questions[question.id]
+            message = _joined(question.message, message)
+    return message
 
 
 def _may_join(turn: Turn[Desk], first: UserMessage, second: UserMessage) -> bool:
     limits = turn.settings.limits
     return (
         first.sender.key == second.sender.key
+        and not (first.recording or second.recording)
         and len(first.text) + len(second.text) <= limits.message_chars
         and len(first.files) + len(second.files) <= limits.attachments
     )
@@ -66,6 +85,7 @@ def _joined(first: UserMessage, second: UserMessage) -> UserMessage:
             "text": "\n\n".join(filter(None, [first.text, second.text])),
             "files": first.files + second.files,
             "about": second.about or first.about,
+            "spoken": first.spoken or second.spoken,
         }
     )
 
@@ -84,38 +104,43 @@ def with_waiting_files(turn: Turn[Desk], message: UserMessage) -> UserMessage:
     return message.model_copy(update={"files": turn.docket.trays.pop(message.sender.key, []) + message.files})
 
 
-def _next(turn: Turn[Desk]) -> None:
+def read_next(turn: Turn[Desk]) -> None:
     desk = turn.docket
-    if desk.queue and not any(isinstance(step.task, tasks.Triage) for step in desk.steps.values()):
-        turn.assign("taizi", tasks.Triage(message=desk.queue.pop(0)))
+    busy = any(isinstance(step.task, tasks.Triage | tasks.Transcribe) for step in desk.steps.values())
+    if desk.queue and not busy:
+        message = desk.queue.pop(0)
+        turn.assign("taizi", (tasks.Transcribe if message.recording else tasks.Triage)(message=message))
 
 
 def answered(turn: Turn[Desk], step: Step, form: forms.Form) -> None:
     assert isinstance(step.task, tasks.Triage | tasks.LookInto)
     message = step.task.message
+    if message.spoken and isinstance(form, forms.EdictForm | forms.AskForm | forms.LookForm):
+        # A transcript leaves taizi's question open, until taizi has gone on without the answer.
+        message = _with_what_was_unclear(turn, message)
     match form:
         case forms.Prose(text=text):
-            _remember(turn, message, text)
+            remember(turn, message, text)
             offer(turn, EdictRequest(message=message), markdown(text))
         case forms.EdictForm():
             recent = message.files or _recent_files(turn.docket, message.sender)
             turn.effects.append(EdictRequest(message=message.model_copy(update={"files": recent}), form=form))
         case forms.AskForm(question=question, options=options):
-            _remember(turn, _words_of(message), question)
+            remember(turn, _words_of(message), question)
             choices: list[str | Option] = [Option(action="answer", label=o) for o in options if o.strip()]
             turn.ask("clarify", markdown(question), choices or ["as_edict"], message=message)
         case forms.LookForm(question=question, project=project):
             turn.assign("taizi", tasks.LookInto(message=message, question=question, project=project))
         case forms.AmendForm(id=id, text=gist):
-            _remember(turn, _words_of(message), f"(passed on to edict {id})")
+            remember(turn, _words_of(message), f"(passed on to edict {id})")
             turn.effects.append(Steer(id, ev.Amend(message.text, message.files, gist), message))
         case forms.SteerForm(id=id, action=action):
-            _remember(turn, message, f"({action} edict {id})")
+            remember(turn, message, f"({action} edict {id})")
             turn.effects.append(Steer(id, STEERS.get(action) or ev.Cancel(message.text), message))
     if not isinstance(form, forms.LookForm):
         turn.docket.time_factor = 1
     turn.log("taizi", step.task.kind, type(form).__name__.removesuffix("Form").lower())
-    _next(turn)
+    read_next(turn)
 
 
 def _recent_files(desk: Desk, person: Person) -> list[File]:
@@ -129,7 +154,7 @@ def _words_of(message: UserMessage) -> UserMessage:
     return message.model_copy(update={"files": []})
 
 
-def _remember(turn: Turn[Desk], message: UserMessage, reply: str) -> None:
+def remember(turn: Turn[Desk], message: UserMessage, reply: str) -> None:
     person = message.sender.key
     turn.docket.history = [
         *turn.docket.history,
@@ -154,7 +179,7 @@ def edict_opened(turn: Turn[Desk], message: UserMessage, id: int, title: str) ->
     if len(history) > 1 and history[-2].text == shorten(message.text, HISTORY_CHARS):
         # It was first taken for small talk or an amendment. Said twice, it would read as a second order.
         del history[-2:]
-    _remember(turn, _words_of(message), f"(opened edict {id}: {title})")
+    remember(turn, _words_of(message), f"(opened edict {id}: {title})")
     turn.docket.recent_edicts = [*turn.docket.recent_edicts, id][-REMEMBERED:]
 
 
@@ -182,7 +207,7 @@ def wait_longer(turn: Turn[Desk], person: Person, number: int) -> None:
         timing.allow_more(turn.docket)
         turn.say("desk.waiting_longer")
         turn.docket.queue.append(request.message)
-        _next(turn)
+        read_next(turn)
 
 
 def _take_offer(turn: Turn[Desk], person: Person, number: int) -> EdictRequest | None:
@@ -206,7 +231,7 @@ def clarified(turn: Turn[Desk], question: Question, option: Option, text: str) -
     answer = with_waiting_files(turn, question.message.model_copy(update={"text": said, "files": []}))
     if said:
         turn.docket.queue.append(_joined(question.message, answer))
-        _next(turn)
+        read_next(turn)
     else:
         turn.effects.append(EdictRequest(message=_joined(question.message, answer)))
 
@@ -233,13 +258,13 @@ def failed(turn: Turn[Desk], step: Step, fault: ev.Failed) -> None:
         answered(turn, step, fault.form.model_copy(update={"title": title_from(message.text)}))
         return
     breakers.count_fault(turn, "taizi", fault.detail)
-    _remember(turn, message, "(no answer)")
+    remember(turn, message, "(no answer)")
     request, why = EdictRequest(message=message), shorten(fault.detail, 300)
     if fault.kind == "timeout":
         offer(turn, request, turn.words("desk.out_of_time", why=why), "wait")
     else:
         offer(turn, request, turn.words("desk.failed", why=why))
-    _next(turn)
+    read_next(turn)
 
 
 def pinged(turn: Turn[Desk], step: Step) -> None:
@@ -250,4 +275,4 @@ def pinged(turn: Turn[Desk], step: Step) -> None:
     turn.log("taizi", "stand_in", "degradation: the message counts as an edict", "taizi", "zhongshu")
     turn.say_once("taizi", "trouble.taizi", why=step.error)
     turn.effects.append(EdictRequest(message=step.task.message))
-    _next(turn)
+    read_next(turn)

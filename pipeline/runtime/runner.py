@@ -17,7 +17,7 @@ from config import logs
 from config.settings import Settings
 from config.words import Words
 from pipeline.abort import Aborted
-from pipeline.agents import phases
+from pipeline.agents import phases, transcription
 from pipeline.engine.attempt import Attempt
 from pipeline.engine.engine import Engine
 from pipeline.rules.events import Baselined, Failed, Integrated, Outcome, Verified
@@ -29,7 +29,7 @@ from storage import preferences, steps
 from storage.connection import is_outage
 from storage.errors import FilesUnavailable
 from storage.records.docket import QueuedStep
-from storage.records.tasks import CodeTask, Ping
+from storage.records.tasks import CodeTask, Ping, Transcribe
 from storage.steps import Claim, Fenced
 from storage.store import Store, StoreError, Tx
 
@@ -202,6 +202,8 @@ def _for_log(outcome: Outcome | None) -> str:
 def perform(attempt: Attempt) -> Outcome:
     if isinstance(attempt.step.task, CodeTask):
         return dispatch.perform(attempt)
+    if isinstance(task := attempt.step.task, Transcribe) and task.message.recording:
+        return transcription.transcribe(attempt, task.message.recording)
     if attempt.court.is_tripped(attempt.step.agent) and not isinstance(attempt.step.task, Ping):
         return Failed("breaker", "")
     return phases.perform(attempt)

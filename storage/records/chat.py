@@ -48,6 +48,15 @@ class File(Record):
     size: int
 
 
+class Recording(Record):
+    """A voice note."""
+
+    file: File
+    seconds: float | None = None
+    transcript: str = ""
+    """These two as the platform gave them, if it did."""
+
+
 class UserMessage(Record):
     """A message from a person who has access, with its text untouched."""
 
@@ -61,6 +70,10 @@ class UserMessage(Record):
     """Whether the sender is alone in the chat with the bot, so that a reply may hold a secret."""
     pressed: bool = False
     """Whether it came from a button, whose message is then in front of the sender."""
+    recording: Recording | None = None
+    """Set until it has been transcribed."""
+    spoken: bool = False
+    """Some of the text is a transcript, and may have been misheard."""
 
 
 class Button(Record):

@@ -161,6 +161,8 @@ class Desk(Docket):
     """Recent messages that were answered, and may still be made edicts."""
     offers_made: int = 0
     recent_edicts: list[int] = []
+    unheard: dict[int, UserMessage] = {}
+    """Recent voice notes that could not be transcribed, and may be tried again."""
 
 
 class AgentHealth(Record):

@@ -13,6 +13,12 @@ from storage.records.chat import Button, ChannelName, Chat, Say, Send, Settle
 Typed = Annotated[str, BeforeValidator(clean)]
 
 
+class VoiceNote(Record):
+    seconds: float | None = None
+    transcript: Typed = ""
+    """The platform's own, where it makes one."""
+
+
 class Attachment(Record):
     ref: str
     """Whatever the channel's `download` needs to fetch it."""
@@ -21,6 +27,8 @@ class Attachment(Record):
     size: int | None = None
     text: Typed | None = None
     """Its content, where that came with the message and needs no download."""
+    voice: VoiceNote | None = None
+    """Set if it was recorded in the app, and so is the message itself."""
 
 
 class Inbound(Stored):

@@ -23,6 +23,32 @@ class LookInto(Record):
     project: str | None = None
 
 
+class Transcribe(Record):
+    kind: Literal["transcribe"] = "transcribe"
+    message: UserMessage
+
+
+class Speech(Record):
+    agent: AgentId
+    round: int
+    text: str
+
+
+class Debate(Record):
+    """Give the next speech on the message's question, or the recommendation."""
+
+    kind: Literal["debate"] = "debate"
+    id: str
+    """Names the account that all its steps share."""
+    message: UserMessage
+    round: int = 1
+    speeches: list[Speech] = []
+    absent: dict[AgentId, str] = {}
+    """Who could not answer, and why."""
+    cut_short: bool = False
+    """Its budget ran out."""
+
+
 class WritePlan(Record):
     """Plan the edict. `note` says why an approved plan has to be made again."""
 
@@ -216,6 +242,8 @@ class WatchPullRequest(Record):
     kind: Literal["watch_pull_request"] = "watch_pull_request"
 
 
+ChatTask = Triage | LookInto | Transcribe | Debate
+"""Those that serve one message in a chat."""
 GitHubTask = ReadGitHub | WatchPullRequest
 CodeTask = (
     GitHubTask
@@ -233,6 +261,8 @@ CodeTask = (
 AgentTask = (
     Triage
     | LookInto
+    | Transcribe
+    | Debate
     | WritePlan
     | Review
     | Work

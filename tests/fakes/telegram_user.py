@@ -55,6 +55,9 @@ class User:
         ]
         return self.post(photo=sizes, caption=caption, media_group_id=album)
 
+    def send_voice(self, data, duration=2, **more):
+        return self.post(voice=self._upload(data) | {"duration": duration, "mime_type": "audio/ogg"}, **more)
+
     def edit(self, posted, text):
         self.fake.push(edited_message=posted | {"text": text, "edit_date": int(time.time())})
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from bot.channels import registry
 from config.settings import FeishuSettings, SignalSettings, TelegramSettings
 from tests.fakes import feishu, signal, telegram
+from tests.fakes.transcriber import opus, raw_aac
 from tests.support.waiting import until
 
 PEOPLE = ("owner", "guest", "stranger")
 FOR_EVER = 10_000
+VOICE_S = 8
 
 
 @dataclass
@@ -87,7 +89,7 @@ class TelegramPhone(Phone):
         self._user.send_photo(data)
 
     def send_voice(self):
-        self._user.post(voice={"file_id": "voice"})
+        self._user.send_voice(opus(VOICE_S), VOICE_S)
 
     def send_sticker(self):
         self._user.post(sticker={"file_id": "sticker"})
@@ -127,7 +129,8 @@ class FeishuPhone(Phone):
         self.fake.send_image(data, self.id, **self._where)
 
     def send_voice(self):
-        self.fake.send("audio", {"file_key": "voice", "duration": 2000}, self.id, **self._where)
+        content = {"file_key": self.fake.store(opus(VOICE_S)), "duration": VOICE_S * 1000}
+        self.fake.send("audio", content, self.id, **self._where)
 
     def send_sticker(self):
         self.fake.send("sticker", {"file_key": "sticker"}, self.id, **self._where)
@@ -161,7 +164,7 @@ class SignalPhone(Phone):
         self.say(None, files=[(None, "image/png", data)])
 
     def send_voice(self):
-        self.say(None, files=[(None, "audio/aac", b"voice")])
+        self.say(None, files=[(None, "audio/aac", raw_aac(VOICE_S))])
 
     def send_sticker(self):
         self.say(None, sticker={"packId": "pack", "stickerId": 1})

@@ -9,7 +9,7 @@ from bot.channels.protocol import Refused
 from bot.channels.wire import loads, strictly
 from storage.inbox import QUOTATION
 from storage.records.chat import Chat
-from storage.records.messages import Attachment, Inbound
+from storage.records.messages import Attachment, Inbound, VoiceNote
 
 MESSAGE_EVENT = "im.message.receive_v1"
 PRESS_EVENT = "card.action.trigger"
@@ -104,6 +104,8 @@ def _message(event: dict[str, Any], bot: str) -> Inbound | None:
             inbound.text = _named(text, names)
         case "image" | "file":
             inbound.attachments = [_attachment(loads(message.content), inbound.id, 1)]
+        case "audio":
+            inbound.attachments = [_voice(loads(message.content), inbound.id)]
         case _:
             inbound.kind = "unsupported"
     return inbound
@@ -149,6 +151,12 @@ def _node_text(node: dict[str, Any]) -> str:
         case "hr":
             return "---"
     return text
+
+
+def _voice(content: dict[str, Any], message: str) -> Attachment:
+    seconds = float(content.get("duration") or 0) / 1000
+    note = VoiceNote(seconds=seconds or None, transcript=(content.get("speech_to_text") or "").strip())
+    return Attachment(ref=f"{message} file {content['file_key']}", name="voice.ogg", voice=note)
 
 
 def _attachment(node: dict[str, Any], message: str, number: int) -> Attachment:

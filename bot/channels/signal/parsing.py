@@ -13,7 +13,7 @@ from bot.channels.segments import utf16_length
 from bot.channels.wire import Malformed, loads, strictly
 from storage.inbox import quotation
 from storage.records.chat import Chat
-from storage.records.messages import Attachment, Inbound
+from storage.records.messages import Attachment, Inbound, VoiceNote
 
 KEYCAP = re.compile("([1-9])\ufe0f?\u20e3")
 PLACEHOLDER = "\ufffc"
@@ -189,9 +189,7 @@ def _press(inbound: Inbound, reaction: _Reaction, account: str) -> bool:
 def _say(inbound: Inbound, data: _Data, account: str) -> bool:
     files = data.attachments or []
     inbound.text = _named(data.message or "", data.mentions or [], account)
-    inbound.attachments = [
-        _attachment(file, number) for number, file in enumerate(files, 1) if not file.voice
-    ]
+    inbound.attachments = [_attachment(file, number) for number, file in enumerate(files, 1)]
     if quote := data.quote:
         inbound.reply_to = str(quote.id)
         inbound.quoted = quotation(_named(quote.text or "", quote.mentions or [], account))
@@ -199,7 +197,7 @@ def _say(inbound: Inbound, data: _Data, account: str) -> bool:
         return True
     inbound.kind = "unsupported"
     # What is left is housekeeping, such as a new group name or a change of the disappearing timer.
-    return bool(files or data.sticker or data.contacts or data.poll_create or data.payment)
+    return bool(data.sticker or data.contacts or data.poll_create or data.payment)
 
 
 def _named(text: str, mentions: list[_MentionRange], account: str) -> str:
@@ -219,4 +217,5 @@ def _named(text: str, mentions: list[_MentionRange], account: str) -> str:
 def _attachment(file: _File, number: int) -> Attachment:
     kind = file.content_type or ""
     suffix = ".txt" if kind == "text/x-signal-plain" else mimetypes.guess_extension(kind) or ""
-    return Attachment(ref=file.id, name=file.filename or f"attachment-{number}{suffix}", size=file.size)
+    name = file.filename or f"attachment-{number}{suffix}"
+    return Attachment(ref=file.id, name=name, size=file.size, voice=VoiceNote() if file.voice else None)

@@ -9,7 +9,7 @@ from bot.channels.wire import Json, Malformed, strictly
 from config.text import clean
 from storage.inbox import quotation
 from storage.records.chat import Chat
-from storage.records.messages import Attachment, Inbound
+from storage.records.messages import Attachment, Inbound, VoiceNote
 
 UPDATE_KINDS = ["message", "edited_message", "callback_query"]
 TEXT_UNITS = 4096
@@ -82,7 +82,7 @@ def _message(message: Json, me: Identity) -> Inbound | None:
     if "forum_topic_created" in replied:
         replied = {}
     to_us = replied.get("from", {}).get("id") == me.id
-    private, attachments = message["chat"].get("type") == "private", _attachments(message)
+    private, attachments = message["chat"].get("type") == "private", _attachments(message) + _voice(message)
     # Whoever posts anonymously, or as a channel, in any group, is `from` one and the same stand-in user.
     sender = message.get("sender_chat") or message["from"]
     units = 0 if _blocks(message) else utf16_length(clean(typed))
@@ -135,6 +135,13 @@ def _with_links(message: Json) -> str:
 def _attachments(message: Json) -> list[Attachment]:
     holders = [message, *rich.walk(_blocks(message))]
     return [file for holder in holders for file in _file_in(holder, message.get("message_id"))]
+
+
+def _voice(message: Json) -> list[Attachment]:
+    if not (file := message.get("voice")):
+        return []
+    note = VoiceNote(seconds=file.get("duration"))
+    return [Attachment(ref=file["file_id"], name="voice.ogg", size=file.get("file_size"), voice=note)]
 
 
 def _file_in(holder: Json, message: int | None) -> list[Attachment]:

@@ -14,6 +14,7 @@ from storage.store import Tx
 PhaseName = Literal[
     "triage",
     "answer",
+    "debate",
     "plan",
     "review",
     "work",

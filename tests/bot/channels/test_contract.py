@@ -10,11 +10,13 @@ from bot.channels.protocol import BadCredentials
 from bot.channels.registry import check
 from config.settings import ModelSettings
 from config.words import code, markdown, plain
-from storage import blobs, dockets, inbox, outbox
+from storage import blobs, dockets, inbox, ledger, outbox
 from storage.records.chat import Button, Say, Send, Settle
 from tests.fakes.anthropic import KEY, FakeAnthropic, say
+from tests.fakes.transcriber import FakeTranscriber
 from tests.support.drain import drain
 from tests.support.gateway import serving, unsent
+from tests.support.model_steps import changed
 from tests.support.phones import PLATFORMS
 from tests.support.scripts import ScriptedCourt, veto
 from tests.support.waiting import until
@@ -49,7 +51,7 @@ def serve(settings, store):
     """Yields once the gateway is connected. Progress is not rationed."""
 
     @contextmanager
-    def serve(platform, impatient=False, **changes):
+    def serve(platform, impatient=False, settings=settings, **changes):
         configured = platform.configure(settings, **changes)
         channel = (platform.impatient_channel if impatient else platform.channel)(configured)
         channel.pace = lambda chat: 0
@@ -321,15 +323,29 @@ def test_no_character_is_lost_and_long_text_is_split_or_sent_as_a_file(gateway, 
 
 
 def test_files_and_photos_come_in_and_other_kinds_get_a_short_answer(gateway, owner, store):
-    for send in (owner.send_voice, owner.send_sticker):
-        send()
-        owner.wait_for("cannot read this kind")
+    owner.send_sticker()
+    owner.wait_for("cannot read this kind")
+    owner.send_voice()
+    owner.wait_for("Voice notes are not set up")
     owner.send_file("销售 2026.csv", b"\xff\0a,b")
     owner.send_photo(PNG)
     owner.say("chart these")
     files = wait_for_message(store, "chart these").files
     assert files[0].name == "销售 2026.csv"
     assert [blobs.get(store, file.blob) for file in files] == [b"\xff\0a,b", PNG]
+
+
+def test_a_voice_note_is_transcribed_shown_and_priced(serve, platform, owner, store, settings):
+    with FakeTranscriber("早上好") as service, FakeAnthropic() as model:
+        settings = changed(settings, voice=service.settings, model=model.settings)
+        with serve(platform, settings=settings):
+            owner.send_voice()
+            until(lambda: store.all(dockets.DESKS))
+            drain(store, settings)
+            assert owner.wait_for("🎙").text == "🎙 早上好\n(8 s, $0.0008)"
+            owner.wait_for("Hello.")
+    assert "<emperor>\n早上好\n" in model.requests[0].text
+    assert ledger.total(store).calls == 2 and ledger.total(store).usd > 0.0008
 
 
 def test_a_stranger_reaches_nothing_until_invited_and_again_once_revoked(gateway, platform, owner, store):

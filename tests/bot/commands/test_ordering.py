@@ -202,3 +202,10 @@ def test_a_chinese_template_goes_by_its_title(bot, store):
     bot.open(language="zh").say("/templates 周报 搜索上线，周期＝第 12 周")
     assert edict(store).request.startswith("写一份第 12 周的周报")
     assert edict(store).request.endswith("要点：搜索上线")
+
+
+def test_a_chat_holds_three_debates_and_a_forgotten_recording_is_not_tried(bot, owner):
+    for _ in range(3):
+        owner.ask("/debate Tea or coffee?", "are debating")
+    owner.ask("/debate Rice or noodles?", "3 debates are already under way")
+    owner.ask("/transcribe 7", "too old")

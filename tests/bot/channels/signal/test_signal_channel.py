@@ -120,11 +120,11 @@ def test_housekeeping_is_neither_received_nor_a_dead_letter(fake, bot):
     assert (everything_received(fake, bot), bot.dead_letters) == ([], [])
 
 
-def test_a_voice_note_is_unsupported_and_an_audio_file_is_a_file(fake, bot):
+def test_a_voice_note_is_told_from_an_audio_file(fake, bot):
     fake.say(None, files=[(None, "audio/aac", b"voice")])
     fake.say(None, files=[("talk.mp3", "audio/mpeg", b"talk"), (None, "image/jpeg", b"photo")])
-    assert bot.wait_for_message(1).kind == "unsupported"
-    talk, photo = bot.wait_for_message(2).attachments
+    (note,), (talk, photo) = (bot.wait_for_message(number).attachments for number in (1, 2))
+    assert note.voice and not talk.voice
     assert (talk.name, photo.name, fake.downloads) == ("talk.mp3", "attachment-2.jpg", [])
     assert bot.run(bot.channel.download(photo, 5)) == b"photo"
     with pytest.raises(TooLarge):
