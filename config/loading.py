@@ -14,8 +14,8 @@ from platformdirs import user_data_path
 from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from config.roles import AGENTS
-from config.settings import Api, KeyHeader, Price, Section, Settings
+from config.roles import AGENTS, MINISTRIES
+from config.settings import CODERS, Api, KeyHeader, Price, Section, Settings
 
 PREFIX = "SANSHENG_"
 FALLBACKS = {"api_key": "ANTHROPIC_API_KEY", "base_url": "ANTHROPIC_BASE_URL"}
@@ -222,6 +222,28 @@ def _check_together(settings: Settings) -> None:
         raise SettingsError("search.api_key is missing. Set it to your Brave Search key.")
     if settings.timezone:
         _check_zone(settings.timezone)
+    _check_coders(settings)
+
+
+def _check_coders(settings: Settings) -> None:
+    for name, coder in settings.coders.items():
+        if not (coder.command or name in CODERS):
+            raise SettingsError(f'coders.{name}.command is missing. Give it as a list: ["my-agent", "acp"].')
+        if any("\0" in word for word in (*coder.command, *coder.read_only)):
+            raise SettingsError(f"coders.{name}: A command or a folder cannot hold a NUL. Remove it.")
+    known = list(dict.fromkeys([*CODERS, *settings.coders]))
+    for agent in settings.agents:
+        chosen = settings.coder_of(agent)
+        if chosen and agent not in MINISTRIES:
+            raise SettingsError(
+                f"agents.{agent}.coder: Only a ministry can be a coding agent, such as gongbu."
+            )
+        if chosen and chosen not in known:
+            close = get_close_matches(chosen.lower(), known, 1)
+            hint = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
+            raise SettingsError(
+                f"agents.{agent}.coder: There is no coder {chosen}. {hint} Add any other under [coders]."
+            )
 
 
 def _check_zone(name: str) -> None:

@@ -1,6 +1,7 @@
 """Every setting and its default. `config.loading` reads them from the home folder and the environment."""
 
 import re
+import shlex
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Annotated, Literal
@@ -34,6 +35,17 @@ DEFAULT_TRIAGE_MODEL = "claude-haiku-5-5"
 TIMEOUTS_S: dict[AgentId, float] = {"taizi": 30, "zhongshu": 300, "menxia": 180, "shangshu": 120}
 WORK_TIMEOUT_S = 600
 LANGUAGE_NAMES = {"english": "en", "chinese": "zh", "cn": "zh", "中文": "zh", "简体中文": "zh"}
+CODERS = {"claude-code": "Claude Code", "codex": "Codex", "opencode": "OpenCode", "kimi": "Kimi Code"}
+"""The coding agents that need no `[coders]` section, with the names that their makers give them."""
+
+
+def _sandbox_variables(env: dict[str, str]) -> dict[str, str]:
+    for name, value in env.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+            raise ValueError(f"{name} cannot be a variable. Use letters, digits and _, and no NUL")
+        if name in ("PATH", "HOME", "TMPDIR"):
+            raise ValueError(f"The sandbox sets {name} itself. List a folder of programs in read_only")
+    return env
 
 
 class Section(BaseModel):
@@ -87,6 +99,27 @@ class AgentSettings(EndpointSettings):
     model: str | None = None
     effort: Effort | None = None
     timeout_s: PositiveFloat | None = None
+    coder: str | None = None
+    """The coding agent that does this ministry's subtasks: one of `CODERS`, or a name under `[coders]`."""
+
+
+class CoderSettings(Section):
+    """Any agent that speaks the Agent Client Protocol on its standard input and output."""
+
+    command: list[str] = []
+    read_only: list[str] = []
+    env: dict[str, str] = {}
+    """Its variables, in which `{url}`, `{key}` and `{model}` are filled in."""
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _as_words(cls, command: object) -> object:
+        return shlex.split(command) if isinstance(command, str) else command
+
+    @field_validator("env")
+    @classmethod
+    def _can_be_set(cls, env: dict[str, str]) -> dict[str, str]:
+        return _sandbox_variables(env)
 
 
 class Budget(Section):
@@ -228,12 +261,7 @@ class Project(Section):
     @field_validator("env")
     @classmethod
     def _can_be_set(cls, env: dict[str, str]) -> dict[str, str]:
-        for name, value in env.items():
-            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
-                raise ValueError(f"{name} cannot be a variable. Use letters, digits and _, and no NUL")
-            if name in ("PATH", "HOME", "TMPDIR"):
-                raise ValueError(f"The sandbox sets {name} itself. List a folder of programs in read_only")
-        return env
+        return _sandbox_variables(env)
 
 
 class SearchSettings(Section):
@@ -276,6 +304,7 @@ class Settings(Section):
     model: ModelSettings = ModelSettings()
     agents: dict[AgentId, AgentSettings] = {}
     fallback: FallbackSettings | None = None
+    coders: dict[str, CoderSettings] = {}
     budget: Budget = Budget()
     prices: dict[str, Price] = {}
     limits: Limits = Limits()
@@ -304,6 +333,15 @@ class Settings(Section):
     def agent(self, agent: AgentId) -> AgentSettings:
         return self.agents.get(agent) or AgentSettings()
 
+    def coder_of(self, agent: AgentId) -> str | None:
+        """The name of the agent's coder, however its case and spaces were typed."""
+        typed = self.agent(agent).coder
+        if typed is None or typed in self.coders:
+            return typed
+        spellings = {label.lower(): name for name, label in CODERS.items()} | {"claude": "claude-code"}
+        spellings |= {re.sub(r"[-_]", " ", name.lower()): name for name in (*CODERS, *self.coders)}
+        return spellings.get(re.sub(r"[-_\s]+", " ", typed.lower()), typed)
+
     def model_of(self, agent: AgentId) -> str:
         default = DEFAULT_TRIAGE_MODEL if agent == "taizi" else DEFAULT_MODEL
         return self.agent(agent).model or self.model.name or default
@@ -311,7 +349,10 @@ class Settings(Section):
     def on_fallback(self) -> "Settings":
         """These settings with every agent on the second provider, which must be set."""
         assert self.fallback
-        agents = {agent: AgentSettings(timeout_s=own.timeout_s) for agent, own in self.agents.items()}
+        agents = {
+            agent: AgentSettings(timeout_s=own.timeout_s, coder=own.coder)
+            for agent, own in self.agents.items()
+        }
         return self.model_copy(update={"model": self.fallback, "agents": agents})
 
     def timeout_of(self, agent: AgentId) -> float:

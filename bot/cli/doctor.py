@@ -16,7 +16,7 @@ from config import logs
 from config.loading import SettingsError, load_settings, secrets, settings_file
 from config.prompting import override_faults
 from config.roles import AGENTS, AgentId
-from config.settings import Settings
+from config.settings import CODERS, Settings
 from config.templates.library import load_library
 from config.words import Words, flatten, words_for
 from pipeline.model.endpoint import endpoint_of
@@ -194,6 +194,27 @@ def sandbox_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     yield from (Diagnosis("note", gap) for gap in sandbox.describe())
 
 
+def coder_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    """Each coding agent is tried once on each model that it is set to use."""
+    users: dict[tuple[str, str, str], list[AgentId]] = {}
+    for agent in settings.agents:
+        if name := settings.coder_of(agent):
+            endpoint = endpoint_of(settings, agent)
+            users.setdefault((name, endpoint.model, endpoint.route), []).append(agent)
+    for (name, model, _), agents in users.items():
+        from pipeline.coders import CoderError
+        from pipeline.coders.trial import try_coder
+
+        values = {"coder": CODERS.get(name, name), "name": name, "model": model, "agents": ", ".join(agents)}
+        try:
+            if try_coder(settings, agents[0]):
+                yield Diagnosis("ok", words.line("doctor.coder_works", **values))
+            else:
+                yield Diagnosis("note", words.line("doctor.coder_made_no_call", **values))
+        except (CoderError, SandboxError) as error:
+            yield Diagnosis("fault", str(error).replace("\n", "\n    "))
+
+
 def git_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     git = shutil.which("git")
     done = subprocess.run([git, "--version"], capture_output=True, text=True, check=False) if git else None
@@ -276,6 +297,7 @@ CHECKS = {
     "model": model_findings,
     "channels": channel_findings,
     "sandbox": sandbox_findings,
+    "coders": coder_findings,
     "git": git_findings,
     "projects": project_findings,
     "voice": voice_findings,

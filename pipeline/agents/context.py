@@ -41,7 +41,10 @@ class AgentContext:
         self.written: set[str] = set()
         """The files that this attempt is known to have written."""
         self.shown = Shown()
+        self.coder_folder: str | None = None
+        """Set if a coding agent does the step: the lasting name of its home and its clone's folder."""
         self._cleanup = cleanup
+        self._workspace_cleanup = cleanup.enter_context(ExitStack())
         self._notes_read = 0
 
     @property
@@ -116,26 +119,26 @@ class AgentContext:
     @cached_property
     def workspace(self) -> Workspace:
         """A clone of `tree`. It is made on first use, as most steps never look at a file."""
-        return self._clone()
+        return self._clone(self._workspace_cleanup, self.coder_folder)
 
     @cached_property
     def throwaway(self) -> Workspace:
         """Another clone of `tree`, for a reviewer's commands."""
-        return self._clone()
+        return self._clone(self._cleanup)
 
     def reopen(self, work: Snapshot) -> None:
         """Go on in a fresh clone of this work, since a setup can be brought only into an unused one."""
-        if old := self.__dict__.pop("workspace", None):
-            old.close()
+        self.__dict__.pop("workspace", None)
+        self._workspace_cleanup.close()
         self.tree = work
         self.written.clear()
 
-    def _clone(self) -> Workspace:
+    def _clone(self, cleanup: ExitStack, name: str | None = None) -> Workspace:
         attempt, docket = self.attempt, self.attempt.docket
         given = isinstance(docket, Edict) and (docket.attachments or docket.follows)
         if given or attempt.project or self.chat_files:
             self.note_private()
-        workspace = self._cleanup.enter_context(open_workspace(scope_for(attempt, self.tree), self.tree))
+        workspace = cleanup.enter_context(open_workspace(scope_for(attempt, self.tree), self.tree, name))
         for file in self.chat_files:
             workspace.attach(file.name, blobs.get(attempt.store, file.blob))
         return workspace
@@ -161,6 +164,7 @@ class AgentContext:
             "task": attempt.step.task,
             "searching": self.searching,
             "sees": self.sees,
+            "coder": self.coder_folder is not None,
             "auditor_sees": takes_images(attempt.settings, "menxia"),
         }
         edict = self.edict_in_brief if isinstance(attempt.docket, Edict) else None
@@ -168,7 +172,9 @@ class AgentContext:
 
     def system(self) -> str:
         home, additions = self.attempt.settings.home, self.standing.additions
-        prompt = prompting.render(home, self.agent, inspecting=self.phase == "inspect")
+        prompt = prompting.render(
+            home, self.agent, inspecting=self.phase == "inspect", coder=bool(self.coder_folder)
+        )
         if additions:
             prompt += "\n\n" + prompting.render(home, "parts/additions", additions=additions)
         return prompt

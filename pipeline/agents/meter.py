@@ -10,8 +10,8 @@ from config.settings import local_time
 from pipeline.agents import budget
 from pipeline.engine.attempt import Attempt
 from pipeline.model import client, prices
-from pipeline.model.endpoint import endpoint_of
-from pipeline.model.protocol import ModelError, ModelRequest, Reply
+from pipeline.model.endpoint import Endpoint, endpoint_of
+from pipeline.model.protocol import ModelError, ModelRequest, Reply, Usage
 from pipeline.rules.events import Answered, Failed, Outcome, OverBudget
 from storage import ledger
 from storage.records.edict import Edict
@@ -53,16 +53,20 @@ def call_model(
     began = time.monotonic()
     request = replace(request, edict=edict_of(attempt), time_factor=attempt.docket.time_factor)
     result, usage = client.send(attempt.settings, request, deadline, attempt.stop)
-    usd = prices.cost(endpoint_of(attempt.settings, request.agent), usage)
-    spend = Spend(
+    spend = spend_of(endpoint_of(attempt.settings, request.agent), usage, time.monotonic() - began)
+    record(attempt, spend, request.agent, lambda tx: keep(tx, result))
+    return result
+
+
+def spend_of(endpoint: Endpoint, usage: Usage, seconds: float) -> Spend:
+    usd = prices.cost(endpoint, usage)
+    return Spend(
         usd=(usd or 0) + usage.searches * prices.SEARCH_USD,
         tokens=usage.tokens,
         unpriced_tokens=usage.tokens if usd is None else 0,
         calls=1,
-        seconds=time.monotonic() - began,
+        seconds=seconds,
     )
-    record(attempt, spend, request.agent, lambda tx: keep(tx, result))
-    return result
 
 
 def record(

@@ -17,7 +17,7 @@ from pipeline.agents.loop import converse
 from pipeline.agents.meter import ping_step, probe_first
 from pipeline.agents.tools import registry
 from pipeline.agents.tools.function import Declaration
-from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName
+from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName, Tool
 from pipeline.agents.tools.schema import schema_of
 from pipeline.engine.attempt import Attempt
 from pipeline.projects import ProjectError
@@ -194,9 +194,14 @@ def warm() -> None:
 
 def perform(attempt: Attempt) -> Outcome:
     """Have the step's agent do its task, which must be an `AgentTask`."""
+    return on_serving_provider(attempt, _perform)
+
+
+def on_serving_provider(attempt: Attempt, work: Callable[[Attempt], Outcome]) -> Outcome:
+    """Do the work on the agent's own provider, or on the second one while that serves in its place."""
     if not fallback.serves(attempt.settings, attempt.court, attempt.step.agent, time.time()):
-        return _perform(attempt)
-    match outcome := _perform(replace(attempt, settings=attempt.settings.on_fallback())):
+        return work(attempt)
+    match outcome := work(replace(attempt, settings=attempt.settings.on_fallback())):
         case Failed(kind="credentials"):
             # Holding the work for this key would keep it from the first provider, when that is back.
             return replace(outcome, kind="transient", outage=True, by_fallback=True)
@@ -239,8 +244,13 @@ def _phase(attempt: Attempt, cleanup: ExitStack) -> Phase:
             return debate.speech(AgentContext(attempt, cleanup, "debate", registry.TOOL_RIGHTS), task)
     spec = PHASES[type(task)]
     context = AgentContext(attempt, cleanup, spec.name, registry.TOOL_RIGHTS)
-    tools, held = registry.offered(context, spec.tools), HELD_TOGETHER.get(context.agent, ())
+    return phase_with(context, registry.offered(context, spec.tools))
 
+
+def phase_with(context: AgentContext, tools: Sequence[Tool]) -> Phase:
+    """The phase of the context's task, which must be in `PHASES`, with these tools."""
+    attempt, task = context.attempt, context.attempt.step.task
+    spec, held = PHASES[type(task)], HELD_TOGETHER.get(context.agent, ())
     answers = [spec.answer, ASK] if isinstance(task, tasks.WritePlan) else [spec.answer]
 
     def instructions(fresh: bool) -> str:

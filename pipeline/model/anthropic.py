@@ -69,7 +69,7 @@ class AnthropicModel(Model):
         bill: Callable[[Usage], None],
         progress: Callable[[], None],
     ) -> Reply | ModelError:
-        body, streamed = _body(endpoint, request), _StreamedReply(request.tokens)
+        body, streamed = _body(endpoint, request), StreamedMessage(request.tokens)
         try:
             async with await _sdk(endpoint.url, endpoint.key, asyncio.get_running_loop()).messages.create(
                 **body, stream=True, extra_headers=transport.headers(endpoint, request, anthropic.omit)
@@ -176,7 +176,7 @@ def _search(blocks: list[Payload]) -> list[SearchResult] | str | None:
 
 
 @dataclass
-class _StreamedReply:
+class StreamedMessage:
     """A reply as far as it has arrived."""
 
     sent: int = 0

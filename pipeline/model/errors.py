@@ -110,10 +110,15 @@ def declined(endpoint: Endpoint, category: str) -> ModelError:
 
 
 def quote(endpoint: Endpoint, message: str) -> str:
-    """A provider's words, made fit for the chat. Some repeat the key in their errors."""
+    """A provider's words, made fit for the chat."""
+    return " ".join(cut(clean(without_secrets(endpoint, message)), 300).split())
+
+
+def without_secrets(endpoint: Endpoint, message: str) -> str:
+    """Some providers repeat the key in their errors."""
     for secret in (endpoint.key or "", *endpoint.headers.values()):
         message = message.replace(secret, "***") if len(secret) > len("none") else message
-    return " ".join(cut(clean(message), 300).split())
+    return message
 
 
 def _cause(endpoint: Endpoint, status: int, clues: str) -> Cause | None:

@@ -64,7 +64,7 @@ class ChatModel(Model):
         if endpoint.preset and endpoint.preset.max_completion_tokens:
             quirks.add("max_completion_tokens")
         while True:
-            body, streamed = _body(endpoint, request, quirks), _StreamedReply(request.tokens)
+            body, streamed = _body(endpoint, request, quirks), StreamedCompletion(request.tokens)
             try:
                 result = await openai_sdk.post(
                     endpoint, request, "/chat/completions", body, streamed, progress
@@ -178,7 +178,7 @@ class _StreamedCall:
 
 
 @dataclass
-class _StreamedReply:
+class StreamedCompletion:
     sent: int
     """An estimate of the request's tokens, for a stream that ends with no count."""
     stop: str | None = None

@@ -42,7 +42,7 @@ class ResponsesModel(Model):
         bill: Callable[[Usage], None],
         progress: Callable[[], None],
     ) -> Reply | ModelError:
-        body, streamed = _body(endpoint, request), _StreamedReply(request.tokens)
+        body, streamed = _body(endpoint, request), StreamedResponse(request.tokens)
         try:
             return await openai_sdk.post(endpoint, request, "/responses", body, streamed, progress)
         finally:
@@ -149,7 +149,7 @@ def _search(items: list[Payload]) -> list[SearchResult] | str | None:
 
 
 @dataclass
-class _StreamedReply:
+class StreamedResponse:
     sent: int
     """An estimate of the request's tokens, for a stream that ends with no count."""
     stop: str | None = None

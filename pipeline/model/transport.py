@@ -12,7 +12,7 @@ import httpx2
 from config.text import clean
 from pipeline.model import errors
 from pipeline.model.endpoint import Endpoint
-from pipeline.model.protocol import LINGER_S, ModelError, ModelRequest, Reply
+from pipeline.model.protocol import LINGER_S, ModelError, ModelRequest, Reply, Usage
 
 Payload = dict[str, Any]
 
@@ -32,6 +32,9 @@ class StreamedReply(Protocol):
     """Why it ended, in its format's words. None until it is whole."""
     closed: bool
     """The stream's last event has come."""
+
+    @property
+    def usage(self) -> Usage: ...
 
     def add(self, event: Payload) -> bool:
         """True if the event shows the model at work, and not just the connection alive."""
@@ -65,7 +68,7 @@ async def read(
     if "html" in kind or "json" in kind:
         body = (await response.aread()).decode(errors="replace")
         if whole := parse_object(body):
-            return _error_in(endpoint, whole) or _take_whole(endpoint, reply, whole)
+            return error_in(endpoint, whole) or _take_whole(endpoint, reply, whole)
         if errors.PAGE.match(body):
             return errors.from_body(endpoint, 200, body, {})
     try:
@@ -73,7 +76,7 @@ async def read(
             async for event in events:
                 if not isinstance(event, dict):
                     continue
-                if error := _error_in(endpoint, event):
+                if error := error_in(endpoint, event):
                     return error
                 if reply.add(event):
                     progress()
@@ -85,7 +88,7 @@ async def read(
         # Some gateways hold the connection open after a whole reply, and some drop it.
         if reply.stop is None:
             raise
-    return reply.finish(endpoint) if reply.stop else _incomplete(endpoint)
+    return reply.finish(endpoint) if reply.stop else incomplete(endpoint)
 
 
 def unreachable(endpoint: Endpoint, error: Exception) -> ModelError:
@@ -135,7 +138,7 @@ def storable(payload: Payload) -> Payload:
     return cleaned
 
 
-def _error_in(endpoint: Endpoint, event: Payload) -> ModelError | None:
+def error_in(endpoint: Endpoint, event: Payload) -> ModelError | None:
     match event:
         case {"type": "response.failed", "response": dict(failed)}:
             return errors.from_body(endpoint, 200, failed.get("error"), {})
@@ -148,10 +151,10 @@ def _error_in(endpoint: Endpoint, event: Payload) -> ModelError | None:
 def _take_whole(endpoint: Endpoint, reply: StreamedReply, body: Payload) -> Reply | ModelError:
     """For a server that was asked for a stream, and sent one piece of JSON."""
     reply.add(body)
-    return reply.finish(endpoint) if reply.stop else _incomplete(endpoint)
+    return reply.finish(endpoint) if reply.stop else incomplete(endpoint)
 
 
-def _incomplete(endpoint: Endpoint) -> ModelError:
+def incomplete(endpoint: Endpoint) -> ModelError:
     line = endpoint.words.line(
         "model_call.incomplete", setting=endpoint.url_setting, section=endpoint.section
     )

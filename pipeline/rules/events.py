@@ -36,14 +36,14 @@ class Answered:
     by_fallback: bool = False
 
 
-FaultKind = Literal["transient", "credentials", "invalid", "timeout", "breaker", "broken"]
+FaultKind = Literal["transient", "credentials", "invalid", "timeout", "breaker", "coder", "broken"]
 
 
 @dataclass(frozen=True)
 class Failed:
     """transient: worth retrying. credentials: a bad key, no credit or an unknown model; `detail` is the cure.
     invalid: the model refused, or gave no usable answer after its corrections. breaker: the agent takes no
-    work. broken: anything else that retrying will not mend."""
+    work. coder: the coding agent cannot work. broken: anything else that retrying will not mend."""
 
     kind: FaultKind
     detail: str

@@ -1,12 +1,14 @@
 """An edict's step has failed: who stands in, who is asked, and what must wait (rules G1, G3, G5)."""
 
 from config.roles import MINISTRIES, AgentId
+from config.settings import CODERS
 from config.words import code
 from pipeline.rules import breakers, closing, issues, orders, planning, recovery, remedies, requests
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
 from storage.records.docket import Step
+from storage.records.edict import Subtask
 
 
 def failed(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
@@ -26,12 +28,27 @@ def failed(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
         case tasks.Gather(), _:
             del turn.edict.steps[step.id]
             turn.say("gather_failed", why=fault.detail)
+        case tasks.Work(subtask=id), "coder":
+            _built_in_stands_in(turn, step, turn.edict.subtasks[id], fault.detail)
         case _, "transient" | "breaker" if step.agent != "workshop":
             _unavailable(turn, step, tripped=fault.kind == "breaker")
         case _:
             if step.agent != "workshop":
                 breakers.count_fault(turn, step.agent, fault.detail)
             _unrecoverable(turn, step, fault)
+
+
+def _built_in_stands_in(turn: EdictTurn, step: Step, subtask: Subtask, why: str) -> None:
+    """It goes on from the coding agent's last checkpoint. The ministry itself is not at fault."""
+    assert step.agent != "workshop"
+    name = turn.settings.coder_of(step.agent) or ""
+    names = {"coder": CODERS.get(name, name), "agent": turn.words.line(f"agent.{step.agent}")}
+    if turn.words.line("remark.coder", **names) not in turn.edict.remarks:
+        turn.say("trouble.coder", why=remedies.shorten(why), **names)
+    turn.note_for_report("remark.coder", **names)
+    turn.log("taizi", "stand_in", f"degradation, work: built-in for {name} on {subtask.id}", to=step.agent)
+    subtask.coder_failed = True
+    turn.replace(step)
 
 
 def _unrecoverable(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:

@@ -29,7 +29,7 @@ from storage import preferences, steps
 from storage.connection import is_outage
 from storage.errors import FilesUnavailable
 from storage.records.docket import QueuedStep
-from storage.records.tasks import CodeTask, Ping, Transcribe
+from storage.records.tasks import CodeTask, Ping, Transcribe, Work
 from storage.steps import Claim, Fenced
 from storage.store import Store, StoreError, Tx
 
@@ -206,4 +206,15 @@ def perform(attempt: Attempt) -> Outcome:
         return transcription.transcribe(attempt, task.message.recording)
     if attempt.court.is_tripped(attempt.step.agent) and not isinstance(attempt.step.task, Ping):
         return Failed("breaker", "")
+    if _is_for_a_coder(attempt):
+        from pipeline.coders import step
+
+        return phases.on_serving_provider(attempt, step.perform)
     return phases.perform(attempt)
+
+
+def _is_for_a_coder(attempt: Attempt) -> bool:
+    agent, task = attempt.step.agent, attempt.step.task
+    if agent == "workshop" or not (isinstance(task, Work) and attempt.settings.coder_of(agent)):
+        return False
+    return not attempt.edict.subtasks[task.subtask].coder_failed

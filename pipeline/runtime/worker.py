@@ -5,6 +5,7 @@ import os
 import socket
 import time
 from collections.abc import Sequence
+from importlib import import_module
 from types import FrameType
 from typing import Any
 
@@ -91,6 +92,8 @@ def warm(settings: Settings) -> None:
     """Do once, before any fork, what every worker would otherwise do for itself."""
     client.warm(settings)
     phases.warm()
+    if any(agent.coder for agent in settings.agents.values()):
+        import_module("pipeline.coders.step")
     dispatch.warm(settings)
     prompting.warm(settings.home)
     build_validators()

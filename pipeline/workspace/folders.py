@@ -22,6 +22,7 @@ SPARE_IDLE_S = 3600
 CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 EDICT_SETUP = "edict-"
 EDICT_SETUP_DAYS = 2
+VACATE_S = 4
 
 
 def area(settings: Settings, *names: str) -> Path:
@@ -76,16 +77,34 @@ def command_slot(settings: Settings, stop: Event) -> Iterator[None]:
 
 
 @contextmanager
-def private_folder(settings: Settings) -> Iterator[Path]:
-    """A new folder, removed on exit, or by `sweep` if this process dies."""
+def private_folder(settings: Settings, name: str | None = None) -> Iterator[Path]:
+    """A new folder, removed on exit, or by `sweep` if this process dies. It has `name` if that is free."""
     clones = area(settings, "clones")
-    folder = clones / uuid4().hex[:12]
+    folder = clones / (name if name and _vacate(clones / name) else uuid4().hex[:12])
     with ExitStack() as stack:
         with _lock(clones, fcntl.LOCK_SH):
             folder.mkdir()
             stack.enter_context(_lock(folder, fcntl.LOCK_EX))
         stack.callback(remove, folder)
         yield folder
+
+
+def _vacate(folder: Path) -> bool:
+    """Remove what a dead worker left there. One that was just stopped is given a moment to let go."""
+    deadline = time.monotonic() + VACATE_S
+    while folder.exists() and time.monotonic() < deadline:
+        with ExitStack() as stack:
+            remove(folder) if _take(stack, folder) else time.sleep(0.02)
+    return not folder.exists()
+
+
+def coder_home(settings: Settings, name: str, keep: bool) -> Path:
+    """A coding agent's home, which outlives the attempt. Without `keep`, it is emptied first."""
+    if not keep:
+        remove(area(settings, "coders") / name)
+    home = area(settings, "coders", name)
+    home.touch()
+    return home
 
 
 def sandbox_dir(
@@ -97,14 +116,16 @@ def sandbox_dir(
 def sweep(settings: Settings) -> None:
     """Remove the clones of dead workers, and setup results unused for `limits.retention_days`.
 
-    One that serves a single edict goes sooner.
+    One that serves a single edict goes sooner, as does a coding agent's home.
     """
     clones = area(settings, "clones")
     with _lock(clones, fcntl.LOCK_EX):
         candidates = list(clones.iterdir())
     days = settings.limits.retention_days
-    for setup in area(settings, "setups").iterdir():
-        kept_days = min(days, EDICT_SETUP_DAYS) if setup.name.startswith(EDICT_SETUP) else days
+    homes = set(area(settings, "coders").iterdir())
+    for setup in (*area(settings, "setups").iterdir(), *homes):
+        for_one_edict = setup in homes or setup.name.startswith(EDICT_SETUP)
+        kept_days = min(days, EDICT_SETUP_DAYS) if for_one_edict else days
         oldest = time.time() - kept_days * 86400
         with suppress(FileNotFoundError):
             candidates += [setup] if setup.stat().st_mtime < oldest else []

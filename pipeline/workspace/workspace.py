@@ -88,6 +88,10 @@ class Workspace:
         if self._spares:
             self._spares.give()
 
+    def offline_view(self) -> View:
+        """Make the clone ready for a program that the caller starts in the sandbox itself."""
+        return self._view_for("", False, {})
+
     def _view_for(self, command: str, network: bool, env: Mapping[str, str]) -> View:
         """Make the clone ready for the command."""
         if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
@@ -181,11 +185,17 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(scope: Scope, snapshot: Snapshot | None = None) -> Iterator[Workspace]:
+def open_workspace(
+    scope: Scope, snapshot: Snapshot | None = None, name: str | None = None
+) -> Iterator[Workspace]:
     """A clone of the snapshot, removed on exit. Raises `SandboxError` if the sandbox cannot be used.
 
     None begins from nothing, and `Snapshot(commit=c, base=c)` from commit `c` of the step's project.
+    `name` is for its folder.
     """
     choose(scope.settings.sandbox.mode)
-    with private_folder(scope.settings) as folder, closing(Workspace(scope, folder, snapshot)) as workspace:
+    with (
+        private_folder(scope.settings, name) as folder,
+        closing(Workspace(scope, folder, snapshot)) as workspace,
+    ):
         yield workspace

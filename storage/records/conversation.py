@@ -23,6 +23,8 @@ class Begun(Record):
     images: bool
     shown: dict[str, str] = {}
     """The digest of each named piece of the briefing, so that no later step sends it again."""
+    session: str = ""
+    """A coding agent keeps the conversation itself, under this id. The log then only records it."""
 
 
 class Opened(Record):

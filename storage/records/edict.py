@@ -111,6 +111,8 @@ class Subtask(Record):
     disputes: int = 0
     requests: int = 0
     failed_by: list[AgentId] = []
+    coder_failed: bool = False
+    """A coding agent could not work on it, so built-in ministries do from now on."""
     trouble: str = ""
     helps: str | None = None
     """The subtask that asked for this one, and gets its result."""

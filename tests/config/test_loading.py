@@ -7,6 +7,7 @@ from config.loading import SettingsError, every_key, load_settings, secrets
 from config.settings import (
     AgentSettings,
     BoardSettings,
+    CoderSettings,
     FallbackSettings,
     Price,
     Project,
@@ -206,7 +207,7 @@ def test_the_manual_gives_every_key_with_its_default(load):
     stated = dict(re.findall(r"^\| `([\w.]+)` \| (.*?) \|", manual, re.MULTILINE))
     assert stated.keys() == set(map(".".join, every_key()))
     named = {"agents": AgentSettings, "prices": Price, "projects": Project, "board": BoardSettings}
-    named |= {"s3": S3Settings, "fallback": FallbackSettings}
+    named |= {"s3": S3Settings, "fallback": FallbackSettings, "coders": CoderSettings}
     for location in every_key():
         table, key = location[0], location[-1]
         section = named.get(table) or (type(getattr(load(), table)) if table != key else Settings)

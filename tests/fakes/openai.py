@@ -229,6 +229,7 @@ class FakeResponses(_FakeOpenAI):
                     "name": block["name"],
                     "status": "completed",
                 }
+                call |= {"namespace": block["namespace"]} if "namespace" in block else {}
                 yield {"type": "function_call", "id": f"fc_{tag}", "arguments": _arguments(block), **call}
             else:
                 yield block

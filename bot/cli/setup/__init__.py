@@ -5,6 +5,7 @@ import sys
 from typing import get_args
 
 from bot.cli.setup.channels import choose_channels, connect
+from bot.cli.setup.coder import choose_coder
 from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import ConfigDraft
 from bot.cli.setup.provider import choose_provider
@@ -58,4 +59,6 @@ def _interview(dialogue: Dialogue, draft: ConfigDraft, language: str) -> ConfigD
     for name in choose_channels(dialogue, draft):
         draft = connect(dialogue, draft, name)
         draft.save()
+    choose_coder(dialogue, draft)
+    draft.save()
     return draft

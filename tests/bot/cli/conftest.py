@@ -4,6 +4,13 @@ import pytest
 
 from tests.fakes.anthropic import FakeAnthropic
 from tests.fakes.telegram import FakeTelegram
+from tests.support.coders import own_path
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    """Setup looks for coding agents on the PATH, so its tests have one of their own."""
+    return own_path(tmp_path, monkeypatch)
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from tests.fakes.signal import FakeSignal
 from tests.support.ports import closed_address
 from tests.support.process import ROOT
 
+pytestmark = pytest.mark.usefixtures("programs")
 ENTER = ""
 
 
