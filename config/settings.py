@@ -171,6 +171,7 @@ class Limits(Section):
     file_mb: PositiveFloat = 50
     bundle_mb: PositiveFloat = 100
     retention_days: PositiveFloat = 14
+    chat_exchanges: NonNegativeInt = 20_000
     pull_request_poll_s: PositiveFloat = 15
     pull_request_days: PositiveFloat = 14
 

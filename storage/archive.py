@@ -15,7 +15,7 @@ from storage.records.base import PREFIX
 from storage.records.edict import Edict
 from storage.store import Store, StoreError, Tx
 
-SHARED_BATCH = {"memorials": 25, "decisions": 25, "sent": 500, "audit": 1}
+SHARED_BATCH = {"memorials": 25, "decisions": 25, "exchanges": 25, "sent": 500, "audit": 1}
 """Pages that many edicts share are rewritten only when this many keys of their kind are waiting."""
 
 READ = """

@@ -28,6 +28,10 @@ def search(
     return list(islice(_matches(reader, terms, owner), skip, skip + count))
 
 
+def newest_first(reader: Reader, owner: str | None = None) -> Iterator[Memorial]:
+    return _matches(reader, [], owner)
+
+
 def terms_of(query: str) -> list[set[str]]:
     """Each word of the query, in lower case: as typed, and with full-width letters made plain."""
     words = filter(None, re.split(r"[\s,，、]+", query))
@@ -42,7 +46,7 @@ def _matches(reader: Reader, terms: list[set[str]], owner: str | None) -> Iterat
         for term in [*terms, *([{owner.lower()}] if owner else [])]
         if all(character.isascii() or character == character.upper() for character in min(term))
     ]
-    for id, raw in _newest_first(reader):
+    for id, raw in _stored(reader):
         lowered = raw.lower()
         if all(any(spelling in lowered for spelling in term) for term in sieve):
             memorial = MEMORIALS.parse(id, raw)
@@ -51,7 +55,7 @@ def _matches(reader: Reader, terms: list[set[str]], owner: str | None) -> Iterat
                 yield memorial
 
 
-def _newest_first(reader: Reader) -> Iterator[tuple[int, bytes]]:
+def _stored(reader: Reader) -> Iterator[tuple[int, bytes]]:
     for skip in counting(0, _BATCH):
         if not (ids := dockets.closed_ids(reader, _BATCH, skip)):
             return

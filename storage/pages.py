@@ -22,6 +22,8 @@ from storage.records.base import PREFIX
 PAGES = PREFIX + "archive"
 """Each page's digest, by its name."""
 RECORDS_PER_PAGE = 250
+SHARED_KINDS = ("memorials", "decisions", "exchanges")
+"""Their pages hold `RECORDS_PER_PAGE` records each."""
 SENT_PAGES = 64
 
 _KEYS = re.compile(
@@ -29,6 +31,7 @@ _KEYS = re.compile(
       (?:edict:|audit:|spend:edict-|memory:edict-|shown:)(?P<edict>\d+)(?::.*)?
     | conversations?:e(?P<conversations>\d+)(?::.*)?
     | memorial:(?P<memorials>\d+)
+    | exchange:(?P<exchanges>\d+)
     | decision:(?P<decisions>\d+)
     | audit-part:(?P<audit>\d+)
     | sent:(?P<sent>.*)
@@ -60,7 +63,7 @@ def page_of(key: str) -> str | None:
     kind = cast(str, found.lastgroup)
     if kind == "sent":
         return f"sent-{zlib.crc32(key.encode()) % SENT_PAGES}"
-    return f"{kind}-{int(found[kind]) // (RECORDS_PER_PAGE if kind in ('memorials', 'decisions') else 1)}"
+    return f"{kind}-{int(found[kind]) // (RECORDS_PER_PAGE if kind in SHARED_KINDS else 1)}"
 
 
 def encode(page: Page) -> bytes:

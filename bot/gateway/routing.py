@@ -9,6 +9,7 @@ from bot.gateway import access
 from bot.gateway.access import InboundMeaning
 from bot.gateway.attachments import Fetched
 from config.settings import Settings
+from config.text import cut
 from config.words import Text, Words, join
 from pipeline.engine.engine import Engine
 from pipeline.rules.triage import means_stop
@@ -18,6 +19,7 @@ from storage.records.messages import Inbound
 from storage.store import Reader, Tx, key
 
 STRANGER_PAUSE_S = 600
+REPLIED_CHARS = 4_000
 
 
 def emperors_chat(reader: Reader, channel: ChannelName) -> Chat | None:
@@ -95,6 +97,8 @@ class Router:
             about=replied.edict if replied else None,
             private=self._is_private(person),
             pressed=inbound.kind == "press",
+            replied_text=cut(inbound.replied_text or replied.prose, REPLIED_CHARS) if replied else "",
+            selection=cut(inbound.selection, REPLIED_CHARS),
             recording=fetched.recording,
         )
         if message.recording:

@@ -11,7 +11,7 @@ from bot.gateway import layout, undelivered
 from bot.gateway.context import GatewayContext, pauses
 from bot.gateway.fallbacks import with_fallbacks
 from bot.gateway.layout import Document
-from config.text import safe_name
+from config.text import cut, safe_name
 from config.words import Text, Words
 from storage import blobs, outbox, sent
 from storage.errors import FileGone, FilesUnavailable
@@ -20,6 +20,7 @@ from storage.records.messages import DecisionMessage, DecisionMessages, Outbound
 from storage.store import Tx
 
 LONGEST_PAUSE_S = 3
+PROSE_CHARS = 1_500
 
 T = TypeVar("T")
 
@@ -138,6 +139,8 @@ class OutboundSender:
     def _record_sent(self, message: str, number: int, last: bool, say: Say | None, tx: Tx) -> None:
         outbound = self.outbound
         record = SentMessage(chat=outbound.chat, edict=outbound.edict, buttons=say.buttons if say else [])
+        if say and outbound.edict is None:
+            record.prose = cut("\n".join(s.text for s in say.text if s.kind == "markdown"), PROSE_CHARS)
         sent.remember(tx, self._address, message, record)
         if not last or isinstance(outbound.body, Settle):
             outbox.advance(tx, outbound, number)

@@ -30,6 +30,7 @@ def opening(context: AgentContext, instructions: Callable[[bool], str], fresh: b
     """The whole message. A conversation that is not `fresh` has had the background already."""
     parts = [
         _background(context) if fresh else "",
+        _preferences(context) if fresh else "",
         _order(context),
         _github(context) if fresh else "",
         instructions(fresh),
@@ -141,6 +142,13 @@ def _background(context: AgentContext) -> str:
         own=recalled(context, context.agent),
         shared=recalled(context, memory.SHARED),
     )
+
+
+def _preferences(context: AgentContext) -> str:
+    """What the emperor told taizi to remember. Reviewers see it too, or they would reject what follows it."""
+    serves_an_edict = isinstance(context.attempt.docket, Edict) and context.agent != "taizi"
+    notes = recalled(context, "taizi") if serves_an_edict else ""
+    return context.render("parts/preferences", notes=notes) if notes else ""
 
 
 def _guide(context: AgentContext) -> Guide | None:

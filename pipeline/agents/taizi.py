@@ -1,5 +1,6 @@
 """taizi's two phases in a chat: triage of a message, and answering one with no edict (rules B1 to B10)."""
 
+import re
 import time
 
 from config.settings import local_time
@@ -25,6 +26,7 @@ OPEN_SHOWN = 10
 RECENT_SHOWN = 5
 LINE_CHARS = 1_500
 FILES_OPENED = 3
+SOURCES_NAMED = 3
 LISTING_CHARS = 3_000
 TRIAGE_ANSWERS = (
     AnswerTool("submit_edict", "Hand an order to the court.", forms.EdictForm),
@@ -78,7 +80,7 @@ def look_into(context: AgentContext, task: LookInto) -> Phase:
         )
         return [*opened, instructions]
 
-    tools = registry.offered(context, registry.LOOKUP)
+    tools = registry.offered(context, (*registry.LOOKUP, *registry.RECALL))
     return Phase("answer", context.system(), tools, opening, objections=context.objections, prose=True)
 
 
@@ -88,7 +90,19 @@ def with_caveats(attempt: Attempt, outcome: Outcome) -> Outcome:
         return outcome
     unread = trail.unfetched(attempt.store, attempt.docket.key, outcome.form.text)
     caveats = [attempt.words.line("remark.unfetched", url=url) for url in unread]
-    return Answered(Prose(text="\n\n".join([outcome.form.text, *caveats])))
+    return Answered(
+        Prose(text="\n\n".join([outcome.form.text, *caveats, *_sources(attempt, outcome.form.text)]))
+    )
+
+
+def _sources(attempt: Attempt, answer: str) -> list[str]:
+    """A line on where a recalled answer was looked up, unless it names one of those places itself."""
+    found, words = trail.recalled_sources(attempt.store, attempt.step.id), attempt.words
+    if not found or any(re.search(rf"{re.escape(source)}(?!\d)", answer) for source in found):
+        return []
+    kinds = ((source, "edict" if source.startswith("#") else "chat") for source in found[:SOURCES_NAMED])
+    places = [words.line(f"recall.{kind}", source=source) for source, kind in kinds]
+    return [words.line("recall.looked_in", places=words.line("recall.separator").join(places))]
 
 
 def _last_edicts_files(context: AgentContext, message: UserMessage) -> list[File]:

@@ -49,8 +49,8 @@ from pipeline.rules.turn import (
     Tally,
     Turn,
 )
-from storage import audit, dockets, ledger, memory, outbox, preferences, roster, space, steps
-from storage.records.chat import Button, Chat, Decision, Option, Person, Say, UserMessage
+from storage import audit, chat_log, dockets, ledger, memory, outbox, preferences, roster, space, steps
+from storage.records.chat import Button, Chat, Decision, Exchange, Option, Person, Say, UserMessage
 from storage.records.docket import Court, Desk, Docket, EdictRequest, HoldReason, Question, QueuedStep, Step
 from storage.records.edict import Edict
 from storage.records.forms import EdictForm
@@ -308,6 +308,8 @@ class Engine:
             case Post(chat, body, edict):
                 for each in dict.fromkeys([asked_in or chat, chat]):
                     outbox.post(self.tx, each, body, edict)
+            case Exchange():
+                chat_log.append(self.tx, effect, self.settings.limits.chat_exchanges)
             case Tally(agent, what):
                 dockets.tally(self.tx, agent, what)
             case Enact(change):

@@ -42,6 +42,16 @@ def holds_material(reader: Reader, docket: str, conversation: str) -> bool:
     return f"material {conversation}" in _read(reader, docket)
 
 
+def note_sources(tx: Tx, step: str, sources: list[str]) -> None:
+    """What a look-up has recalled, likeliest first. A later search or reading goes before an earlier one."""
+    earlier = recalled_sources(tx, step)
+    tx.set(key("sources", step), " ".join(dict.fromkeys([*sources, *earlier])).encode(), DESK_TRAIL_S)
+
+
+def recalled_sources(reader: Reader, step: str) -> list[str]:
+    return (reader.read(key("sources", step)) or b"").decode().split()
+
+
 def note(tx: Tx, docket: str, how: Literal["found", "fetched"], urls: Iterable[str]) -> None:
     _add(tx, docket, [f"{how} {plain(url)}" for url in urls])
 

@@ -89,7 +89,7 @@ def _conclude(turn: Turn[Desk], debate: Debate, recommendation: str) -> None:
     heading = words("debate.heading", question=one_line(message.text, 120))
     account = join([advice or words("debate.no_advice"), *positions], "\n\n")
     text = join([heading, account, _remarks(turn, debate)], "\n\n")
-    triage.remember(turn, message, flatten(account))
+    triage.converse(turn, message, flatten(account))
     # The officials' words go in the summary, because the request is taken for the emperor's own.
     order = words.line("debate.order" if recommendation else "debate.order_open", question=message.text)
     form = forms.EdictForm(title=title_from(message.text), summary=flatten(account))

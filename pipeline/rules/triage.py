@@ -1,5 +1,7 @@
 """taizi's desk: what becomes of each thing said in a chat (rules B1, B2, B5, B9, B10)."""
 
+from config.masking import mask
+from config.text import cut
 from config.words import Text, markdown
 from pipeline.rules import breakers, recovery, timing
 from pipeline.rules import events as ev
@@ -7,11 +9,12 @@ from pipeline.rules.plans import title_from
 from pipeline.rules.remedies import shorten
 from pipeline.rules.turn import Steer, Turn
 from storage.records import forms, tasks
-from storage.records.chat import File, Option, Person, Say, UserMessage
+from storage.records.chat import Exchange, File, Option, Person, Say, UserMessage
 from storage.records.docket import ChatLine, Desk, EdictRequest, Question, Step
 
 HISTORY_LINES = 12
 HISTORY_CHARS = 1200
+EXCHANGE_CHARS = 6_000
 REMEMBERED = 20
 STOP_WORDS = {"stop", "stop it", "pause", "halt", "停", "停下", "停止", "暂停", "停一下", "先停", "先停一下"}
 STEERS: dict[str, ev.Order] = {"pause": ev.Pause(), "resume": ev.Resume()}
@@ -85,6 +88,8 @@ def _joined(first: UserMessage, second: UserMessage) -> UserMessage:
             "text": "\n\n".join(filter(None, [first.text, second.text])),
             "files": first.files + second.files,
             "about": second.about or first.about,
+            "replied_text": second.replied_text or first.replied_text,
+            "selection": second.selection or first.selection,
             "spoken": first.spoken or second.spoken,
         }
     )
@@ -120,13 +125,13 @@ def answered(turn: Turn[Desk], step: Step, form: forms.Form) -> None:
         message = _with_what_was_unclear(turn, message)
     match form:
         case forms.Prose(text=text):
-            remember(turn, message, text)
+            converse(turn, message, text)
             offer(turn, EdictRequest(message=message), markdown(text))
         case forms.EdictForm():
             recent = message.files or _recent_files(turn.docket, message.sender)
             turn.effects.append(EdictRequest(message=message.model_copy(update={"files": recent}), form=form))
         case forms.AskForm(question=question, options=options):
-            remember(turn, _words_of(message), question)
+            converse(turn, _words_of(message), question)
             choices: list[str | Option] = [Option(action="answer", label=o) for o in options if o.strip()]
             turn.ask("clarify", markdown(question), choices or ["as_edict"], message=message)
         case forms.LookForm(question=question, project=project):
@@ -152,6 +157,19 @@ def _recent_files(desk: Desk, person: Person) -> list[File]:
 def _words_of(message: UserMessage) -> UserMessage:
     """For the history, when the files have found their place and must not join a later order."""
     return message.model_copy(update={"files": []})
+
+
+def converse(turn: Turn[Desk], message: UserMessage, reply: str) -> None:
+    """Put an exchange in the recent history, and in the log that recall searches.
+
+    An order goes only in the history: its edict keeps it, and may be deleted.
+    """
+    remember(turn, message, reply)
+    said = message.text + "".join(f" [{file.name}]" for file in message.files)
+    said, reply = (cut(mask(text), EXCHANGE_CHARS) for text in (said, reply))
+    turn.effects.append(
+        Exchange(at=turn.now, chat=message.chat.key, person=message.sender.key, said=said, answer=reply)
+    )
 
 
 def remember(turn: Turn[Desk], message: UserMessage, reply: str) -> None:

@@ -11,7 +11,7 @@ from pipeline.rules.authority import Exemption, may_message
 from pipeline.rules.events import Order, PullRequestNews
 from pipeline.rules.states import CONFIRMERS, TOWARDS_BLOCKED, check_move
 from storage.records import tasks
-from storage.records.chat import Body, Button, Chat, Option, Say, UserMessage
+from storage.records.chat import Body, Button, Chat, Exchange, Option, Say, UserMessage
 from storage.records.docket import Court, Docket, EdictRequest, HoldReason, Question, QuestionKind, Step
 from storage.records.edict import Edict, PendingMove, State, Subtask
 from storage.records.forms import RosterChange
@@ -92,6 +92,7 @@ class Memo:
 
 Effect = (
     AuditEntry
+    | Exchange
     | Post
     | EdictRequest
     | Raised

@@ -70,10 +70,26 @@ class UserMessage(Record):
     """Whether the sender is alone in the chat with the bot, so that a reply may hold a secret."""
     pressed: bool = False
     """Whether it came from a button, whose message is then in front of the sender."""
+    replied_text: str = ""
+    """The bot's message that this replies to."""
+    selection: str = ""
+    """The part of the replied message that the sender quoted."""
     recording: Recording | None = None
     """Set until it has been transcribed."""
     spoken: bool = False
     """Some of the text is a transcript, and may have been misheard."""
+
+
+class Exchange(Stored):
+    """A message and taizi's answer, kept for recall."""
+
+    id: int = 0
+    at: float
+    chat: str
+    person: str
+    """These two are keys."""
+    said: str
+    answer: str
 
 
 class Button(Record):

@@ -59,6 +59,10 @@ class Inbound(Stored):
     """The id, as `send` returned it, of the message that this answers."""
     quoted: list[Attachment] = []
     """The words and files of the message that this answers. The gateway drops them if that is the bot's."""
+    replied_text: Typed = ""
+    """That message's words, where the platform gives them."""
+    selection: Typed = ""
+    """The part of them that the sender quoted."""
     album: str | None = None
     """Messages with the same album are one request."""
     runs_on: str | None = None
@@ -125,6 +129,8 @@ class SentMessage(Stored):
     chat: Chat
     edict: int | None = None
     buttons: list[Button] = []
+    prose: str = ""
+    """What a model wrote in it, outside any edict. Feishu does not give a card's words back."""
 
 
 class DecisionMessage(Record):

@@ -50,7 +50,7 @@ def folder(pytestconfig):
     folder = pytestconfig.cache.mkdir("whisper")
     programs = folder / "venv/bin"
     if not (folder / "model").exists():
-        venv.create(folder / "venv", with_pip=True)
+        venv.create(folder / "venv", with_pip=True, symlinks=True)
         run(programs / "pip", "install", "-q", "torch==2.13.0", "transformers", "faster-whisper>=1.2,<2")
         options = ["--copy_files", "tokenizer.json", "preprocessor_config.json", "--quantization", "int8"]
         places = ["--model", MODEL, "--output_dir", folder / "partial", "--force"]

@@ -26,7 +26,7 @@ COMPILED_PROMPTS = MemcachedBytecodeCache(SimpleNamespace(get=_compiled.get, set
 class Household:
     def __init__(self, store, settings, telegram, model):
         self.store, self.settings, self.model = store, settings, model
-        self.owner, self.seen = telegram.user(), model.seen
+        self.telegram, self.owner, self.seen = telegram, telegram.user(), model.seen
 
     def script(self, **phases):
         self.model.script = ScriptedCourt(**phases)
@@ -48,12 +48,12 @@ def unattended(settings):
 
 
 @contextmanager
-def household(store, settings, fake=FakeAnthropic, **sections):
+def household(store, settings, fake=FakeAnthropic, guests=(), **sections):
     """`fake` serves the model. `sections` are laid over the settings, as in `limits={"turns": 5}`."""
     stop = Event()
     with FakeTelegram() as telegram, fake(ScriptedCourt()) as model:
         settings = changed(settings, model=model.settings)
-        settings = unattended(on_telegram(changed(settings, **sections), telegram))
+        settings = unattended(on_telegram(changed(settings, **sections), telegram, guests=guests))
         with serving(settings, store, "telegram"), ThreadPoolExecutor(WORKERS) as pool:
             workers = [pool.submit(_work, store, settings, stop) for _ in range(WORKERS)]
             try:

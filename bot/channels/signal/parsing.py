@@ -192,7 +192,8 @@ def _say(inbound: Inbound, data: _Data, account: str) -> bool:
     inbound.attachments = [_attachment(file, number) for number, file in enumerate(files, 1)]
     if quote := data.quote:
         inbound.reply_to = str(quote.id)
-        inbound.quoted = quotation(_named(quote.text or "", quote.mentions or [], account))
+        inbound.replied_text = _named(quote.text or "", quote.mentions or [], account)
+        inbound.quoted = quotation(inbound.replied_text)
     if inbound.text or inbound.attachments or data.mentions:
         return True
     inbound.kind = "unsupported"

@@ -99,6 +99,8 @@ def _message(message: Json, me: Identity) -> Inbound | None:
         addressed=private or mentioned or to_us,
         reply_to=str(replied["message_id"]) if to_us else None,
         quoted=[] if to_us else quotation(_with_links(replied)) + _attachments(replied),
+        replied_text=_with_links(replied) if to_us else "",
+        selection=(message.get("quote") or {}).get("text", ""),
         album=message.get("media_group_id"),
         runs_on=None if units < PROBABLY_CUT_UNITS else "" if units >= TEXT_UNITS - 1 else "\n",
     )

@@ -12,6 +12,7 @@ from pipeline.agents.tools import (
     dependencies,
     editing,
     gates,
+    history,
     reading,
     remember,
     requests,
@@ -29,6 +30,8 @@ LOOKUP = (
     web.web_search,
     web.fetch_url,
 )
+RECALL = (history.search_history, history.read_edict, history.read_chat)
+"""Only for taizi's look-ups. They cannot be granted to another agent."""
 SHARED = (
     *LOOKUP,
     remember.remember,

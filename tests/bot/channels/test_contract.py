@@ -198,6 +198,15 @@ def test_in_a_group_a_second_press_and_a_strangers_change_nothing(gateway, platf
     assert (message.text, message.about, message.private, message.files) == ("make it blue", 1, False, [])
 
 
+def test_a_reply_to_taizis_answer_brings_that_answer(gateway, owner, store):
+    owner.ask("/edict Anything", "received")
+    [edict] = dockets.open_edicts(store)
+    store.transact(lambda tx: outbox.post(tx, edict.chat, Say(text=markdown("Try oolong, or 龙井."))))
+    owner.say("why that one?", reply_to=owner.wait_for("oolong"))
+    message = wait_for_message(store, "why that one?")
+    assert (message.replied_text, message.files) == ("Try oolong, or 龙井.", [])
+
+
 def test_a_reply_to_a_person_brings_their_words_as_a_file_and_never_as_an_order(gateway, owner, store):
     quoted = "/whoami 周五前交报告"
     earlier = owner.say(quoted)

@@ -9,6 +9,8 @@ from tests.support.scripts import edict, turns
 
 LOOK = call("look_into", question="What are the terms?")
 
+RECALL = {"search_history", "read_edict", "read_chat"}
+
 
 def test_the_first_small_talk_request_is_under_5000_bytes(harness):
     harness.script(triage=say("Good morning, Majesty."))
@@ -59,7 +61,7 @@ def test_a_question_about_files_is_answered_in_one_call_after_triage(harness):
     assert '<material source="terms.txt">\nRefunds take 30 days.' in request.text
     assert [block["type"] for block in request.messages[0]["content"]].count("image") == 1
     assert "cannot be read" in request.text
-    assert set(request.tools) == {"read_file", "list_files", "search_files", "fetch_url"}
+    assert set(request.tools) == {"read_file", "list_files", "search_files", "fetch_url"} | RECALL
     assert "30 days (terms.txt)." in harness.said and harness.edict() is None
 
 
