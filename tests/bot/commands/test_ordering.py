@@ -204,6 +204,10 @@ def test_a_chinese_template_goes_by_its_title(bot, store):
     assert edict(store).request.endswith("要点：搜索上线")
 
 
+def test_more_time_cannot_be_given_to_a_message_that_did_not_time_out(owner):
+    owner.ask("/wait 7", "That message is already an edict, or is too old")
+
+
 def test_a_chat_holds_three_debates_and_a_forgotten_recording_is_not_tried(bot, owner):
     for _ in range(3):
         owner.ask("/debate Tea or coffee?", "are debating")
