@@ -97,6 +97,7 @@ def _codex(endpoint: Endpoint, home: str) -> Setup:
         "model": endpoint.model,
         "model_provider": "sansheng",
         "web_search": "disabled",
+        "tools": {"update_plan": {"enabled": True}},
         # A login shell would set PATH anew, and lose the sandbox's Python and the project's toolchain.
         "allow_login_shell": False,
         "model_providers": {"sansheng": provider | {"wire_api": "responses"}},

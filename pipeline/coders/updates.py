@@ -3,6 +3,7 @@
 import json
 import re
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,7 +54,7 @@ class Updates:
                 self._message_over |= isinstance(update, schema.ToolCallStart)
                 self._add_call(update)
             case schema.AgentPlanUpdate(entries=entries):
-                self.plans.append(_checklist(entries[:PLAN_ITEMS]))
+                self.plans.append(_checklist([(each.content, each.status) for each in entries]))
 
     def close_calls(self) -> None:
         """The agent has gone, and will report no more."""
@@ -75,6 +76,8 @@ class Updates:
         title, given = fields.get("title", ""), fields.get("raw_input")
         if COURT_TOOL.fullmatch(title) and not (isinstance(given, dict) and given.get("command") == title):
             return
+        if todos := _todos(given):
+            self.plans.append(_checklist(todos))
         content = fields.get("content", [])
         texts = [getattr(getattr(each, "content", None), "text", "") for each in content]
         paths = [each.path for each in fields.get("locations", [])]
@@ -94,14 +97,23 @@ def _text(value: object) -> str:
     return cut(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), VALUE_CHARS)
 
 
-def _checklist(entries: list[schema.PlanEntry]) -> list[TodoItem]:
-    """The court's checklist has at most one item in progress."""
+def _todos(arguments: object) -> list[tuple[str, object]]:
+    """OpenCode sends no plan, only the call to its to-do tool."""
+    match arguments:
+        case {"todos": list(todos)}:
+            items = (each for each in todos if isinstance(each, dict) and each.get("content"))
+            return [(str(each["content"]), each.get("status")) for each in items]
+    return []
+
+
+def _checklist(entries: Sequence[tuple[str, object]]) -> list[TodoItem]:
+    """From texts and statuses. The court's checklist has at most one item in progress."""
     items: list[TodoItem] = []
-    for entry in entries:
-        item = TodoItem(text=one_line(entry.content, ITEM_CHARS))
-        if entry.status == "completed":
+    for text, status in entries[:PLAN_ITEMS]:
+        item = TodoItem(text=one_line(text, ITEM_CHARS))
+        if status in ("completed", "cancelled"):
             item.status = "done"
-        elif all(each.status != "in_progress" for each in items):
-            item.status = entry.status
+        elif status == "in_progress" and all(each.status != "in_progress" for each in items):
+            item.status = "in_progress"
         items.append(item)
     return items

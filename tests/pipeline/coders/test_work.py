@@ -9,6 +9,7 @@ from storage.records.edict import State
 from tests.fakes.anthropic import error, in_order, say
 from tests.support import scripts
 from tests.support.coders import CHECK_DOUBLE, needs_bubblewrap
+from tests.support.repos import make_repo
 from tests.support.scripts import plan, subtask
 
 pytestmark = needs_bubblewrap
@@ -202,3 +203,25 @@ def test_an_agent_that_never_stops_calling_runs_out_of_turns(court):
     court.plays("shell(WRITE_DOUBLE)\nwhile not turn: model()\nmodel(prompt)", limits={"turns": 3})
     court.say(until="inspect")
     assert len(court.prompts) == 4 and "You ran out of turns" in court.prompts[-1]
+
+
+def test_in_a_project_it_has_the_setup_and_is_restarted_for_tools_that_change_the_sandbox(court, tmp_path):
+    repo = make_repo(tmp_path / "shop", {"README.md": "A shop.\n"})
+    court.script(triage=scripts.edict(project="shop"))
+    court.plays(
+        """
+        model(shell("cat ~/.tool") + prompt)
+        if turn == 0:
+            shell(WRITE_DOUBLE)
+            court("update_dependencies")
+        elif turn == 1:
+            court("install_packages", packages=["six"])
+        """,
+        projects={"shop": {"repo": str(repo), "setup": "echo from the setup > ~/.tool"}},
+    )
+    court.say()
+    court.decide(2)
+    assert all(prompt.startswith("from the setup") for prompt in court.prompts)
+    _, updated, refused = court.prompts
+    assert "Your copy was made afresh" in updated and "The emperor refused this" in refused
+    assert court.edict().report.proof == "proved"
