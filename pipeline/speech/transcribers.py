@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 from contextlib import suppress
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ from pipeline.speech.audio import Audio
 
 DEFAULT_MODEL = "gpt-transcribe"
 DETAIL_CHARS = 200
+SECRET_VARIABLES = ("SANSHENG_", "ANTHROPIC_", "OPENAI_")
 
 
 def can_run_locally() -> bool:
@@ -61,7 +63,8 @@ async def _locally(voice: VoiceSettings, audio: Audio) -> str:
     if not can_run_locally():
         raise SpeechError("not_installed")
     command = [sys.executable, "-P", whisper.__file__, voice.model or "", str(voice.max_s)]
-    child = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+    env = {name: value for name, value in os.environ.items() if not name.startswith(SECRET_VARIABLES)}
+    child = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=env)
     try:
         output, errors = await child.communicate(audio.data)
     finally:

@@ -1,5 +1,6 @@
 """Voice notes, from a phone to taizi, through a transcription service."""
 
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -100,3 +101,10 @@ def test_taizis_question_stays_open_until_taizi_goes_on_without_it(store, settin
         home.owner.send_voice(opus(2))
         assert until(home.edict).request == "Mend it\n\nGood morning"
         assert store.get(dockets.DECISIONS, 1).outcome not in (None, "This", "That")
+
+
+def test_a_model_without_faster_whisper_names_the_cure(store, settings, monkeypatch):
+    monkeypatch.setitem(sys.modules, "faster_whisper", None)
+    with household(store, settings, voice={"model": "small"}) as home:
+        home.owner.send_voice(opus(2))
+        home.owner.wait_for("Install Sansheng with its `voice` extra")

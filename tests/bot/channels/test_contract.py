@@ -357,6 +357,14 @@ def test_a_voice_note_is_transcribed_shown_and_priced(serve, platform, owner, st
     assert ledger.total(store).calls == 2 and ledger.total(store).usd > 0.0008
 
 
+def test_feishus_own_transcript_needs_no_transcriber(serve, store, settings):
+    with opened("feishu") as platform, serve(platform), FakeAnthropic() as model:
+        platform.fake.send("audio", {"file_key": platform.fake.store(b"OggS"), "speech_to_text": "早上好"})
+        until(lambda: store.all(dockets.DESKS))
+        drain(store, changed(settings, model=model.settings))
+        assert platform.phone().wait_for("🎙").text == "🎙 早上好"
+
+
 def test_a_stranger_reaches_nothing_until_invited_and_again_once_revoked(gateway, platform, owner, store):
     visitor = platform.phone("stranger")
     owner.ask("/edict A secret plan", "Edict #1 received")
