@@ -1,46 +1,79 @@
-"""Starts the recurring edicts and the daily digest that are due, each in one transaction so none repeats."""
+"""Runs each reminder, watch, recurring edict and daily digest that is due, in one transaction apiece."""
 
+import math
 from functools import partial
 
 from bot.commands.dispatch import Invocation, execute
 from config.settings import Settings, zone
 from config.text import one_line
+from config.words import join
 from pipeline.engine.engine import Engine
+from pipeline.rules.recurrence import due_at, moment, next_match
 from storage import dockets, outbox, people, preferences, schedules
-from storage.records.chat import Chat, Say, UserMessage
+from storage.records.chat import Button, Chat, Say, Send, UserMessage
 from storage.records.owner import MorningCourt, Schedule, SkipReason
-from storage.schedules import MORNING, MORNING_COURTS, SCHEDULES, next_run
+from storage.schedules import MORNING, MORNING_COURTS, SCHEDULES
 from storage.store import Reader, Store, Tx
+
+LATE_AFTER_S = 5
+SNOOZES = ("10m", "1h", "1d")
 
 
 def tick(store: Store, settings: Settings, now: float) -> None:
     """Any number of processes may call this. Runs that were missed while none did happen once."""
     for schedule in schedules.listed(store):
-        if _is_due(schedule.cron, schedule.after, settings, now):
+        if _due_since(schedule, settings, now) is not None:
             store.transact(partial(_run_schedule, id=schedule.id, settings=settings, now=now))
     if _court_is_due(store, settings, now):
         store.transact(partial(_run_morning_court, settings=settings, now=now))
 
 
-def _is_due(cron: str, after: float, settings: Settings, now: float) -> bool:
-    at = next_run(cron, after, zone(settings))
-    return at is not None and at <= now
+def _due_since(schedule: Schedule, settings: Settings, now: float) -> float | None:
+    at = due_at(schedule, zone(settings))
+    return at if at is not None and at <= now else None
 
 
 def _run_schedule(tx: Tx, id: int, settings: Settings, now: float) -> None:
     schedule = tx.get(SCHEDULES, id)
-    if schedule is None or not _is_due(schedule.cron, schedule.after, settings, now):
+    if schedule is None or (due := _due_since(schedule, settings, now)) is None:
         return
-    schedule.after = now
+    schedule.after, schedule.snoozed_until = now, None
+    engine = Engine(tx, settings, now)
     last = tx.get(dockets.EDICTS, schedule.edict) if schedule.edict else None
-    if not people.is_still_emperor(tx, settings, schedule.message.sender):
+    if not people.keeps_role(tx, settings, schedule.message.sender):
         _skip(tx, settings, schedule, "no_rights", people.chat_for_notices(tx, settings))
     elif last and last.open:
         _skip(tx, settings, schedule, "overlap", schedule.message.chat)
     else:
-        schedule.edict = Engine(tx, settings, now).open_scheduled(schedule.message)
         schedule.skipped_for = None
-    tx.put(SCHEDULES, id, schedule)
+        match schedule.kind:
+            case "edict":
+                schedule.edict = engine.open_scheduled(schedule.message, last)
+            case "reminder":
+                _remind(engine, schedule, due)
+            case "watch" | "briefing":
+                engine.run_watch(id)
+    if schedule.recurs:
+        tx.put(SCHEDULES, id, schedule)
+    else:
+        schedules.retire(tx, schedule)
+
+
+def _remind(engine: Engine, reminder: Schedule, due: float) -> None:
+    words, message = engine.words, reminder.message
+    lines = [words("remind.due", text=message.text)]
+    if engine.now - due > LATE_AFTER_S:
+        lines.append(words("remind.late", due=moment(words, due, engine.now, zone(engine.settings))))
+    buttons = [
+        Button(label=words.line(f"remind.snooze.{length}"), command=f"/remind snooze {reminder.id} {length}")
+        for length in SNOOZES
+    ]
+    if reminder.recurs:
+        buttons[-1] = Button(label=words.line("remind.stop"), command=f"/remind remove {reminder.id}")
+    outbox.post(engine.tx, message.chat, Say(text=join(lines), buttons=buttons))
+    for file in message.files:
+        outbox.post(engine.tx, message.chat, Send(file=file))
+    engine.note_told(message, f"(sent reminder {reminder.id}) {message.text}")
 
 
 def _skip(tx: Tx, settings: Settings, schedule: Schedule, why: SkipReason, chat: Chat) -> None:
@@ -62,7 +95,7 @@ def _court_is_due(reader: Reader, settings: Settings, now: float) -> bool:
     if (hour := settings.court.morning_hour) is None:
         return False
     last = reader.get(MORNING_COURTS, MORNING)
-    return last is None or _is_due(f"0 {hour} * * *", last.after, settings, now)
+    return last is None or (next_match(f"0 {hour} * * *", last.after, zone(settings)) or math.inf) <= now
 
 
 def _run_morning_court(tx: Tx, settings: Settings, now: float) -> None:

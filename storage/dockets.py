@@ -1,17 +1,18 @@
-"""Loads and saves dockets (edicts, desks and the court) and decisions, with their indexes and timers."""
+"""Loads and saves dockets (edicts, desks, watches, the court) and decisions, with indexes and timers."""
 
 from collections import Counter
 from hashlib import sha256
 from typing import cast
 
 from storage.records.chat import Chat, Decision
-from storage.records.docket import Court, Desk, Docket
+from storage.records.docket import Court, Desk, Docket, Watch
 from storage.records.edict import Edict
 from storage.records.report import Memorial
 from storage.store import Reader, Table, Tx, key
 
 EDICTS = Table("edict", Edict)
 DESKS = Table("desk", Desk)
+WATCHES = Table("watch", Watch)
 COURTS = Table("court", Court)
 DECISIONS = Table("decision", Decision)
 MEMORIALS = Table("memorial", Memorial)
@@ -34,6 +35,10 @@ def edict_key(id: int) -> str:
     return f"e{id}"
 
 
+def watch_key(id: int) -> str:
+    return f"w{id}"
+
+
 def desk_key(chat: Chat) -> str:
     return "d" + sha256(chat.key.encode()).hexdigest()[:16]
 
@@ -49,12 +54,16 @@ def desk(reader: Reader, chat: Chat) -> Desk:
 def load(reader: Reader, docket: str) -> Docket | None:
     if docket == COURT:
         return court(reader)
+    if docket.startswith("w"):
+        return reader.get(WATCHES, docket)
     return reader.get(EDICTS, docket[1:]) if docket.startswith("e") else reader.get(DESKS, docket)
 
 
 def record_key(docket: str) -> str:
     if docket == COURT:
         return COURTS.key(COURT)
+    if docket.startswith("w"):
+        return WATCHES.key(docket)
     return EDICTS.key(docket[1:]) if docket.startswith("e") else DESKS.key(docket)
 
 
@@ -64,6 +73,8 @@ def save(tx: Tx, docket: Docket) -> None:
             tx.put(EDICTS, docket.id, docket)
         case Desk():
             tx.put(DESKS, docket.key, docket)
+        case Watch():
+            tx.put(WATCHES, docket.key, docket)
         case Court():
             tx.put(COURTS, COURT, docket)
     if (at := docket.wake_at) is None:

@@ -43,6 +43,13 @@ def is_still_emperor(reader: Reader, settings: Settings, person: Person) -> bool
     return now is not None and now.role == "emperor"
 
 
+def keeps_role(reader: Reader, settings: Settings, person: Person) -> bool:
+    """Whether someone who spoke earlier may still do all that they could then."""
+    if person.role == "emperor":
+        return is_still_emperor(reader, settings, person)
+    return identify(reader, settings, person.channel, person.id, aliases=person.aliases) is not None
+
+
 def private_chat_key(person: Person) -> str:
     """Where the id of the person's private chat with the bot is kept."""
     return key("private-chat", person.key)

@@ -1,14 +1,11 @@
-"""The tables of recurring edicts and of the daily digest's last run, and when a cron line next matches."""
-
-from datetime import datetime, tzinfo
-from functools import lru_cache
-
-from cronsim import CronSim
+"""The tables of schedules (reminders, watches and recurring edicts) and of the daily digest's last run."""
 
 from storage.records.owner import MorningCourt, Schedule
-from storage.store import Reader, Table
+from storage.store import Reader, Table, Tx
 
 SCHEDULES = Table("schedule", Schedule)
+SENT_REMINDERS = Table("reminded", Schedule)
+SNOOZABLE_S = 7 * 86_400
 MORNING_COURTS = Table("sitting", MorningCourt)
 MORNING = "morning"
 
@@ -17,9 +14,8 @@ def listed(reader: Reader) -> list[Schedule]:
     return sorted(reader.all(SCHEDULES), key=lambda schedule: schedule.id)
 
 
-@lru_cache(maxsize=256)
-def next_run(cron: str, after: float, zone: tzinfo) -> float | None:
-    """The first match later than `after`, or None if there never is one. Raises `CronSimError`."""
-    # In the hour that repeats when clocks go back, cronsim may first offer a time that has passed.
-    matches = (match.timestamp() for match in CronSim(cron, datetime.fromtimestamp(after, zone)))
-    return next((at for at in matches if at > after), None)
+def retire(tx: Tx, schedule: Schedule) -> None:
+    """It has no run left. A reminder is kept aside for a while, so that it can be snoozed."""
+    tx.delete(SCHEDULES, schedule.id)
+    if schedule.kind == "reminder":
+        tx.set(SENT_REMINDERS.key(schedule.id), schedule.model_dump_json().encode(), SNOOZABLE_S)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from bot.commands.arguments import Arguments, fold, nearest
 from bot.commands.call import Call, Refusal
 from bot.commands.help import unknown
-from bot.commands.registry import commands
+from bot.commands.registry import command, commands
 from config.settings import Settings
+from pipeline.engine.offers import OFFERS
 from storage.records.chat import UserMessage
 from storage.store import Tx
 
@@ -42,13 +43,30 @@ def parse(text: str) -> Invocation | None:
 def execute(tx: Tx, settings: Settings, invocation: Invocation, message: UserMessage) -> None:
     """Carry out the command and post its replies. The sender is an emperor or a guest."""
     call = Call(tx, settings, invocation.name, Arguments(invocation.argument), message)
-    command = commands().get(invocation.name)
+    found = commands().get(invocation.name)
     try:
-        if command is None:
+        if found is None:
             raise unknown(call, invocation.name, call.arguments.rest)
-        if not command.allows(message.sender.role):
+        if not found.allows(message.sender.role):
             call.log("command_refused")
-            raise Refusal(call.words("commands.emperors_only", name=command.name))
-        command.run(call)
+            raise Refusal(call.words("commands.emperors_only", name=found.name))
+        found.run(call)
     except Refusal as refusal:
         call.say(*refusal.lines, buttons=refusal.buttons)
+
+
+@command(guests=True, listed=False)
+def accept(call: Call) -> None:
+    """Carry out an offer's commands, each as if the sender had typed it."""
+    id, number, message = call.arguments.number() or 0, call.arguments.number() or 1, call.message
+    offer = call.tx.get(OFFERS, id)
+    if offer is None or offer.chat != message.chat or number > len(offer.choices):
+        raise Refusal(call.words("desk.accept_gone"))
+    if not message.sender.may_govern(offer.person):
+        raise Refusal(call.words("refusal.not_yours"))
+    call.tx.unset(OFFERS.key(id))
+    for text in offer.choices[number - 1]:
+        # A tap counts as a reply to the button's message, which is about no edict.
+        typed = message.model_copy(update={"text": text, "about": None, "pressed": False})
+        if invocation := parse(text):
+            execute(call.tx, call.configured, invocation, typed)

@@ -88,5 +88,5 @@ def _revoke(call: Call, person: Person) -> None:
     people.revoke(call.tx, person.key)
     for schedule in schedules.listed(call.tx):
         if schedule.message.sender.key == person.key:
-            call.tx.delete(schedules.SCHEDULES, schedule.id)
+            call.engine.remove_schedule(schedule)
     call.engine.change_court(lambda court: replace_emperor(court, person.key, call.message))

@@ -16,6 +16,7 @@ GROUPS = (
     "orders",
     "templates",
     "schedules",
+    "morning",
     "archive",
     "space",
     "agents",
@@ -24,6 +25,7 @@ GROUPS = (
     "people",
     "language",
     "help",
+    "dispatch",
 )
 """The modules of this package that declare commands, in the order of /help."""
 

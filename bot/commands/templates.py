@@ -2,18 +2,25 @@
 
 import re
 
+from bot.commands import schedules
 from bot.commands.arguments import after_gap, fold, nearest
 from bot.commands.call import Call, Refusal
 from bot.commands.registry import command
 from bot.commands.targets import project_named
+from config.settings import zone
 from config.templates.library import Library, Template, load_library
 from config.text import one_line, shorten
 from config.words import Text, join, own, plain
+from pipeline.research.addresses import LINK
+from pipeline.rules.time_parser import BadTime, parse_time
 from storage.records.chat import Button
 
 SHOWN = 24
 PROJECT = "project"
 """A parameter that every template takes from an emperor."""
+WHEN = "when"
+"""A parameter that every briefing takes."""
+USUAL_TIME = "daily 8:00"
 
 _ASSIGNMENT = re.compile(r"(?:\A|(?<=[\s，；]))(\w{1,40})[^\S\n]?[=＝]")
 _QUOTED = re.compile(r'"([^"]*)"|“([^“”]*)”')
@@ -35,7 +42,25 @@ def templates(call: Call) -> None:
     project = project_named(call, values[PROJECT]) if names_project else None
     if missing := [each for each in template.parameters if each not in template.defaults | values]:
         raise Refusal(call.words("templates.missing", names=", ".join(missing)), _usage(name, template))
-    call.engine.open_edict(call.message.model_copy(update={"text": template.fill(values)}), project=project)
+    if template.briefing:
+        _add_briefing(call, template, values)
+    else:
+        order = call.message.model_copy(update={"text": template.fill(values)})
+        call.engine.open_edict(order, project=project)
+
+
+def _add_briefing(call: Call, template: Template, values: dict[str, str]) -> None:
+    if not call.by_emperor:
+        raise Refusal(call.words("commands.emperors_only", name="watch"))
+    usual = USUAL_TIME if call.settings.court.morning_hour is None else "court"
+    when = values.pop(WHEN, usual)
+    try:
+        timing, _ = parse_time(f'"{when}"', call.now, zone(call.settings), call.words, recurring=True)
+    except BadTime as fault:
+        raise Refusal(plain(str(fault)), call.words("templates.when")) from fault
+    subjects = LINK.sub("", values.get(template.parameters[0], "")) if template.parameters else ""
+    topics = re.search(r"\w", re.sub(r"\band\b|和|feeds?=", "", subjects)) is not None
+    schedules.add(call, "briefing", timing, template.fill(values), topics=topics)
 
 
 def _list(call: Call, library: Library) -> None:
@@ -91,6 +116,7 @@ def _values(call: Call, name: str, template: Template) -> dict[str, str]:
     """`KEY=VALUE` runs to the next key. Text before any key is the first parameter's."""
     text = call.arguments.rest
     keys = {fold(key): key for key in [*template.parameters, *([PROJECT] if call.by_emperor else [])]}
+    keys |= dict.fromkeys((WHEN, "时间"), WHEN) if template.briefing else {}
     values: dict[str, str] = {}
     key, start = next(iter(template.parameters), ""), 0
 

@@ -26,6 +26,8 @@ class Template(Section):
     defaults: dict[str, str] = {}
     example: str = ""
     """What might follow the template's name in the command."""
+    briefing: bool = False
+    """It is not an edict, but a briefing that taizi writes now and then each morning."""
 
     @property
     def parameters(self) -> list[str]:

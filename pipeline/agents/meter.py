@@ -96,9 +96,11 @@ def record(
 
 
 def _own_account(attempt: Attempt) -> str | None:
-    """Look-ups and debates have small budgets of their own."""
+    """Look-ups, watches' runs and debates have small budgets of their own."""
     task = attempt.step.task
-    return task.id if task.kind == "debate" else attempt.queued.id if task.kind == "answer" else None
+    if task.kind == "debate":
+        return task.id
+    return attempt.queued.id if task.kind in ("answer", "judge_news") else None
 
 
 def failure(error: ModelError) -> Failed:

@@ -1,6 +1,6 @@
 """The table of phases: for each kind of task, the prompt, the tools and the form that an agent is given.
 
-`perform` looks a step's task up, and runs the model loop on it. taizi's two phases in a chat are in `taizi`.
+`perform` looks a step's task up, and runs the model loop on it. taizi's own phases are in `taizi`.
 """
 
 import time
@@ -186,7 +186,7 @@ PHASES: dict[type, PhaseSpec] = {
 
 def warm() -> None:
     """Build the tools' schemas before workers are forked, so that none builds its own."""
-    answers = [*taizi.TRIAGE_ANSWERS, *(spec.answer for spec in PHASES.values())]
+    answers = [*taizi.TRIAGE_ANSWERS, taizi.NO_NEWS, *(spec.answer for spec in PHASES.values())]
     for model in [*(tool.arguments for tool in registry.ALL), *(answer.form for answer in answers)]:
         schema_of(model)
     conversations.entry_reader()
@@ -242,6 +242,8 @@ def _phase(attempt: Attempt, cleanup: ExitStack) -> Phase:
             return taizi.look_into(AgentContext(attempt, cleanup, "answer", registry.TOOL_RIGHTS), task)
         case tasks.Debate():
             return debate.speech(AgentContext(attempt, cleanup, "debate", registry.TOOL_RIGHTS), task)
+        case tasks.JudgeNews():
+            return taizi.judge_news(AgentContext(attempt, cleanup, "answer", registry.TOOL_RIGHTS), task)
     spec = PHASES[type(task)]
     context = AgentContext(attempt, cleanup, spec.name, registry.TOOL_RIGHTS)
     return phase_with(context, registry.offered(context, spec.tools))

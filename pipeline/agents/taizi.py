@@ -1,10 +1,11 @@
-"""taizi's two phases in a chat: triage of a message, and answering one with no edict (rules B1 to B10)."""
+"""taizi's phases outside an edict: triage, answering a message, and a watch's run (rules B1 to B16)."""
 
 import re
 import time
 
-from config.settings import local_time
-from config.text import cut
+from config.settings import local_time, zone
+from config.text import cut, one_line
+from config.words import words_for
 from pipeline.agents import briefing
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools import reading, registry
@@ -12,28 +13,34 @@ from pipeline.agents.tools.protocol import AnswerTool, Content, Phase, Tool, Too
 from pipeline.documents.pages import Image
 from pipeline.engine.attempt import Attempt
 from pipeline.research import trail
+from pipeline.rules import offers, recurrence
 from pipeline.rules.events import Answered, Outcome
 from pipeline.workspace.attachments import FOLDER
-from storage import dockets, memory, preferences
+from storage import dockets, memory, preferences, schedules
 from storage.records import forms
 from storage.records.chat import File, UserMessage
-from storage.records.docket import ChatLine, Desk
+from storage.records.docket import ChatLine, Desk, Watch
 from storage.records.edict import Edict
 from storage.records.forms import Prose
-from storage.records.tasks import LookInto, Triage
+from storage.records.tasks import JudgeNews, LookInto, Triage
 
 OPEN_SHOWN = 10
 RECENT_SHOWN = 5
+SCHEDULES_SHOWN = 12
 LINE_CHARS = 1_500
 FILES_OPENED = 3
 SOURCES_NAMED = 3
 LISTING_CHARS = 3_000
+ASK = AnswerTool("ask_emperor", "Ask what is meant.", forms.AskForm)
+OFFER = AnswerTool("offer_command", "Offer chat commands as one button.", forms.OfferForm)
+NO_NEWS = AnswerTool("nothing_new", "End the run with no message.", forms.NoNewsForm)
 TRIAGE_ANSWERS = (
     AnswerTool("submit_edict", "Hand an order to the court.", forms.EdictForm),
-    AnswerTool("ask_emperor", "Ask what is meant.", forms.AskForm),
+    ASK,
     AnswerTool("look_into", "Look something up, then answer.", forms.LookForm),
     AnswerTool("amend_edict", "Change or follow up an edict.", forms.AmendForm),
     AnswerTool("steer_edict", "Pause, resume or cancel an edict.", forms.SteerForm),
+    OFFER,
 )
 
 
@@ -52,10 +59,18 @@ def triage(context: AgentContext, task: Triage) -> Phase:
             projects=projects,
             default_project=default if default in projects else None,
             files=briefing.file_list(message.files),
+            schedules=_schedules(context, message),
         )
 
+    def objections(form: forms.Form) -> list[str]:
+        if isinstance(form, forms.OfferForm):
+            return offers.faults(form, attempt.settings, words_for("en"), time.time())
+        return context.objections(form)
+
     tools: list[Tool | AnswerTool] = [*TRIAGE_ANSWERS, *registry.offered(context, registry.TRIAGE)]
-    return Phase("triage", context.system(), tools, opening, objections=context.objections, prose=True)
+    if message.unread_time:
+        tools = [OFFER, ASK]
+    return Phase("triage", context.system(), tools, opening, objections=objections, prose=True)
 
 
 def look_into(context: AgentContext, task: LookInto) -> Phase:
@@ -82,6 +97,20 @@ def look_into(context: AgentContext, task: LookInto) -> Phase:
 
     tools = registry.offered(context, (*registry.LOOKUP, *registry.RECALL))
     return Phase("answer", context.system(), tools, opening, objections=context.objections, prose=True)
+
+
+def judge_news(context: AgentContext, task: JudgeNews) -> Phase:
+    """What a feed says is material, so this phase has no tool that writes, orders or offers."""
+    watch, settings = context.attempt.docket, context.attempt.settings
+    assert isinstance(watch, Watch)
+
+    def opening() -> str:
+        context.note_material(private=False)
+        now, told_at = (local_time(settings, at) for at in (time.time(), watch.told_at))
+        return context.render("phases/watch", watch=watch, now=now, told_at=told_at, notes=_notes(context))
+
+    tools: list[Tool | AnswerTool] = [*registry.offered(context, registry.WATCH), NO_NEWS]
+    return Phase("answer", context.system(), tools, opening, prose=True)
 
 
 def with_caveats(attempt: Attempt, outcome: Outcome) -> Outcome:
@@ -133,12 +162,31 @@ def _chat_values(context: AgentContext, message: UserMessage) -> dict[str, objec
         f"{speaker(line)}: {cut(line.text, LINE_CHARS)}" + "".join(f" [{file.name}]" for file in line.files)
         for line in _history(context, message)
     ]
-    books = (briefing.recalled(context, book) for book in (context.agent, memory.SHARED))
     return {
         "now": local_time(context.attempt.settings, time.time()),
         "history": "\n".join(chat),
-        "notes": "\n".join(filter(None, books)),
+        "notes": _notes(context),
     }
+
+
+def _notes(context: AgentContext) -> str:
+    books = (briefing.recalled(context, book) for book in (context.agent, memory.SHARED))
+    return "\n".join(filter(None, books))
+
+
+def _schedules(context: AgentContext, message: UserMessage) -> str:
+    """The newest reminders, watches and scheduled edicts that this person may see, a line each."""
+    settings, lines = context.attempt.settings, []
+    listed = schedules.listed(context.attempt.store)
+    visible = [each for each in listed if message.sender.may_govern(each.message.sender)]
+    for each in visible[-SCHEDULES_SHOWN:]:
+        at = recurrence.due_at(each, zone(settings))
+        coming = f"next {local_time(settings, at):%a %Y-%m-%d %H:%M}" if at else "with the morning court"
+        rule = each.cron or (f"every {each.every_s:g}s" if each.every_s else "")
+        when = ", ".join(filter(None, [rule, coming]))
+        lines.append(f"{each.kind} {each.id} ({when}): {one_line(each.message.text, 80)}")
+    older = len(visible) - len(lines)
+    return "\n".join(lines + [f"{older} older ones are not shown."] * bool(older))
 
 
 def _history(context: AgentContext, message: UserMessage) -> list[ChatLine]:
@@ -153,5 +201,7 @@ def _edicts(context: AgentContext, message: UserMessage) -> list[Edict]:
     assert isinstance(desk, Desk)
     newest = {edict.id: edict for edict in dockets.open_edicts(store, OPEN_SHOWN)}
     recent = {*sorted(desk.recent_edicts)[-RECENT_SHOWN:], *([message.about] if message.about else [])}
+    # A finished edict may still wait for an answer, such as whether to merge it.
+    recent.update([each.edict for each in dockets.open_decisions(store) if each.edict][-RECENT_SHOWN:])
     edicts = [*newest.values(), *store.many(dockets.EDICTS, recent - newest.keys())]
     return sorted((e for e in edicts if message.sender.may_govern(e.sender)), key=lambda edict: edict.id)

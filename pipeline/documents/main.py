@@ -14,7 +14,7 @@ from typing import Any
 
 from config.decoding import decode
 from config.text import cut
-from pipeline.documents import archives
+from pipeline.documents import archives, watched
 from pipeline.documents.formats import open_document
 from pipeline.documents.pages import Unreadable
 
@@ -77,7 +77,13 @@ def html(data: bytes, url: str, charset: str | None) -> str:
     return text
 
 
-ACTIONS: dict[str, Callable[..., object]] = {"read": read, "search": search, "html": html}
+ACTIONS: dict[str, Callable[..., object]] = {
+    "read": read,
+    "search": search,
+    "html": html,
+    "visible": watched.visible,
+    "feed": watched.feed,
+}
 
 
 def main() -> None:

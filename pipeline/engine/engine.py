@@ -12,7 +12,7 @@ from typing import Self, TypeVar, cast
 from config.roles import Ministry
 from config.settings import Settings
 from config.words import Text, words_for
-from pipeline.engine import commit
+from pipeline.engine import commit, offers, scheduling
 from pipeline.research import trail
 from pipeline.rules import (
     budgets,
@@ -27,6 +27,7 @@ from pipeline.rules import (
     triage,
     trial,
     voice,
+    watches,
 )
 from pipeline.rules import events as ev
 from pipeline.rules import routing as step_rules
@@ -40,6 +41,7 @@ from pipeline.rules.turn import (
     Enact,
     KeepCommands,
     Memo,
+    Offer,
     Post,
     Raised,
     Relay,
@@ -47,13 +49,37 @@ from pipeline.rules.turn import (
     Steer,
     Superseded,
     Tally,
+    Told,
     Turn,
 )
-from storage import audit, chat_log, dockets, ledger, memory, outbox, preferences, roster, space, steps
+from storage import (
+    audit,
+    chat_log,
+    dockets,
+    ledger,
+    memory,
+    outbox,
+    preferences,
+    roster,
+    schedules,
+    space,
+    steps,
+)
 from storage.records.chat import Button, Chat, Decision, Exchange, Option, Person, Say, UserMessage
-from storage.records.docket import Court, Desk, Docket, EdictRequest, HoldReason, Question, QueuedStep, Step
+from storage.records.docket import (
+    Court,
+    Desk,
+    Docket,
+    EdictRequest,
+    HoldReason,
+    Question,
+    QueuedStep,
+    Step,
+    Watch,
+)
 from storage.records.edict import Edict
 from storage.records.forms import EdictForm
+from storage.records.owner import Schedule
 from storage.records.report import AuditEntry
 from storage.store import Reader, Tx, key
 
@@ -132,9 +158,32 @@ class Engine:
             EdictRequest(message=self._with_waiting_files(message), ministry=ministry, project=project)
         )
 
-    def open_scheduled(self, message: UserMessage) -> int | None:
+    def read_time(self, command: UserMessage) -> None:
+        """Have taizi read the time in a command, which code could not parse."""
+        self._at_desk(command.chat, lambda turn: triage.hear(turn, command))
+
+    def open_scheduled(self, message: UserMessage, last: Edict | None = None) -> int | None:
         """Returns the new edict's id. Nobody has just spoken, so it takes no file and moves no chat."""
-        return self._create_edict(EdictRequest(message=message))
+        return self._create_edict(scheduling.next_edict(self.settings, message, last))
+
+    def open_watch(self, schedule: Schedule, topics: bool) -> None:
+        watch = scheduling.new_watch(self.tx, schedule, topics)
+        self._change(watch.key, lambda turn: watches.opened(cast(Turn[Watch], turn)))
+
+    def run_watch(self, id: int) -> None:
+        self._change(dockets.watch_key(id), lambda turn: watches.run(cast(Turn[Watch], turn)))
+
+    def remove_schedule(self, schedule: Schedule) -> None:
+        """A watch's run is stopped, and what it had seen is forgotten."""
+        self.tx.delete(schedules.SCHEDULES, schedule.id)
+        watch = dockets.watch_key(schedule.id)
+        self._change(watch, lambda turn: watches.closed(cast(Turn[Watch], turn)))
+        self.tx.delete(dockets.WATCHES, watch)
+        trail.drop(self.tx, watch)
+
+    def note_told(self, to: UserMessage, text: str) -> None:
+        """Add to the recent chat something that was sent unasked."""
+        self._at_desk(to.chat, lambda turn: triage.told(turn, to.sender, text))
 
     def promote(self, chat: Chat, person: Person, number: int) -> None:
         self._at_desk(chat, lambda turn: triage.promote(turn, person, number))
@@ -329,6 +378,10 @@ class Engine:
                 self.ask_again(decision)
             case Steer(id, order, message):
                 self._steer(id, order, message)
+            case Offer():
+                offers.make(self.tx, self.settings, self.words, effect, self.now)
+            case Told(to, text):
+                self.note_told(to, text)
             case Superseded(id, by):
                 self._change(
                     dockets.edict_key(id), lambda turn: closing.superseded(cast(EdictTurn, turn), by)

@@ -248,6 +248,42 @@ CodeResult = (
     | Diffed
     | HostActionRan
 )
+
+
+@dataclass(frozen=True)
+class PageRead:
+    digest: str
+    text: str
+    whole: bool
+
+
+@dataclass(frozen=True)
+class FeedRead:
+    digest: str
+    items: dict[str, str]
+    """Each item's title, link and summary, by a digest of its id. Newest first."""
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    pass
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    why: str
+
+
+Reading = PageRead | FeedRead | Unchanged | Unreadable
+
+
+@dataclass(frozen=True)
+class SourcesRead:
+    """What each of a watch's addresses holds."""
+
+    readings: dict[str, Reading]
+
+
 Outcome = (
     Answered
     | Failed
@@ -260,6 +296,7 @@ Outcome = (
     | CodeResult
     | GitHubRead
     | PullRequestSeen
+    | SourcesRead
 )
 
 # What passes between the edict that holds a pull request and its follow-ups.

@@ -23,16 +23,18 @@ from pipeline.rules import (
     triage,
     trial,
     voice,
+    watches,
 )
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn, Remind, Tally, Turn
 from storage.records import forms, tasks
-from storage.records.docket import Court, Desk, Docket, QueuedStep, Step
+from storage.records.docket import Court, Desk, Docket, QueuedStep, Step, Watch
 from storage.records.edict import Edict
 
 # A step ends itself on time. These only bound one that has hung.
 GRACE_S = 60
 RUNS_OF_A_CHECK = 5
+WATCH_RANK = 300
 
 
 def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
@@ -43,6 +45,9 @@ def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
         project = docket.project
         path = dispatch.critical_path(docket, task.subtask) if isinstance(task, tasks.Work) else 0
         rank = int(docket.priority[1]) * 100 - 1 - min(path, 99)
+    elif isinstance(docket, Watch):
+        # Someone who has just written waits for an answer, and nobody waits for a watch.
+        rank = WATCH_RANK
     limits, command_s = settings.limits, settings.command_limit_s(project)
     if step.agent == "workshop":
         checks = len(docket.criteria + docket.probes) if isinstance(docket, Edict) else 0
@@ -115,6 +120,12 @@ def finish(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
         case _ if isinstance(turn, EdictTurn):
             del turn.docket.steps[step.id]
             _succeeded(turn, step, outcome)
+        case ev.SourcesRead():
+            del turn.docket.steps[step.id]
+            watches.read(cast(Turn[Watch], turn), outcome)
+        case ev.Answered(form) if isinstance(turn.docket, Watch):
+            del turn.docket.steps[step.id]
+            watches.answered(cast(Turn[Watch], turn), form)
         case ev.Answered(form):
             del turn.docket.steps[step.id]
             triage.answered(cast(Turn[Desk], turn), step, form)
@@ -137,6 +148,8 @@ def _failed(turn: Turn[Docket], step: Step, fault: ev.Failed) -> None:
         failures.failed(turn, step, fault)
     elif isinstance(step.task, tasks.Debate):
         debate.ended(cast(Turn[Desk], turn), step, fault)
+    elif isinstance(turn.docket, Watch):
+        watches.failed(cast(Turn[Watch], turn), step, fault)
     else:
         triage.failed(cast(Turn[Desk], turn), step, fault)
 

@@ -7,7 +7,7 @@ from pipeline.rules import breakers, recovery, timing
 from pipeline.rules import events as ev
 from pipeline.rules.plans import title_from
 from pipeline.rules.remedies import shorten
-from pipeline.rules.turn import Steer, Turn
+from pipeline.rules.turn import Offer, Steer, Turn
 from storage.records import forms, tasks
 from storage.records.chat import Exchange, File, Option, Person, Say, UserMessage
 from storage.records.docket import ChatLine, Desk, EdictRequest, Question, Step
@@ -33,7 +33,7 @@ def hear(turn: Turn[Desk], message: UserMessage) -> None:
     if not (message.text.strip() or joins or message.recording):
         _keep_files(turn, message)
         return
-    if not message.recording:
+    if not (message.recording or message.unread_time):
         message = _with_what_was_unclear(turn, with_waiting_files(turn, message))
     if last and joins and desk.queue:
         desk.queue[-1] = _joined(last, message)
@@ -77,6 +77,7 @@ def _may_join(turn: Turn[Desk], first: UserMessage, second: UserMessage) -> bool
     return (
         first.sender.key == second.sender.key
         and not (first.recording or second.recording)
+        and not (first.unread_time or second.unread_time)
         and len(first.text) + len(second.text) <= limits.message_chars
         and len(first.files) + len(second.files) <= limits.attachments
     )
@@ -127,13 +128,20 @@ def answered(turn: Turn[Desk], step: Step, form: forms.Form) -> None:
         case forms.Prose(text=text):
             converse(turn, message, text)
             offer(turn, EdictRequest(message=message), markdown(text))
+        case forms.OfferForm(commands=commands):
+            offered = "; ".join(f"{each.text} [{each.when}]".removesuffix(" []") for each in commands)
+            remember(turn, _words_of(message), f"(offer_command: {offered})")
+            turn.effects.append(Offer(form, message))
         case forms.EdictForm():
             recent = message.files or _recent_files(turn.docket, message.sender)
             turn.effects.append(EdictRequest(message=message.model_copy(update={"files": recent}), form=form))
         case forms.AskForm(question=question, options=options):
             converse(turn, _words_of(message), question)
             choices: list[str | Option] = [Option(action="answer", label=o) for o in options if o.strip()]
-            turn.ask("clarify", markdown(question), choices or ["as_edict"], message=message)
+            if choices or not message.unread_time:
+                turn.ask("clarify", markdown(question), choices or ["as_edict"], message=message)
+            else:
+                turn.post(Say(text=markdown(question)))
         case forms.LookForm(question=question, project=project):
             turn.assign("taizi", tasks.LookInto(message=message, question=question, project=project))
         case forms.AmendForm(id=id, text=gist):
@@ -183,8 +191,20 @@ def remember(turn: Turn[Desk], message: UserMessage, reply: str) -> None:
     ][-HISTORY_LINES:]
 
 
+def told(turn: Turn[Desk], person: Person, text: str) -> None:
+    """A reminder or a watch has spoken. Only the latest stays, so that none crowds out the conversation."""
+    history = turn.docket.history
+    if len(history) > 1 and history[-1].speaker == history[-2].speaker == "taizi":
+        history = history[:-1]
+    line = ChatLine(person=person.key, speaker="taizi", text=shorten(text, HISTORY_CHARS))
+    turn.docket.history = [*history, line][-HISTORY_LINES:]
+
+
 def offer(turn: Turn[Desk], request: EdictRequest, reply: Text, *others: str) -> None:
     """Answer with a way to have the message treated as an edict after all. `others` are further commands."""
+    if request.message.unread_time:
+        turn.post(Say(text=reply))
+        return
     turn.docket.offers_made += 1
     number = turn.docket.offers_made
     turn.docket.offered = dict([*turn.docket.offered.items(), (number, request)][-REMEMBERED:])
@@ -264,6 +284,7 @@ def failed(turn: Turn[Desk], step: Step, fault: ev.Failed) -> None:
         since = breakers.down_since(turn.court, "taizi")
         if (
             isinstance(step.task, tasks.Triage)
+            and not message.unread_time
             and turn.now - (since or turn.now) <= turn.settings.limits.stand_in_s
         ):
             recovery.ping_for(turn, step, "zhongshu")
@@ -271,6 +292,10 @@ def failed(turn: Turn[Desk], step: Step, fault: ev.Failed) -> None:
             recovery.wait_out(turn, step)
         return
     del turn.docket.steps[step.id]
+    if message.unread_time:
+        turn.say("schedule.not_set", typed=shorten(message.text, 80))
+        read_next(turn)
+        return
     if isinstance(fault.form, forms.EdictForm) and fault.form.project in (None, *turn.settings.projects):
         # A bad title never costs the order (rule B4).
         answered(turn, step, fault.form.model_copy(update={"title": title_from(message.text)}))

@@ -14,7 +14,7 @@ from storage.records import tasks
 from storage.records.chat import Body, Button, Chat, Exchange, Option, Say, UserMessage
 from storage.records.docket import Court, Docket, EdictRequest, HoldReason, Question, QuestionKind, Step
 from storage.records.edict import Edict, PendingMove, State, Subtask
-from storage.records.forms import RosterChange
+from storage.records.forms import OfferForm, RosterChange
 from storage.records.report import AuditEntry, Handoff
 from storage.records.work import CheckResult, ProjectCommands
 
@@ -45,6 +45,20 @@ class Steer:
     edict: int
     order: Order
     message: UserMessage
+
+
+@dataclass(frozen=True)
+class Offer:
+    form: OfferForm
+    message: UserMessage
+
+
+@dataclass(frozen=True)
+class Told:
+    """The chat has been sent this unasked, and taizi must know of it when the person replies."""
+
+    to: UserMessage
+    text: str
 
 
 @dataclass(frozen=True)
@@ -97,6 +111,8 @@ Effect = (
     | EdictRequest
     | Raised
     | Steer
+    | Offer
+    | Told
     | Superseded
     | Relay
     | Enact

@@ -16,6 +16,7 @@ from pipeline.steps.merge import catch_up, merge
 from pipeline.steps.prepare import prepare
 from pipeline.steps.publish import publish, run_host_action, unpublish
 from pipeline.steps.pull_requests import read_github, watch
+from pipeline.steps.sources import read_sources
 from pipeline.steps.verify import verify
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.scratch_repo import open_scratch_repo
@@ -29,6 +30,7 @@ from storage.records.tasks import (
     Prepare,
     Publish,
     ReadGitHub,
+    ReadSources,
     RunHostAction,
     Unpublish,
     Verify,
@@ -97,5 +99,7 @@ def _do(attempt: Attempt) -> Outcome:
             return read_github(attempt)
         case WatchPullRequest():
             return watch(attempt)
+        case ReadSources():
+            return read_sources(attempt)
         case task:
             raise TypeError(f"{task.kind} is not a chore.")

@@ -72,6 +72,14 @@ class DocumentReader:
         """Its main text, as Markdown."""
         return clean(self._run(source, "html", url=source.name, charset=charset))
 
+    def visible_text(self, source: Source, charset: str | None) -> str:
+        """All that a reader sees between a page's menus and its footer."""
+        return clean(self._run(source, "visible", charset=charset))
+
+    def feed_items(self, source: Source, charset: str | None) -> list[tuple[str, str]]:
+        """Each item's id and text, newest first."""
+        return [(clean(id), clean(text)) for id, text in self._run(source, "feed", charset=charset)]
+
     def _run(self, source: Source, action: str, **options: object) -> Any:
         name = source.name
         if not source.data:

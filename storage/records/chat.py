@@ -78,6 +78,8 @@ class UserMessage(Record):
     """Set until it has been transcribed."""
     spoken: bool = False
     """Some of the text is a transcript, and may have been misheard."""
+    unread_time: bool = False
+    """It is a command whose time code could not parse. taizi may read it, but never as an order."""
 
 
 class Exchange(Stored):

@@ -1,4 +1,4 @@
-"""Dockets: the records that hold steps and questions. Each edict, each chat's desk and the court is one."""
+"""Dockets: the records that hold steps and questions. An edict, a chat's desk, a watch or the court."""
 
 from typing import Literal
 
@@ -163,6 +163,35 @@ class Desk(Docket):
     recent_edicts: list[int] = []
     unheard: dict[int, UserMessage] = {}
     """Recent voice notes that could not be transcribed, and may be tried again."""
+
+
+class WatchedAddress(Record):
+    """What a watch last found at one address."""
+
+    digest: str = ""
+    """Of its bytes. Empty until it has been read."""
+    text: str = ""
+    items: list[str] | None = None
+    """For a feed, a digest of each item that has been seen, newest first."""
+    fault: str = ""
+    fault_told: bool = False
+    fault_told_at: float = 0
+
+
+class Watch(Docket):
+    """A watch's or a briefing's runs, and what the next must know of the last. It has its schedule's id."""
+
+    id: int
+    message: UserMessage
+    briefing: bool = False
+    topics: bool = False
+    """It covers more than its addresses, so each run searches the web."""
+    sources: dict[str, WatchedAddress] = {}
+    told: str = ""
+    told_at: float = 0
+    noted: str = ""
+    """What taizi found when it last saw no news."""
+    failing: bool = False
 
 
 class AgentHealth(Record):

@@ -72,6 +72,19 @@ class LookForm(Record):
     project: str | None = None
 
 
+class OfferedCommand(Record):
+    text: str
+    when: str = ""
+
+
+class OfferForm(Record):
+    commands: list[OfferedCommand]
+
+
+class NoNewsForm(Record):
+    state: str = Field(default="", description="How things stand, for your next run to compare with")
+
+
 class Prose(Record):
     """A plain-text answer: small talk, or what taizi looked up."""
 
@@ -190,6 +203,8 @@ Form = (
     | AmendForm
     | SteerForm
     | LookForm
+    | OfferForm
+    | NoNewsForm
     | Prose
     | Plan
     | ReviewForm

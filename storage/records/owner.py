@@ -7,7 +7,7 @@ from pydantic import Field
 from config.roles import AgentId
 from config.settings import Language, Project
 from storage.records.base import Record, Stored
-from storage.records.chat import Person, UserMessage
+from storage.records.chat import Chat, Person, UserMessage
 from storage.records.forms import RosterChange
 from storage.records.work import ProjectCommands
 
@@ -56,11 +56,27 @@ class Roster(Stored):
 
 
 SkipReason = Literal["overlap", "no_rights"]
+ScheduleKind = Literal["edict", "reminder", "watch", "briefing"]
 
 
-class Schedule(Stored):
+class Timing(Record):
+    """When something runs: by a cron line, at a moment, at intervals from one, or with the morning court."""
+
+    cron: str = ""
+    at: float | None = None
+    every_s: float | None = None
+    with_court: bool = False
+    zone: str | None = None
+    """An IANA name, if it is not the owner's zone."""
+
+    @property
+    def recurs(self) -> bool:
+        return bool(self.cron or self.every_s or self.with_court)
+
+
+class Schedule(Stored, Timing):
     id: int
-    cron: str
+    kind: ScheduleKind = "edict"
     message: UserMessage = Field(alias="remark")
     """The order, with who gave it and where its results go."""
     after: float
@@ -69,6 +85,16 @@ class Schedule(Stored):
     """Its last run."""
     skipped_for: SkipReason | None = None
     """Why runs have been skipped since then. The chat has been told."""
+    snoozed_until: float | None = None
+    """One more run of a recurring reminder."""
+
+
+class CommandOffer(Stored):
+    """Chat commands that wait for a tap. One tap carries out one choice, and uses the offer up."""
+
+    chat: Chat
+    person: Person
+    choices: list[list[str]]
 
 
 class MorningCourt(Stored):

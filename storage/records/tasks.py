@@ -49,6 +49,20 @@ class Debate(Record):
     """Its budget ran out."""
 
 
+class ReadSources(Record):
+    """Download a watch's addresses."""
+
+    kind: Literal["read_sources"] = "read_sources"
+
+
+class JudgeNews(Record):
+    """Say what a watch has found, if it is worth a message. `news` is what has changed, by address."""
+
+    kind: Literal["judge_news"] = "judge_news"
+    message: UserMessage
+    news: dict[str, str] = {}
+
+
 class WritePlan(Record):
     """Plan the edict. `note` says why an approved plan has to be made again."""
 
@@ -242,7 +256,7 @@ class WatchPullRequest(Record):
     kind: Literal["watch_pull_request"] = "watch_pull_request"
 
 
-ChatTask = Triage | LookInto | Transcribe | Debate
+ChatTask = Triage | LookInto | Transcribe | Debate | JudgeNews
 """Those that serve one message in a chat."""
 GitHubTask = ReadGitHub | WatchPullRequest
 CodeTask = (
@@ -257,12 +271,14 @@ CodeTask = (
     | Unpublish
     | Gather
     | RunHostAction
+    | ReadSources
 )
 AgentTask = (
     Triage
     | LookInto
     | Transcribe
     | Debate
+    | JudgeNews
     | WritePlan
     | Review
     | Work

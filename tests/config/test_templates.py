@@ -22,7 +22,7 @@ def library_with(home, name, data):
 
 def test_each_built_in_template_needs_one_value_in_both_languages(tmp_path):
     english, chinese = (load_library(tmp_path, language).templates for language in ("en", "zh"))
-    assert english.keys() == chinese.keys() and len(english) == 8
+    assert english.keys() == chinese.keys() and len(english) == 9
     for template in (*english.values(), *chinese.values()):
         order = template.fill({template.parameters[0]: "VALUE"})
         assert "VALUE" in order and "{" not in order
@@ -61,4 +61,4 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, name, data, cause):
     library = library_with(tmp_path, name, data)
     [fault] = map(flatten, library.faults.values())
     assert name in fault and cause in fault
-    assert len(library.templates) == 8
+    assert len(library.templates) == 9

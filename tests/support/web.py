@@ -66,3 +66,8 @@ def pdf(*pages, password=None):
         writer.encrypt(password, "owner", algorithm="AES-128")
     writer.write(out)
     return out.getvalue()
+
+
+def rss(*titles):
+    items = "".join(f"<item><title>{each}</title><guid>{each}</guid></item>" for each in titles)
+    return f'<?xml version="1.0"?><rss version="2.0"><channel>{items}</channel></rss>'.encode()

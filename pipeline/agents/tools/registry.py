@@ -32,6 +32,7 @@ LOOKUP = (
 )
 RECALL = (history.search_history, history.read_edict, history.read_chat)
 """Only for taizi's look-ups. They cannot be granted to another agent."""
+WATCH = (web.web_search, web.fetch_url)
 SHARED = (
     *LOOKUP,
     remember.remember,

@@ -18,7 +18,7 @@ from pipeline.workspace import WorkspaceError
 from pipeline.workspace.document_reader import DocumentReader, Source
 from storage.records.docket import Desk, Permission
 from storage.records.edict import Edict
-from storage.records.tasks import LookInto
+from storage.records.tasks import JudgeNews, LookInto
 
 SEARCH_S = 25
 QUERY_CHARS = 400
@@ -130,7 +130,7 @@ def _content(attempt: Attempt, found: Download, offset: int) -> Content:
 
 def _emperors_words(attempt: Attempt) -> str:
     docket, task = attempt.docket, attempt.step.task
-    said = [task.message.text] if isinstance(task, LookInto) else []
+    said = [task.message.text] if isinstance(task, LookInto | JudgeNews) else []
     if isinstance(docket, Edict):
         said += [docket.request, *docket.instructions]
     elif isinstance(docket, Desk):

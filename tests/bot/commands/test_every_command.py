@@ -26,6 +26,6 @@ def test_each_command_has_a_scene_of_its_own_and_a_place_in_the_manual():
     others = set(Path(__file__).parent.glob("test_*ing.py")) - {Path(__file__).with_name("test_parsing.py")}
     scenes = "".join(path.read_text(encoding="utf-8") for path in others)
     manual = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
-    typed = commands().keys() - {"promote"}  # It is only ever a button.
+    typed = commands().keys() - {"promote", "accept", "wait"}  # They are only ever buttons.
     assert typed - set(re.findall(r'"/(\w+)', scenes)) == set()
     assert typed - set(re.findall(r"`/(\w+)", manual)) == set()

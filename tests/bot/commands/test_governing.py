@@ -223,8 +223,8 @@ def test_a_bad_schedule_names_its_fault(store, owner):
         "0 9 * * Report the news": "“Report” is not a valid day of week",
         "0 0 9 * * * Report": "five fields",
         "daily 25:00 Report": "not “25:00”",
-        "每周五晚上12点 Report": "time of day",
-        "daily Report": "time of day",
+        "每周五晚上12点 Report": "cannot tell when",
+        "daily Report": "cannot tell when",
         "sometimes Report": "cannot tell when",
         "daily 9:00": "is missing",
     }

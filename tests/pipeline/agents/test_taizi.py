@@ -12,13 +12,13 @@ LOOK = call("look_into", question="What are the terms?")
 RECALL = {"search_history", "read_edict", "read_chat"}
 
 
-def test_the_first_small_talk_request_is_under_5000_bytes(harness):
+def test_the_first_small_talk_request_is_under_6000_bytes(harness):
     harness.script(triage=say("Good morning, Majesty."))
     harness.configure(projects={"shop": Project(repo="shop")})
     harness.say("早上好，今天怎么样？")
     [request] = harness.model.requests
-    assert request.size < 5000
-    answers = {"submit_edict", "ask_emperor", "look_into", "amend_edict", "steer_edict"}
+    assert request.size < 6000
+    answers = {"submit_edict", "ask_emperor", "look_into", "amend_edict", "steer_edict", "offer_command"}
     assert set(request.tools) == answers | {"remember"}
     assert "Good morning, Majesty." in harness.said
 
