@@ -16,12 +16,16 @@ _ASSIGNMENT = re.compile(r"\A(?:export\s+)?(?:[A-Z]+(?:_+[A-Z]+)+|api_key|token|
 @dataclass
 class Dialogue:
     words: Words
+    _early: str | None = None
+    """An answer that was read before its question was asked."""
 
     def tell(self, key: str, /, **values: str | float) -> None:
         print(self.words.line(key, **values), flush=True)
 
     def ask(self, key: str, default: str = "") -> str:
-        return _cleaned(_read(self.words.line(key) + (f" [{default}]: " if default else ": "))) or default
+        early, self._early = self._early, None
+        prompt = self.words.line(key) + (f" [{default}]: " if default else ": ")
+        return _cleaned(_read(prompt) if early is None else early) or default
 
     def url(self, key: str, default: str) -> str:
         while not re.fullmatch(r"https?://[^\s/]\S*", address := self.ask(key, default)):
@@ -54,6 +58,13 @@ class Dialogue:
             if len(parts) <= most and all(part in answers for part in parts):
                 return list(dict.fromkeys(answers[part] for part in parts))
             self.tell("setup.bad_choice", count=len(options))
+
+    def leave_for_fault(self, typed: str) -> bool:
+        """Keep a piped answer for `after_fault` if it is one of that menu's, as a script may expect it."""
+        labels = (fold(self.words.line(f"setup.{name}")) for name in ("retry", "keep"))
+        if not sys.stdin.isatty() and fold(typed) in ("", "1", "2", "retry", "keep", *labels):
+            self._early = typed
+        return self._early is not None
 
     def after_fault(self, fault: str, *, skippable: bool) -> str:
         """Show the fault, and return "retry", "keep" or "skip"."""

@@ -18,6 +18,8 @@ from pipeline.model.protocol import ModelError
 
 ANTHROPIC = "anthropic"
 OTHER = "other"
+# Scripts answer by number, so these keep their places. Every later preset comes after them.
+FIRST_CHOICES = (ANTHROPIC, "deepseek", "kimi", "kimi-cn", "glm", "glm-cn", "minimax", "minimax-cn", OTHER)
 # What was true of one server, and must not follow the owner to the next.
 SERVER_SETTINGS = ("headers", "context_tokens", "max_tokens", "images")
 SMALLEST_WINDOW = 1024
@@ -28,8 +30,9 @@ def choose_provider(dialogue: Dialogue, draft: ConfigDraft) -> None:
     labels = {name: each.label for name, each in presets.items()} | {
         OTHER: dialogue.words.line("setup.other")
     }
-    present = _preset_at(_address(before)) or (OTHER if before.model.name else ANTHROPIC)
-    name = dialogue.choose("setup.provider", labels, present)
+    menu = {name: labels[name] for name in (*FIRST_CHOICES, *presets)}
+    present = _preset_in_use(before) or (OTHER if before.model.name else ANTHROPIC)
+    name = dialogue.choose("setup.provider", menu, present)
     preset = presets.get(name)
     hosted = preset is not None and not preset.local
     ways = _adopt(dialogue, draft, presets[name], changed=name != present) if hosted else []
@@ -62,11 +65,21 @@ def _preset_at(address: str) -> str | None:
     return next((name for name, each in providers().items() if server_of(each.base_url) == server), None)
 
 
+def _preset_in_use(settings: Settings) -> str | None:
+    """A later preset counts only if setup wrote its values: the address alone may come from "other"."""
+    name = _preset_at(_address(settings))
+    if name is None or name in FIRST_CHOICES:
+        return name
+    model, triage_model = settings.model, providers()[name].triage_model
+    has_triage_model = triage_model and settings.agent("taizi").model == triage_model
+    return name if model.api or model.context_tokens or has_triage_model else None
+
+
 def _adopt(dialogue: Dialogue, draft: ConfigDraft, preset: Provider, *, changed: bool) -> list[Access]:
     """Take a hosted provider's preset. Returns the ways to try, if the format at the address is in doubt."""
     address = _address(draft.settings)
     # An address that is no preset's is the owner's own proxy, which may well lead to this provider.
-    keep = _preset_at(address) is None
+    keep = _preset_in_use(draft.settings) is None and not _is_at(draft.settings, preset.base_url)
     if keep and changed:
         options = {"keep": address, "preset": preset.base_url}
         keep = dialogue.choose("setup.which_address", options, "keep") == "keep"
@@ -170,7 +183,7 @@ def _mend(
     """Cure what setup can: a missing workspace, or the wrong format or key header. Returns what is left."""
     if failure.cause == "workspace":
         workspace = dialogue.ask("setup.workspace")
-        if not re.fullmatch(r"[\w-]+", workspace, re.ASCII):
+        if dialogue.leave_for_fault(workspace) or not re.fullmatch(r"[\w-]+", workspace, re.ASCII):
             return failure
         draft.set("model", "headers", WORKSPACE_HEADER, to=workspace)
         return ping(draft.settings, agent)
