@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any, get_args, get_origin
 from zoneinfo import ZoneInfo, available_timezones
@@ -15,18 +17,27 @@ from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from config.roles import AGENTS, MINISTRIES
-from config.settings import CODERS, Api, KeyHeader, Price, Section, Settings
+from config.settings import CODERS, Api, KeyHeader, Language, Price, Section, Settings, language_code
+from config.words import Translatable, Words, message_of, words_for
 
 PREFIX = "SANSHENG_"
 FALLBACKS = {"api_key": "ANTHROPIC_API_KEY", "base_url": "ANTHROPIC_BASE_URL"}
 MISCONFIGURED = 2
 """The exit code of a process whose settings are wrong, so that restarting it would not help."""
 
+LANGUAGE_LINE = re.compile(r"""^[ \t]*language[ \t]*=[ \t]*["'“‘]?([\w.-]+)""", re.M)
+
 Location = tuple[str, ...]
 
 
 class SettingsError(Exception):
-    """The message names the key and the cure."""
+    """The message names the key and the cure. Each argument is one line, about one fault."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+    def in_words(self, words: Words) -> str:
+        return "\n".join(map(words.translate, self.args))
 
 
 def home_folder() -> Path:
@@ -38,6 +49,19 @@ def settings_file() -> Path:
     return home_folder() / "config.toml"
 
 
+def terminal_language() -> str:
+    """The language for the terminal: the setting, even in a file that does not parse, or else the locale."""
+    named = [os.environ.get(f"{PREFIX}LANGUAGE", "")]
+    with suppress(OSError):
+        named += LANGUAGE_LINE.findall(settings_file().read_text(encoding="utf-8-sig", errors="replace"))
+    named.append(next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), ""))
+    return next((code for code in map(language_code, named) if code in get_args(Language)), "en")
+
+
+def terminal_words() -> Words:
+    return words_for(terminal_language())
+
+
 def load_settings() -> Settings:
     return settings_from(_read(settings_file()))
 
@@ -45,9 +69,7 @@ def load_settings() -> Settings:
 def settings_from(written: dict[str, Any]) -> Settings:
     """The settings that this content of config.toml would give, with the environment laid over it."""
     if "home" in written:
-        raise SettingsError(
-            f"home (in {settings_file()}): Remove it, and set {PREFIX}HOME in the environment."
-        )
+        raise SettingsError(Translatable("settings.home", file=str(settings_file())))
     values = _without_blanks(written)
     variables = dict(_from_environment())
     for location, name in variables.items():
@@ -61,7 +83,7 @@ def settings_from(written: dict[str, Any]) -> Settings:
     try:
         settings = Settings.model_validate(values | {"home": home_folder()})
     except ValidationError as error:
-        raise SettingsError("\n".join(_explain(each, variables) for each in error.errors())) from None
+        raise SettingsError(*(_explain(each, variables) for each in error.errors())) from None
     _check_together(settings)
     return settings
 
@@ -100,18 +122,20 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
-        if (as_notepad_names_it := path.with_name(f"{path.name}.txt")).exists():
-            raise SettingsError(f"{as_notepad_names_it} is not read. Rename it to {path.name}.") from None
+        # Notepad adds .txt to the name.
+        if (misnamed := path.with_name(f"{path.name}.txt")).exists():
+            raise SettingsError(
+                Translatable("settings.misnamed", file=str(misnamed), name=path.name)
+            ) from None
         return {}
     except UnicodeDecodeError:
-        raise SettingsError(f"{path} is not UTF-8. Save it again with the encoding UTF-8.") from None
+        raise SettingsError(Translatable("settings.encoding", file=str(path))) from None
     except tomllib.TOMLDecodeError as error:
-        raise SettingsError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, "
-            "and a path with backslashes needs single ones."
-        ) from None
+        raise SettingsError(Translatable("settings.syntax", file=str(path), cause=str(error))) from None
     except OSError as error:
-        raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
+        raise SettingsError(
+            Translatable("settings.unreadable", file=str(path), cause=str(error.strerror))
+        ) from None
 
 
 def _without_blanks(table: dict[str, Any]) -> dict[str, Any]:
@@ -132,7 +156,9 @@ def _from_environment() -> Iterator[tuple[Location, str]]:
             yield location, name
         # Other tools may use the prefix too, so only a near miss of one of our keys is a fault.
         elif close := get_close_matches(location[0], map("__".join, every_key()), 1, cutoff=0.9):
-            raise SettingsError(f"{name}: There is no such setting. Did you mean {PREFIX}{close[0].upper()}?")
+            raise SettingsError(
+                Translatable("settings.no_variable", name=name, meant=PREFIX + close[0].upper())
+            )
 
 
 def _place(values: dict[str, Any], location: Location, text: str) -> None:
@@ -177,25 +203,35 @@ def _explain(error: ErrorDetails, variables: Mapping[Location, str]) -> str:
     source = next(
         (name for at, name in variables.items() if at[: len(location)] == location), str(settings_file())
     )
+    return Translatable("settings.fault", key=".".join(location), source=source, cure=_cure(error, location))
+
+
+def _cure(error: ErrorDetails, location: Location) -> str:
     if error["type"] == "extra_forbidden":
-        cure = "There is no such setting." + _nearest(location)
-    elif location[0] == "agents" and "[key]" in error["loc"]:
-        close = get_close_matches(location[1].lower(), AGENTS, 1)
-        hint = f"Did you mean agents.{close[0]}?" if close else f"The agents are {', '.join(AGENTS)}."
-        cure = f"There is no such agent. {hint}"
-    elif location[0] == "projects" and "[key]" in error["loc"]:
-        cure = "A project's name is up to 40 letters, digits, dots and dashes."
-    elif error["type"] == "list_type":
-        cure = "It is a list: put it in brackets, as in [1, 2]."
-    elif error["type"] == "missing":
-        cure = "It is missing. Add it."
-    elif error["type"] == "string_pattern_mismatch" and location[-1].endswith("url"):
-        cure = "It must start with http:// or https://."
-    elif error["type"] == "model_type":
-        cure = f"It is a section: write [{'.'.join(location)}] with its keys below."
-    else:
-        cure = error["msg"].removeprefix("Value error, ") + "."
-    return f"{'.'.join(location)} (in {source}): {cure}"
+        return Translatable("settings.no_setting", hint=_nearest(location))
+    if location[0] == "agents" and "[key]" in error["loc"]:
+        if close := get_close_matches(location[1].lower(), AGENTS, 1):
+            return Translatable("settings.no_agent", hint=_meant(f"agents.{close[0]}"))
+        return Translatable(
+            "settings.no_agent", hint=Translatable("settings.agents", names=", ".join(AGENTS))
+        )
+    if location[0] == "projects" and "[key]" in error["loc"]:
+        return Translatable("settings.project_name")
+    if error["type"] == "list_type":
+        return Translatable("settings.list")
+    if error["type"] == "missing":
+        return Translatable("settings.missing")
+    if error["type"] == "string_pattern_mismatch" and location[-1].endswith("url"):
+        return Translatable("settings.url")
+    if error["type"] == "model_type":
+        return Translatable("settings.section", name=".".join(location))
+    cause = message_of(error["ctx"]["error"]) if error["type"] == "value_error" else error["msg"]
+    return Translatable("settings.invalid", cause=cause)
+
+
+def _meant(*names: str) -> str:
+    either = reduce(lambda first, second: Translatable("settings.either", first=first, second=second), names)
+    return Translatable("settings.meant", name=either)
 
 
 def _nearest(location: Location) -> str:
@@ -203,23 +239,23 @@ def _nearest(location: Location) -> str:
     section = _section(_type_at(tuple(table)))
     known = [name for name in section.model_fields if name != "home"] if section else []
     if location == ("model", "model"):
-        return " Did you mean model.name?"
+        return _meant("model.name")
     if close := get_close_matches(key.lower(), known, 1):
-        return f" Did you mean {'.'.join([*table, close[0]])}?"
+        return _meant(".".join([*table, close[0]]))
     if key in ("language", "timezone"):
-        return f" Move {key} above the first [section]."
+        return Translatable("settings.move_up", key=key)
     if elsewhere := [".".join(each) for each in every_key() if each[-1] == key]:
-        return f" Did you mean {' or '.join(elsewhere)}?"
-    return f" The settings there are {', '.join(known)}."
+        return _meant(*elsewhere)
+    return Translatable("settings.known", names=", ".join(known))
 
 
 def _check_together(settings: Settings) -> None:
     if bool(settings.feishu.app_id) != bool(settings.feishu.app_secret):
-        raise SettingsError("feishu.app_id and feishu.app_secret go together. Set both, or neither.")
+        raise SettingsError(Translatable("settings.feishu_pair"))
     if settings.search.provider == "searxng" and not settings.search.base_url:
-        raise SettingsError("search.base_url is missing. Set it to the address of your SearXNG.")
+        raise SettingsError(Translatable("settings.no_searxng"))
     if settings.search.provider == "brave" and not settings.search.api_key:
-        raise SettingsError("search.api_key is missing. Set it to your Brave Search key.")
+        raise SettingsError(Translatable("settings.no_brave_key"))
     if settings.timezone:
         _check_zone(settings.timezone)
     _check_coders(settings)
@@ -228,22 +264,18 @@ def _check_together(settings: Settings) -> None:
 def _check_coders(settings: Settings) -> None:
     for name, coder in settings.coders.items():
         if not (coder.command or name in CODERS):
-            raise SettingsError(f'coders.{name}.command is missing. Give it as a list: ["my-agent", "acp"].')
+            raise SettingsError(Translatable("settings.no_coder_command", name=name))
         if any("\0" in word for word in (*coder.command, *coder.read_only)):
-            raise SettingsError(f"coders.{name}: A command or a folder cannot hold a NUL. Remove it.")
+            raise SettingsError(Translatable("settings.coder_nul", name=name))
     known = list(dict.fromkeys([*CODERS, *settings.coders]))
     for agent in settings.agents:
         chosen = settings.coder_of(agent)
         if chosen and agent not in MINISTRIES:
-            raise SettingsError(
-                f"agents.{agent}.coder: Only a ministry can be a coding agent, such as gongbu."
-            )
+            raise SettingsError(Translatable("settings.coder_not_ministry", agent=agent))
         if chosen and chosen not in known:
             close = get_close_matches(chosen.lower(), known, 1)
-            hint = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
-            raise SettingsError(
-                f"agents.{agent}.coder: There is no coder {chosen}. {hint} Add any other under [coders]."
-            )
+            hint = _meant(close[0]) if close else Translatable("settings.choose_from", names=", ".join(known))
+            raise SettingsError(Translatable("settings.no_coder", agent=agent, name=chosen, hint=hint))
 
 
 def _check_zone(name: str) -> None:
@@ -253,7 +285,7 @@ def _check_zone(name: str) -> None:
         # Not Etc/GMT+8, which looks like "GMT+8" but lies eight hours west of Greenwich.
         zones = [zone for zone in available_timezones() if not zone.startswith(("Etc/", "GMT"))]
         example = (get_close_matches(name.title(), zones, 1, cutoff=0.7) or ["Asia/Shanghai"])[0]
-        raise SettingsError(f"timezone: There is no zone {name}. Use a name such as {example}.") from None
+        raise SettingsError(Translatable("settings.no_zone", name=name, example=example)) from None
 
 
 class Provider(Section):

@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import BaseLoader, Environment, StrictUndefined, TemplateNotFound, TemplateSyntaxError
 from pydantic import BaseModel
 
-from config.words import flatten
+from config.words import Translatable, flatten, message_of
 
 BUILT_IN = Path(__file__).parent / "prompts"
 
@@ -21,7 +21,7 @@ class PromptError(Exception):
     """An owner's prompt cannot be used. The message names the file, the fault and the cure."""
 
     def __init__(self, path: Path | str, fault: str) -> None:
-        super().__init__(f"The prompt file {path} is broken: {fault}. Mend it, or delete it.")
+        super().__init__(Translatable("prompt_file.broken", file=str(path), cause=fault))
 
 
 def render(home: Path, name: str, /, **values: object) -> str:
@@ -34,7 +34,7 @@ def render(home: Path, name: str, /, **values: object) -> str:
         # An owner's template can raise anything. Jinja puts its file and line in the traceback.
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             if Path(frame.filename).is_relative_to(home / "prompts"):
-                raise PromptError(frame.filename, f"line {frame.lineno}: {_fault(error)}") from error
+                raise PromptError(frame.filename, _fault(error, frame.lineno)) from error
         raise
 
 
@@ -65,19 +65,19 @@ def warm(home: Path) -> None:
 def override_faults(home: Path) -> list[str]:
     """What is wrong with the owner's prompt files, as far as can be told without an edict to render."""
     known = _names(BUILT_IN)
-    faults = []
+    faults: list[str] = []
     for name in _names(home / "prompts"):
         path = home / "prompts" / name
         if name not in known:
             nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
-            faults.append(f"The file {path} replaces no prompt. Should it be named {nearest}?")
+            faults.append(Translatable("prompt_file.unknown", file=str(path), nearest=nearest))
             continue
         try:
             _environment(home).get_template(name)
         except TemplateSyntaxError as error:
-            faults.append(str(PromptError(path, f"line {error.lineno}: {_fault(error)}")))
+            faults.append(message_of(PromptError(path, _fault(error, error.lineno))))
         except PromptError as error:
-            faults.append(str(error))
+            faults.append(message_of(error))
     return faults
 
 
@@ -85,9 +85,11 @@ def _names(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file())
 
 
-def _fault(error: Exception) -> str:
-    said = f"there is no prompt {error.name}" if isinstance(error, TemplateNotFound) else str(error)
-    return said.partition("\n")[0].rstrip(".")
+def _fault(error: Exception, line: int | None) -> str:
+    said = str(error).partition("\n")[0].rstrip(".")
+    if isinstance(error, TemplateNotFound):
+        said = Translatable("prompt_file.no_prompt", name=str(error.name))
+    return Translatable("prompt_file.at_line", line=str(line), cause=said)
 
 
 class _Loader(BaseLoader):
@@ -109,11 +111,11 @@ class _Loader(BaseLoader):
         except FileNotFoundError:
             raise TemplateNotFound(template) from None
         except UnicodeDecodeError as error:
-            raise PromptError(path, "it is not saved as UTF-8") from error
+            raise PromptError(path, Translatable("prompt_file.encoding")) from error
         except OSError as error:
             raise PromptError(path, str(error.strerror)) from error
         if not source.strip():
-            raise PromptError(path, "it is empty")
+            raise PromptError(path, Translatable("prompt_file.empty"))
         return source, str(path), lambda: stamp() == read_at
 
 

@@ -22,6 +22,7 @@ from pydantic import (
 from tzlocal import get_localzone
 
 from config.roles import AgentId
+from config.words import Translatable
 
 Language = Literal["en", "zh"]
 Api = Literal["anthropic", "openai-chat", "openai-responses"]
@@ -39,12 +40,18 @@ CODERS = {"claude-code": "Claude Code", "codex": "Codex", "opencode": "OpenCode"
 """The coding agents that need no `[coders]` section, with the names that their makers give them."""
 
 
+def language_code(typed: str) -> str:
+    """The code in a name such as Chinese, zh-CN, or a locale's en_US.UTF-8."""
+    language = re.split("[-_.]", typed.strip().lower())[0]
+    return LANGUAGE_NAMES.get(language, language)
+
+
 def _sandbox_variables(env: dict[str, str]) -> dict[str, str]:
     for name, value in env.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
-            raise ValueError(f"{name} cannot be a variable. Use letters, digits and _, and no NUL")
+            raise ValueError(Translatable("settings.variable_name", name=name))
         if name in ("PATH", "HOME", "TMPDIR"):
-            raise ValueError(f"The sandbox sets {name} itself. List a folder of programs in read_only")
+            raise ValueError(Translatable("settings.sandbox_variable", name=name))
     return env
 
 
@@ -77,9 +84,9 @@ class EndpointSettings(Section):
     def _can_be_sent(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
         for name, value in headers.items():
             if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
-                raise ValueError(f"{name} cannot be a header's name. Use letters, digits and dashes")
+                raise ValueError(Translatable("settings.header_name", name=name))
             if not re.fullmatch(r"[ -~]*", value.get_secret_value()):
-                raise ValueError(f"The value of {name} must be one line of ASCII")
+                raise ValueError(Translatable("settings.header_value", name=name))
         return headers
 
 
@@ -216,10 +223,7 @@ class ChannelSettings(Section):
         parts = (part for entry in entries for part in re.split("[,;、]", normalize("NFKC", entry)))
         ids = [id for part in parts for id in cls._ids_in(part.strip()) if id]
         if name := next((id for id in ids if id.startswith("@")), None):
-            raise ValueError(
-                f"{name} is a username, which can change hands. "
-                "List the id that the bot tells a stranger, or that /whoami shows"
-            )
+            raise ValueError(Translatable("settings.username", name=name))
         return ids
 
     @classmethod
@@ -325,11 +329,7 @@ class Settings(Section):
     @field_validator("language", mode="before")
     @classmethod
     def _without_region(cls, typed: object) -> object:
-        """As in zh-CN, or a locale's en_US.UTF-8."""
-        if not isinstance(typed, str):
-            return typed
-        language = re.split("[-_.]", typed.strip().lower())[0]
-        return LANGUAGE_NAMES.get(language, language)
+        return language_code(typed) if isinstance(typed, str) else typed
 
     def agent(self, agent: AgentId) -> AgentSettings:
         return self.agents.get(agent) or AgentSettings()

@@ -1,12 +1,13 @@
 """Translated messages from config/locales, and rich text whose spans record who wrote them."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, partial
 from pathlib import Path
 from string import Formatter
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -68,6 +69,30 @@ def dollars(amount: float) -> str:
     return f"${amount:.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.4f}"
 
 
+class Translatable(str):
+    """A message from code that does not know the reader's language, such as an error's.
+
+    It is its English text, for logs, models and JSON. `Words.translate` gives it in another language.
+    """
+
+    key: str
+    values: dict[str, str | float]
+
+    def __new__(cls, key: str, /, **values: str | float) -> Self:
+        message = super().__new__(cls, words_for("en").templates[key].format(**values))
+        message.key, message.values = key, values
+        return message
+
+    def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, str | float]]:
+        return (self.key,), self.values
+
+
+def message_of(error: BaseException) -> str:
+    """As `str(error)`, but a `Translatable` stays one."""
+    only = error.args[0] if len(error.args) == 1 else None
+    return only if isinstance(only, Translatable) else str(error)
+
+
 @dataclass(frozen=True)
 class Words:
     """One language. A template marks bold with `**` and values with `{name}`."""
@@ -86,7 +111,8 @@ class Words:
                     if isinstance(value, list):
                         text += value
                     else:
-                        shown = format(value, spec or "")
+                        said = self.translate(value) if isinstance(value, Translatable) else value
+                        shown = format(said, spec or "")
                         text.append(
                             Span(kind="plain" if isinstance(value, str) else "own", text=shown, bold=bold)
                         )
@@ -96,11 +122,49 @@ class Words:
         """The same without styling, for a button or a terminal."""
         return flatten(self(key, **values))
 
+    def translate(self, message: str | BaseException) -> str:
+        """A `Translatable`, or an error that holds one, in this language.
+
+        In other text, the phrases listed under `[library]` are translated. That stops at the first line,
+        since any more are a program's own output.
+        """
+        if isinstance(message, BaseException):
+            message = message_of(message)
+        if isinstance(message, Translatable):
+            values = message.values.items()
+            translated = {name: self.translate(each) for name, each in values if isinstance(each, str)}
+            return self.templates[message.key].format_map(message.values | translated)
+        line, newline, rest = message.partition("\n")
+        for english, template in self._library_phrases:
+            line = english.sub(partial(_filled, template), line)
+        return line + newline + rest
+
+    @cached_property
+    def _library_phrases(self) -> list[tuple[re.Pattern[str], str]]:
+        """Longest first, since one phrase may hold another."""
+        english = words_for("en").templates
+        keys = [key for key in english if key.startswith("library.") and english[key] != self.templates[key]]
+        keys.sort(key=lambda key: -len(english[key]))
+        return [(_pattern(english[key]), self.templates[key]) for key in keys]
+
     def duration(self, seconds: float) -> str:
         minutes, rest = divmod(round(seconds), 60)
         if minutes >= 60:
             return self.line("time.hours", hours=minutes // 60, minutes=minutes % 60)
         return self.line("time.minutes" if minutes else "time.seconds", minutes=minutes, seconds=rest)
+
+
+def _pattern(template: str) -> re.Pattern[str]:
+    """Matches what the template gives. A value at its end is one word."""
+    pattern = ""
+    for literal, name, _, _ in Formatter().parse(template):
+        value = r"\S+" if template.endswith(f"{{{name}}}") else ".{1,200}?"
+        pattern += re.escape(literal) + (f"(?P<{name}>{value})" if name else "")
+    return re.compile(pattern)
+
+
+def _filled(template: str, match: re.Match[str]) -> str:
+    return template.format_map(match.groupdict())
 
 
 @cache

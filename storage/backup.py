@@ -9,6 +9,7 @@ from itertools import chain, groupby
 from pathlib import Path
 from uuid import uuid4
 
+from config.words import Translatable
 from storage import garbage, migrations, queues, snapshot
 from storage.errors import FileGone
 from storage.files import index
@@ -48,7 +49,9 @@ def backup(store: Store, path: Path) -> int:
         ):
             _write(draft, format, chain(taken.entries(), _files(store, taken, renew, lost)))
     except OSError as error:
-        raise StoreError(f"The backup cannot be written to {path}: {error.strerror}.") from error
+        raise StoreError(
+            Translatable("store.backup_unwritable", file=str(path), cause=str(error.strerror))
+        ) from error
     if lost:
         raise IncompleteBackup(path, lost)
     return taken.keys

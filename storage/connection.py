@@ -11,6 +11,7 @@ from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
 from config.settings import Settings
+from config.words import Translatable
 from storage import queues, relocation
 from storage.backup import backup
 from storage.files.backends import make_folder
@@ -45,7 +46,7 @@ def connect(settings: Settings, patience_s: float = 30) -> Store:
             socket_connect_timeout=5,
         )
     except ValueError:
-        raise StoreError("[redis] url is not a Redis address. Write redis://:PASSWORD@HOST:6379/0.") from None
+        raise StoreError(Translatable("store.bad_url")) from None
     return Store(client, relocation.backend_for(settings, client))
 
 
@@ -79,10 +80,7 @@ def _bring_up_to_date(settings: Settings, store: Store) -> None:
             relocation.relocate(store, settings, _is_in_use(store))
         if (found := stored_format(store)) < CURRENT:
             if _is_in_use(store):
-                raise StoreError(
-                    "An older Sansheng is still running on this store. Stop it on every machine, "
-                    "then try again. Nothing was changed."
-                )
+                raise StoreError(Translatable("store.older_running"))
             path = backup_folder(settings.home) / BACKUP_BEFORE_MIGRATION.format(CURRENT)
             make_folder(path.parent)
             log.warning("Upgrading the store from format %d. It is first backed up to %s", found, path)
@@ -108,14 +106,11 @@ def is_outage(error: BaseException) -> bool:
 def risks(store: Store) -> list[str]:
     """How this server's settings could lose orders, each with its cure."""
     info = store.redis.info()
-    found = []
+    found: list[str] = []
     if info.get("maxmemory") and (policy := info.get("maxmemory_policy")) != "noeviction":
-        found.append(f"Redis may evict keys when full ({policy}). Set maxmemory-policy to noeviction.")
+        found.append(Translatable("store.evicts", policy=str(policy)))
     if not info.get("aof_enabled"):
-        found.append(
-            "Redis keeps no append-only file on disk, so a restart of it loses recent orders or all of them. "
-            "Set appendonly to yes and appendfsync to always."
-        )
+        found.append(Translatable("store.no_log"))
     return found
 
 
@@ -124,11 +119,8 @@ def _check_server(store: Store) -> None:
         with store.redis:
             version = str(store.redis.info("server")["redis_version"])
     except redis.AuthenticationError:
-        raise StoreError("Redis refused the password. Correct it in [redis] url.") from None
+        raise StoreError(Translatable("store.bad_password")) from None
     except (redis.RedisError, TypeError) as error:
-        raise StoreError(
-            f"Redis cannot be reached: {str(error).rstrip('.')}. "
-            "Check [redis] url and that the server is running, or remove the setting to use the embedded one."
-        ) from error
+        raise StoreError(Translatable("store.unreachable", cause=str(error).rstrip("."))) from error
     if tuple(map(int, version.split(".")[:2])) < OLDEST_SERVER:
-        raise StoreError(f"The server at [redis] url is Redis {version}. Sansheng needs 6.2 or later.")
+        raise StoreError(Translatable("store.old_redis", version=version))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, cast
 from pydantic import Field, TypeAdapter, ValidationError
 from redis.client import Pipeline
 
+from config.words import Translatable
 from storage import archive
 from storage.dockets import edict_key
 from storage.pages import page_of
@@ -29,7 +30,7 @@ class Log:
         try:
             return [entry_reader().validate_json(line) for line in reader.lines(self.key, skip)]
         except ValidationError as error:
-            raise StoreError(f"The record {self.key} is damaged. Restore a backup.") from error
+            raise StoreError(Translatable("store.damaged_record", record=self.key)) from error
 
     def length(self, tx: Tx) -> int:
         tx.watch(self.key)

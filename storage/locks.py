@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from config.settings import Settings
+from config.words import Translatable
 from storage.store import StoreError
 
 HOME_LOCK = "run.lock"
@@ -51,9 +52,6 @@ def home_lock(settings: Settings) -> Iterator[None]:
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with open_lock(settings.home / HOME_LOCK) as lock:
         if not try_lock(lock, HOME_PATIENCE_S):
-            raise StoreError(
-                f"Sansheng is already running in {settings.home}. "
-                "Stop it first, or set SANSHENG_HOME to another folder."
-            )
+            raise StoreError(Translatable("store.already_running", home=str(settings.home)))
         os.register_at_fork(after_in_child=lock.close)
         yield

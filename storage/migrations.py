@@ -6,6 +6,7 @@ from functools import partial
 
 from redis import ResponseError
 
+from config.words import Translatable
 from storage import archive, blobs
 from storage.store import Store, StoreError, Tx, key
 
@@ -22,17 +23,14 @@ def stored_format(store: Store) -> int:
         store.redis.set(FORMAT, CURRENT, nx=True)
         return CURRENT
     if not raw.isdigit():
-        raise StoreError(f"The record {FORMAT} is damaged. Restore a backup.")
+        raise StoreError(Translatable("store.damaged_record", record=FORMAT))
     refuse_newer(int(raw))
     return int(raw)
 
 
 def refuse_newer(found: int) -> None:
     if found > CURRENT:
-        raise StoreError(
-            f"This data was written by a newer Sansheng (format {found}; this one reads up to {CURRENT}). "
-            "Nothing was changed. Upgrade Sansheng."
-        )
+        raise StoreError(Translatable("store.newer_format", found=found, known=CURRENT))
 
 
 def migrate(store: Store) -> None:

@@ -8,6 +8,7 @@ from io import BytesIO
 from redis import Redis
 
 from config.settings import Settings
+from config.words import Translatable
 from storage.errors import FileGone, FilesUnavailable
 from storage.files import index
 from storage.files.backends import Backend, Folder, InRedis
@@ -38,15 +39,10 @@ def relocate(store: Store, settings: Settings, in_use: bool) -> None:
     if (place := (store.read(index.PLACE) or b"").decode()) != new.place:
         if place != old.place:
             raise StoreError(
-                f"This store keeps its files in {_described(place)}, but the settings say "
-                f"{_described(new.place)}. Give every machine the same [redis] and [s3]. To move the files, "
-                "back up with the old settings, and restore with the new."
+                Translatable("store.files_elsewhere", place=_described(place), wanted=_described(new.place))
             )
         if in_use:
-            raise StoreError(
-                f"Sansheng is running with its files in {_described(place)}. To move them to {new.place}, "
-                "stop it on every machine, give each the same [s3], and start it again."
-            )
+            raise StoreError(Translatable("store.files_in_use", place=_described(place), wanted=new.place))
         log.warning("Moving the stored files from %s to %s", _described(place), new.place)
         probe(new)
         _copy(store, old, new)
@@ -64,7 +60,7 @@ def probe(backend: Backend) -> None:
     found = backend.read(name, 0, len(name))
     backend.delete(name)
     if found != name.encode():
-        raise FilesUnavailable(f"A file written to {_described(backend.place)} could not be read back.")
+        raise FilesUnavailable(Translatable("store.not_read_back", place=_described(backend.place)))
 
 
 def _without_s3(settings: Settings, redis: Redis) -> Backend:
@@ -81,4 +77,4 @@ def _copy(store: Store, old: Backend, new: Backend) -> None:
 
 
 def _described(place: str) -> str:
-    return {Folder.place: "the gateway's home folder", InRedis.place: "Redis"}.get(place, place)
+    return {Folder.place: Translatable("store.home_folder"), InRedis.place: "Redis"}.get(place, place)

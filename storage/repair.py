@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from config.words import Translatable
 from storage.store import StoreError
 
 COPIES_KEPT = 3
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 class DamagedStore(StoreError):
     def __init__(self, home: Path, data: Path, cause: str) -> None:
         self.data = data
-        super().__init__(f"The data in {data} is damaged ({cause}). Nothing was changed. {_cure(home)}")
+        super().__init__(Translatable("store.damaged", folder=str(data), cause=cause, cure=_cure(home)))
 
 
 def backup_folder(home: Path) -> Path:
@@ -43,15 +44,9 @@ def _cure(home: Path) -> str:
     folder = backup_folder(home)
     newest = max(folder.glob("*.gz"), key=lambda file: file.stat().st_mtime, default=None)
     if newest is None:
-        return (
-            f"There is no backup in {folder}. If you have one elsewhere, run `sansheng restore FILE`. "
-            "To start empty instead, move the damaged folder aside."
-        )
+        return Translatable("store.no_backup", folder=str(folder))
     taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(newest.stat().st_mtime))
-    return (
-        f"The newest backup is from {taken}. This restores it, and keeps the damaged files:\n"
-        f"  sansheng restore {shlex.quote(str(newest))}"
-    )
+    return Translatable("store.newest_backup", taken=taken, file=shlex.quote(str(newest)))
 
 
 @contextmanager

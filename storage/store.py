@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from redis import Redis, WatchError
 from redis.client import Pipeline
 
+from config.words import Translatable
 from storage.errors import StoreError as StoreError
 from storage.files.backends import Backend, InRedis
 from storage.files.index import FileStore
@@ -40,7 +41,7 @@ class Table(Generic[R]):
         try:
             return self.record.model_validate_json(raw)
         except ValidationError as error:
-            raise StoreError(f"The record {self.key(id)} is damaged. Restore a backup.") from error
+            raise StoreError(Translatable("store.damaged_record", record=self.key(id))) from error
 
 
 class Reader:

@@ -30,6 +30,9 @@ def clean_environment():
     with pytest.MonkeyPatch.context() as patch:
         for name in filter(is_inherited, list(os.environ)):
             patch.delenv(name)
+        # The terminal's messages follow the locale.
+        patch.delenv("LC_ALL", raising=False)
+        patch.setenv("LC_MESSAGES", "C")
         yield
 
 

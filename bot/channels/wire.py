@@ -9,6 +9,7 @@ from pydantic import SecretStr, ValidationError
 
 from bot.channels.protocol import BadCredentials
 from config.text import clean
+from config.words import Translatable
 
 Json = dict[str, Any]
 
@@ -37,5 +38,5 @@ def loads(raw: str | bytes) -> Any:
 def http_proxy(proxy: SecretStr | None, setting: str) -> str | None:
     address = proxy.get_secret_value() if proxy else None
     if address and not address.startswith("http://"):
-        raise BadCredentials(f"{setting} must be an HTTP proxy, such as http://127.0.0.1:7890.")
+        raise BadCredentials(Translatable("channel_error.http_proxy", setting=setting))
     return address or None

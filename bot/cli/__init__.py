@@ -21,19 +21,23 @@ Number = Annotated[int, typer.Argument(metavar="N", help="The edict's number.")]
 def main() -> None:
     from redis import RedisError
 
-    from config.loading import SettingsError, normalise_proxy_variables
+    from config.loading import SettingsError, normalise_proxy_variables, terminal_words
     from storage.store import StoreError
 
     normalise_proxy_variables()
     # A service or an SSH login may come with a locale that cannot write Chinese.
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
+    cast(TextIOWrapper, sys.stderr).reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="sansheng")
-    except (SettingsError, StoreError) as error:
-        print(error, file=sys.stderr)
-        sys.exit(2 if isinstance(error, SettingsError) else 1)
+    except SettingsError as error:
+        print(error.in_words(terminal_words()), file=sys.stderr)
+        sys.exit(2)
+    except StoreError as error:
+        sys.exit(terminal_words().translate(error))
     except RedisError as error:
-        sys.exit(f"The store failed: {error}. `sansheng doctor` checks it.")
+        words = terminal_words()
+        sys.exit(words.line("startup.store_failed", cause=words.translate(error)))
 
 
 def _print_version(wanted: bool) -> None:

@@ -13,12 +13,12 @@ from redis import RedisError
 from bot.channels import registry
 from bot.channels.protocol import ChannelError
 from config import logs
-from config.loading import SettingsError, load_settings, secrets, settings_file
+from config.loading import SettingsError, load_settings, secrets, settings_file, terminal_language
 from config.prompting import override_faults
 from config.roles import AGENTS, AgentId
 from config.settings import CODERS, Settings
 from config.templates.library import load_library
-from config.words import Words, flatten, words_for
+from config.words import Words, flatten, message_of, words_for
 from pipeline.model.endpoint import endpoint_of
 from pipeline.model.prices import is_priced
 from pipeline.model.protocol import ModelError
@@ -40,17 +40,19 @@ MARKS = {"ok": "✓", "note": "!", "fault": "✗"}
 class Diagnosis:
     level: Literal["ok", "note", "fault"]
     text: str
-    """For a fault, with its cure."""
+    """For a fault, with its cure. It may be a `Translatable`."""
 
 
 def doctor() -> int:
     """1 if there is a fault. A note is no fault."""
+    language = terminal_language()
     try:
         configured = load_settings()
     except SettingsError as error:
-        print(f"{MARKS['fault']} {words_for('en').line('doctor.part.settings')}: {error}")
+        words = words_for(language)
+        print(f"{MARKS['fault']} {words.line('doctor.part.settings')}: {error.in_words(words)}")
         return 1
-    settings, stored = _open_store(configured)
+    settings, stored = _open_store(configured.model_copy(update={"language": language}))
     words, faults = words_for(settings.language), 0
 
     def findings() -> Iterator[tuple[str, Diagnosis]]:
@@ -61,7 +63,7 @@ def doctor() -> int:
 
     for part, finding in findings():
         faults += finding.level == "fault"
-        text = without_secrets(settings, finding.text)
+        text = without_secrets(settings, words.translate(finding.text))
         print(f"{MARKS[finding.level]} {words.line(f'doctor.part.{part}')}: {text}", flush=True)
     print("\n" + words.line("doctor.faults" if faults else "doctor.healthy", count=faults))
     return 1 if faults else 0
@@ -75,7 +77,7 @@ def _open_store(configured: Settings) -> tuple[Settings, list[tuple[str, Diagnos
             words = words_for(settings.language)
             unruled = [name for name in settings.channels() if not people.has_emperor(store, settings, name)]
             which = "doctor.external" if settings.redis.url else "doctor.embedded"
-            unpaired = [words.line("doctor.unpaired", channel=name.capitalize()) for name in unruled]
+            unpaired = [words.line("doctor.unpaired", channel=_label(words, name)) for name in unruled]
             return settings, [
                 ("store", Diagnosis("ok", words.line(which))),
                 ("store", _files_finding(store, settings, words)),
@@ -83,10 +85,14 @@ def _open_store(configured: Settings) -> tuple[Settings, list[tuple[str, Diagnos
                 *(("channels", Diagnosis("note", text)) for text in unpaired),
             ]
     except StoreError as error:
-        cure = str(error)
+        cure = message_of(error)
     except RedisError as error:
         cure = words_for(configured.language).line("doctor.store_failed", cause=str(error))
     return configured, [("store", Diagnosis("fault", cure))]
+
+
+def _label(words: Words, channel: str) -> str:
+    return words.line(f"doctor.channel.{channel}")
 
 
 def _files_finding(store: Store, settings: Settings, words: Words) -> Diagnosis:
@@ -160,9 +166,9 @@ def channel_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
         yield Diagnosis("note", words.line("doctor.no_channel"))
     for name in settings.channels():
         try:
-            yield Diagnosis("ok", f"{name.capitalize()}: {registry.check(settings, name)}")
+            yield Diagnosis("ok", f"{_label(words, name)}: {words.translate(registry.check(settings, name))}")
         except ChannelError as error:
-            yield Diagnosis("fault", f"{name.capitalize()}: {error}")
+            yield Diagnosis("fault", f"{_label(words, name)}: {words.translate(error)}")
 
 
 def sandbox_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
@@ -175,12 +181,13 @@ def sandbox_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
     def with_cure(name: str, cause: str) -> str:
         cure = apparmor_cure(cause) if name == "bubblewrap" else None
-        return words.line("doctor.apparmor", cause=cause.rstrip("."), command=cure) if cure else cause
+        said = words.translate(cause)
+        return words.line("doctor.apparmor", cause=said.rstrip(".。"), command=cure) if cure else said
 
     try:
         sandbox = choose(settings.sandbox.mode)
     except SandboxError as error:
-        yield Diagnosis("fault", with_cure(settings.sandbox.mode, str(error)))
+        yield Diagnosis("fault", with_cure(settings.sandbox.mode, message_of(error)))
         return
     if sandbox.confines:
         test = self_test(sandbox)
@@ -212,7 +219,7 @@ def coder_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
             else:
                 yield Diagnosis("note", words.line("doctor.coder_made_no_call", **values))
         except (CoderError, SandboxError) as error:
-            yield Diagnosis("fault", str(error).replace("\n", "\n    "))
+            yield Diagnosis("fault", words.translate(error).replace("\n", "\n    "))
 
 
 def git_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
@@ -255,7 +262,7 @@ def _tried(settings: Settings, words: Words, name: str) -> Diagnosis:
     except ProjectError as error:
         return Diagnosis("fault", str(error))
     except (StoreError, RedisError, SandboxError, WorkspaceError, OSError) as error:
-        return Diagnosis("note", words.line("doctor.untried", name=name, cause=str(error)))
+        return Diagnosis("note", words.line("doctor.untried", name=name, cause=message_of(error)))
     lines = [outcome(words, name, trial), *map(flatten, details(words, name, trial))]
     lines += [flatten(cure(words, name, trial))] if trial.problem else []
     lines += [words.line("doctor.found", name=name)] if trial.tools and not trial.problem else []

@@ -10,6 +10,7 @@ from bot.supervisor.children import serve_board, serve_channel
 from config.loading import SettingsError, load_settings, settings_file
 from config.roles import AGENTS
 from config.settings import BoardSettings, Settings
+from config.words import Translatable
 from storage.connection import connect, opened
 from storage.locks import is_running
 
@@ -33,7 +34,7 @@ def _run_with_terminal(settings: Settings) -> int:
 def worker(names: list[str]) -> int:
     named = [name for each in names for name in each.split(",")]
     if unknown := [name for name in named if name not in AGENTS]:
-        raise SettingsError(f"There is no agent {unknown[0]}. The agents are {', '.join(AGENTS)}.")
+        raise SettingsError(Translatable("startup.no_agent", name=unknown[0], names=", ".join(AGENTS)))
     agents = [agent for agent in AGENTS if agent in named]
     return supervisor.run(_configured(), [], gateway=False, agents=agents or None)
 
@@ -65,11 +66,7 @@ def _configured() -> Settings:
             sys.exit(code)
         settings = load_settings()
     if not _has_key(settings):
-        raise SettingsError(
-            f"No model key is set. Run `sansheng setup`, or set api_key under [model] in {settings_file()} "
-            "(or SANSHENG_MODEL__API_KEY, or ANTHROPIC_API_KEY; for a local server any text will do).\n"
-            "For Telegram, also set token under [telegram]. `sansheng demo` needs neither."
-        )
+        raise SettingsError(Translatable("startup.no_key", file=str(settings_file())))
     return settings
 
 

@@ -12,7 +12,7 @@ from bot.channels.protocol import BadCredentials, Channel
 from bot.gateway.context import GatewayContext
 from bot.gateway.gateway import Gateway
 from bot.gateway.lease import GatewayLease
-from config.loading import MISCONFIGURED
+from config.loading import MISCONFIGURED, terminal_words
 from config.settings import Settings
 from config.words import words_for
 from storage.connection import connect
@@ -34,7 +34,7 @@ def serve(settings: Settings, channel: ChannelName, adapter: Channel | None = No
     try:
         adapter = adapter or registry.create(settings, channel)
     except BadCredentials as error:
-        print(error, file=sys.stderr, flush=True)
+        print(terminal_words().translate(error), file=sys.stderr, flush=True)
         return MISCONFIGURED
     # The gateway waits out an outage itself, where SIGTERM can interrupt it.
     store = connect(settings, patience_s=0)
@@ -70,7 +70,7 @@ class GatewayService:
         try:
             return await self._follow_lease(stop)
         except BadCredentials as error:
-            print(context.describe(error), file=sys.stderr, flush=True)
+            print(context.describe(terminal_words().translate(error)), file=sys.stderr, flush=True)
             return MISCONFIGURED
         finally:
             stopping.cancel()

@@ -16,7 +16,7 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 
 from config import logs
-from config.loading import MISCONFIGURED, secrets
+from config.loading import MISCONFIGURED, secrets, terminal_words
 from config.settings import Settings
 from storage.records.chat import ChannelName
 
@@ -75,7 +75,9 @@ class Spawner:
         except Exception as error:
             log.exception("The process crashed")
             if keyboard:
-                print(logs.redact(f"{error}\nSee {logs.log_file(self.settings.home)}."), file=sys.stderr)
+                words, log_file = terminal_words(), str(logs.log_file(self.settings.home))
+                said = words.line("startup.crashed", cause=words.translate(error), log=log_file)
+                print(logs.redact(said), file=sys.stderr)
             code = 1
         sys.exit(code)
 

@@ -17,7 +17,7 @@ from bot import pairing
 from bot.commands.registry import commands
 from bot.supervisor import children
 from bot.supervisor.children import ChildService, Spawner, serve_board, serve_channel
-from config.loading import MISCONFIGURED
+from config.loading import MISCONFIGURED, terminal_words
 from config.logs import redact
 from config.roles import AgentId
 from config.settings import Settings, zone
@@ -53,7 +53,7 @@ def run(
     `gateway` only workers run, for `agents` if any are named.
     """
     if not gateway and not settings.redis.url:
-        print("A worker host needs the gateway's Redis. Set [redis] url on both machines.", file=sys.stderr)
+        print(terminal_words().line("startup.worker_needs_redis"), file=sys.stderr)
         return MISCONFIGURED
     supervisor = Supervisor(Spawner(settings, screen=foreground is None))
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -70,7 +70,7 @@ def run(
                     print(line, flush=True)
                 return supervisor.supervise(channels, gateway, agents, foreground)
     except (StoreError, RedisError, OSError) as error:
-        print(redact(str(error)), file=sys.stderr)
+        print(redact(terminal_words().translate(error)), file=sys.stderr)
         return 1
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from config.words import Translatable
 from pipeline.sandbox.process import try_out
 from pipeline.sandbox.protocol import Launch, Sandbox, View, holding
 
@@ -30,7 +31,7 @@ class Bubblewrap:
     advice = ""
 
     def describe(self) -> list[str]:
-        return [] if self.recent else ["This bubblewrap cannot limit /tmp, or forbid user namespaces."]
+        return [] if self.recent else [Translatable("sandbox.old_bubblewrap")]
 
     @contextmanager
     def launch(self, view: View, argv: list[str]) -> Iterator[Launch]:
@@ -50,7 +51,7 @@ class Bubblewrap:
 
 def find() -> Sandbox | str:
     program = shutil.which("bwrap")
-    return _try_versions(program) if program else "bwrap is not installed (the package is called bubblewrap)"
+    return _try_versions(program) if program else Translatable("sandbox.no_bubblewrap")
 
 
 def apparmor_cure(cause: str) -> str | None:

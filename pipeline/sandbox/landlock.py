@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from config.words import Translatable
 from pipeline.sandbox import seccomp
 from pipeline.sandbox.process import try_out
 from pipeline.sandbox.protocol import Launch, Sandbox, View, holding
@@ -32,17 +33,17 @@ class Landlock:
         return self.abi >= SIGNAL_ABI
 
     def describe(self) -> list[str]:
-        gaps = [
-            "A command can see that a file exists, and change the mode and times of files that you own.",
-            "A command can list this host's processes and their command lines.",
-            "Without the network, localhost is closed too, so a ministry cannot try out a server.",
+        gaps: list[str] = [
+            Translatable("sandbox.sees_files"),
+            Translatable("sandbox.sees_processes"),
+            Translatable("sandbox.no_localhost"),
         ]
         if self.abi < TRUNCATE_ABI:
-            gaps.append("A command can empty files that you own (Linux 6.2 stops this).")
+            gaps.append(Translatable("sandbox.truncates"))
         if self.abi < SIGNAL_ABI:
-            gaps.append("A command can kill your processes, and so outlive its step (Linux 6.12 stops this).")
+            gaps.append(Translatable("sandbox.signals"))
         if seccomp.CALLS is None:
-            gaps.append("System calls are not filtered on this processor, so some sockets can be opened.")
+            gaps.append(Translatable("sandbox.unfiltered"))
         return gaps
 
     @contextmanager
@@ -74,7 +75,7 @@ def find() -> Sandbox | str:
         with suppress(OSError):
             if abi := landlockpy.abi_version():
                 return try_out(Landlock(abi))
-    return "this system has no Landlock (it needs Linux 5.13 or later, with Landlock turned on)"
+    return Translatable("sandbox.no_landlock")
 
 
 def _around(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:

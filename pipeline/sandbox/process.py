@@ -15,6 +15,7 @@ import psutil
 
 from config.settings import Limits
 from config.text import cut
+from config.words import Translatable
 from pipeline.abort import Aborted
 from pipeline.sandbox.disk import DiskWatch
 from pipeline.sandbox.protocol import Launch, Sandbox, View, system_folders
@@ -123,7 +124,8 @@ def try_out(sandbox: Sandbox) -> Sandbox | str:
     done = execute(sandbox, view, ["/bin/sh", "-c", ":"], Bounds(TRIAL_S, keep=1000), Event())
     if done.exit_code == 0:
         return sandbox
-    return f"a trial command failed ({done.output.text(300).strip() or done.cut_off or done.exit_code})"
+    cause = done.output.text(300).strip() or done.cut_off or str(done.exit_code)
+    return Translatable("sandbox.trial_failed", cause=cause)
 
 
 def limited(argv: list[str], limits: Limits | None) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from config.words import Translatable
 from pipeline.sandbox import bubblewrap, landlock
 from pipeline.sandbox.protocol import Sandbox, SandboxError
 from pipeline.sandbox.self_test import SelfTest, self_test
@@ -23,9 +24,7 @@ def choose(mode: str) -> Sandbox:
     """
     name = next(name for name in SANDBOXES if not _objection(name)) if mode == "auto" else mode
     if isinstance(found := SANDBOXES[name](), str):
-        raise SandboxError(
-            f'sandbox.mode is "{mode}", but {found}. Mend that, or set sandbox.mode to "auto".'
-        )
+        raise SandboxError(Translatable("sandbox.unusable", mode=mode, cause=found))
     return found
 
 

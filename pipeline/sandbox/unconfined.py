@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from config.words import Translatable
 from pipeline.sandbox.protocol import Launch, View
 from pipeline.sandbox.python import INTERPRETER
 
@@ -40,9 +41,9 @@ class Unconfined:
 
     def describe(self) -> list[str]:
         return [
-            "There is no sandbox: a command can use your files, your keys and the network.",
-            "A server that a ministry starts listens on this host, until the ministry stops work.",
-            "Each command needs your approval." if self.needs_approval else "Commands run without approval.",
+            Translatable("sandbox.none"),
+            Translatable("sandbox.open_servers"),
+            Translatable("sandbox.asks" if self.needs_approval else "sandbox.never_asks"),
         ]
 
     def launch(self, view: View, argv: list[str]) -> AbstractContextManager[Launch]:

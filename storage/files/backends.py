@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from redis import Redis
 
+from config.words import Translatable
 from storage.errors import FilesUnavailable
 from storage.records.base import PREFIX
 
@@ -91,7 +92,9 @@ class Folder:
         try:
             yield
         except OSError as error:
-            raise FilesUnavailable(f"The files in {self._root} cannot be used: {error.strerror}.") from error
+            raise FilesUnavailable(
+                Translatable("store.files_unusable", folder=str(self._root), cause=str(error.strerror))
+            ) from error
 
 
 class InRedis:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import IO, Any, cast
 
 from config.settings import S3Settings
+from config.words import Translatable
 from storage.errors import FilesUnavailable
 
 MISSING = ("NoSuchKey", "404", "InvalidRange")
@@ -51,8 +52,9 @@ class Bucket:
         except (BotoCoreError, ClientError, ValueError) as error:
             if not (isinstance(error, ClientError) and error.response["Error"].get("Code") in absent):
                 raise FilesUnavailable(
-                    f"The bucket {self._settings.bucket} cannot be used: {str(error).rstrip('.')}. "
-                    "Check [s3] and the service."
+                    Translatable(
+                        "store.bucket_unusable", bucket=self._settings.bucket, cause=str(error).rstrip(".")
+                    )
                 ) from error
 
 

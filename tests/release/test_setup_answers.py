@@ -66,6 +66,11 @@ def test_a_server_that_has_since_got_a_preset_is_asked_about_as_before(piped, an
     assert "deepseek" in piped(ENTER, "2", "2", "sk-other", ENTER, "5").model.base_url
 
 
+def test_an_installed_coding_agent_needs_no_further_answer(piped, any_model_answers, monkeypatch):
+    monkeypatch.setattr("bot.cli.setup.coder.is_installed", lambda coder: True)
+    assert piped("1", "1", "sk-key", "50", "5").coder_of("gongbu") is None
+
+
 @pytest.mark.parametrize("then", [["2"], ["keep"], [ENTER, ENTER, ENTER, ENTER, "2"]])
 @pytest.mark.parametrize("refusal", [error(401), error(400, "anthropic-workspace-id is required")])
 def test_a_refused_key_is_followed_by_retry_or_keep(piped, model, refusal, then):

@@ -27,6 +27,7 @@ from bot.channels.protocol import (
 )
 from bot.channels.wire import Json, http_proxy
 from config.settings import FeishuSettings
+from config.words import Translatable, message_of
 
 TIMEOUT_S = 30
 CALLS_AT_ONCE = 32
@@ -51,11 +52,6 @@ TOO_LARGE = {234006, 234037}
 WITHDRAWN = {230011, 231003}
 # Its code is also that of a bad card, but this passes once the click has been answered.
 CARD_LOCKED = "card action is lock"
-
-WRONG_CREDENTIALS = (
-    "Check feishu.app_id and feishu.app_secret against the console's Credentials page. "
-    'A Lark app also needs feishu.base_url = "https://open.larksuite.com".'
-)
 
 
 class StaleToken(Unavailable):
@@ -130,7 +126,7 @@ class FeishuApi:
         try:
             builder.domain(self._settings.base_url.rstrip("/"))
         except ValueError as error:
-            raise BadCredentials(f"feishu.base_url must be like https://open.feishu.cn: {error}") from error
+            raise BadCredentials(Translatable("channel_error.feishu.bad_url", cause=str(error))) from error
         if proxy := self.proxy:
             # The environment is the only place where the SDK looks for a proxy.
             self._environment = {name: os.environ.get(name) for name in PROXY_VARIABLES}
@@ -168,9 +164,11 @@ class FeishuApi:
         try:
             return _answer(await self._exchange(lambda option: self._client.request(request, option), None))
         except NotFromFeishu as error:
-            raise Unavailable(str(error)) from error
+            raise Unavailable(message_of(error)) from error
         except Refused as error:
-            raise BadCredentials(f"{error} {WRONG_CREDENTIALS}") from error
+            raise BadCredentials(
+                Translatable("channel_error.feishu.bad_credentials", said=message_of(error))
+            ) from error
 
     async def _exchange(self, send: Callable[[Any], Any], token: str | None) -> Any:
         """The raw response to a request that succeeded."""
@@ -179,9 +177,13 @@ class FeishuApi:
             response = await asyncio.get_running_loop().run_in_executor(self._threads, send, option)
         # The last two are how the SDK fails on an answer that is no JSON object, as from a proxy.
         except (OSError, ValueError, AttributeError) as error:
-            route = " through feishu.proxy" if self._settings.proxy else ""
-            place = f"feishu.base_url ({self._settings.base_url}){route}"
-            raise Unavailable(f"No answer from {place}: {type(error).__name__}.") from error
+            route = (
+                Translatable("channel_error.through", setting="feishu.proxy") if self._settings.proxy else ""
+            )
+            url, cause = self._settings.base_url, type(error).__name__
+            raise Unavailable(
+                Translatable("channel_error.feishu.no_answer", url=url, route=route, cause=cause)
+            ) from error
         raw = response.raw
         if response.code != 0:
             _answer(raw)  # Raises Feishu's own error, if it holds one.
@@ -208,22 +210,20 @@ def _answer(raw: Any) -> Json:
 
 def _not_from_feishu(raw: Any) -> ChannelError:
     remedy = NotFromFeishu if raw.status_code in PERMANENT_STATUSES else Unavailable
-    return remedy(f"feishu.base_url answered HTTP {raw.status_code}, and not as Feishu does.")
+    return remedy(Translatable("channel_error.feishu.other_server", status=raw.status_code))
 
 
 def error_for(status: int, code: int, text: str, headers: Mapping[str, str]) -> ChannelError:
-    said = f"Feishu answered {code}: {text.rstrip('.')}."
+    said = Translatable("channel_error.feishu.answered", code=code, text=text.rstrip("."))
     if status == 429 or code in RATE_LIMITED or CARD_LOCKED in text:
         reset = {name.lower(): value for name, value in headers.items()}.get("x-ogw-ratelimit-reset", "")
         return Unavailable(said, float(reset) if reset.isdecimal() else None)
     if code == QUOTA_USED:
-        return Unavailable(f"{said} The tenant's monthly quota of API calls is used up.")
+        return Unavailable(Translatable("channel_error.feishu.quota", said=said))
     if code in NO_SCOPE:
-        return NoScope(f"{said} Add the scope under Permissions & Scopes, and publish a new version.")
+        return NoScope(Translatable("channel_error.feishu.no_scope", said=said))
     if code in NO_BOT:
-        return BadCredentials(
-            f"{said} Add the Bot feature to the app of feishu.app_id, and publish a version."
-        )
+        return BadCredentials(Translatable("channel_error.feishu.no_bot", said=said))
     remedies: list[tuple[set[int], type[ChannelError]]] = [
         (STALE_TOKEN, StaleToken),
         (TRANSIENT, Unavailable),

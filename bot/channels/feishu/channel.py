@@ -12,6 +12,7 @@ from bot.channels.feishu.parsing import PRESS_EVENT
 from bot.channels.protocol import BadCredentials, Channel, ChannelError, Page, Port, Refused, TooLarge, Traits
 from bot.channels.wire import Json, Malformed
 from config.settings import FeishuSettings, Settings
+from config.words import Translatable
 from storage.records.chat import Chat
 from storage.records.messages import Attachment
 
@@ -24,10 +25,6 @@ SCOPES = {
     "im:message:readonly": {"im:message", "im:message.history:readonly"},
     "im:resource": {"im:resource:upload"},
 }
-SUBSCRIBE = (
-    f"subscribe to {PRESS_EVENT} over the long connection (Events & Callbacks, second tab), "
-    "and publish a new version"
-)
 
 
 class FeishuChannel:
@@ -48,7 +45,8 @@ class FeishuChannel:
         await self._identify()
         await self._api.endpoint()
         unchecked = await diagnose(self._api)
-        return ". ".join(filter(None, (self._bot.get("app_name") or self._api.app_id, unchecked)))
+        name: str = self._bot.get("app_name") or self._api.app_id
+        return Translatable("channel_error.feishu.noted", name=name, note=unchecked) if unchecked else name
 
     async def listen(self, port: Port) -> None:
         await self._identify()
@@ -129,22 +127,23 @@ async def diagnose(api: FeishuApi) -> str:
     except Refused:
         answer = {}
     app = answer.get("data", {}).get("app", {})
-    faults = []
+    faults: list[str] = []
+    subscribe = Translatable("channel_error.feishu.subscribe", event=PRESS_EVENT)
     granted = {entry["scope"] for entry in app.get("scopes") or ()}
     missing = [scope for scope, wider in SCOPES.items() if not granted & {scope, *wider}]
     if granted and missing:
-        faults.append(
-            f"The app of feishu.app_id lacks {', '.join(missing)}: add that, and publish a new version."
-        )
+        faults.append(Translatable("channel_error.feishu.lacks", scopes=", ".join(missing)))
     callbacks = app.get("callback_info")
     if callbacks is not None and (
         PRESS_EVENT not in (callbacks.get("subscribed_callbacks") or ())
         or callbacks.get("callback_type") == "webhook"
     ):
-        faults.append(f"Buttons will fail with error 200340: {SUBSCRIBE}. Typing /decide works meanwhile.")
+        faults.append(Translatable("channel_error.feishu.no_buttons", cure=subscribe))
+    if len(faults) > 1:
+        raise BadCredentials(Translatable("channel_error.both", first=faults[0], second=faults[1]))
     if faults:
-        raise BadCredentials(" ".join(faults))
-    return "" if callbacks else f"Buttons could not be checked. If one shows error 200340, {SUBSCRIBE}."
+        raise BadCredentials(faults[0])
+    return "" if callbacks else Translatable("channel_error.feishu.buttons_unchecked", cure=subscribe)
 
 
 class TypingIndicator:

@@ -19,6 +19,7 @@ from bot.channels.signal.parsing import canonical
 from bot.channels.wire import http_proxy
 from config.settings import SignalSettings
 from config.text import shorten
+from config.words import Translatable
 
 TIMEOUT = aiohttp.ClientTimeout(total=150, connect=10, sock_read=120)
 PROBE_TIMEOUT = aiohttp.ClientTimeout(total=15)
@@ -57,22 +58,18 @@ class Bridge:
         except (Refused, Unexplained, ValueError, LookupError, TypeError) as error:
             raise BadCredentials(await self._explain_wrong_server()) from error
         if not mode.startswith("json-rpc"):
-            raise BadCredentials(
-                f"The bridge at signal.base_url is in {mode} mode. Start it again with MODE=json-rpc."
-            )
+            raise BadCredentials(Translatable("channel_error.signal.wrong_mode", mode=mode))
         release = tuple(map(int, re.findall(r"\d+", version)[:2]))
         if release and release < MIN_SIGNAL_CLI_REST_API_VERSION.release[:2]:
-            raise BadCredentials(
-                f"The bridge at signal.base_url is version {version}. "
-                f"Update it to {MIN_SIGNAL_CLI_REST_API_VERSION} or later."
-            )
+            needed = str(MIN_SIGNAL_CLI_REST_API_VERSION)
+            raise BadCredentials(Translatable("channel_error.signal.old", version=version, needed=needed))
         # The socket opens for any number, and is then silent for good.
         with suppress(Refused, Unavailable, ValueError):
             accounts = await self._get("/v1/accounts")
             if isinstance(accounts, list) and self.account not in accounts:
+                linked = ", ".join(accounts) or Translatable("channel_error.signal.no_account")
                 raise BadCredentials(
-                    f"signal.number is {self.account}, but the bridge has "
-                    f"{', '.join(accounts) or 'no account'}. Correct it, or link that account to the bridge."
+                    Translatable("channel_error.signal.other_number", number=self.account, linked=linked)
                 )
         return str(version)
 
@@ -146,23 +143,23 @@ class Bridge:
         try:
             await self._get("/api/v1/check")
         except (Refused, Unavailable, ValueError):
-            return f"signal.base_url ({self._url}) is not signal-cli-rest-api. Give that bridge's address."
-        return (
-            "signal.base_url is signal-cli's own daemon, which speaks another protocol. "
-            "Run signal-cli-rest-api with MODE=json-rpc, and give its address."
-        )
+            return Translatable("channel_error.signal.other_server", url=self._url)
+        return Translatable("channel_error.signal.daemon")
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
         try:
             yield
         except (SignalAPIError, aiohttp.ClientError, TimeoutError) as error:
-            route = " through signal.proxy" if self._settings.proxy else ""
+            route = (
+                Translatable("channel_error.through", setting="signal.proxy") if self._settings.proxy else ""
+            )
             cause = error.__cause__ if isinstance(error, SignalAPIError) else error
             remedy = Unanswered if isinstance(cause, aiohttp.SocketTimeoutError) else Unavailable
             raise remedy(
-                f"No answer from signal.base_url ({self._url}){route}: {type(cause).__name__}. "
-                "Is the bridge running?"
+                Translatable(
+                    "channel_error.signal.no_answer", url=self._url, route=route, cause=type(cause).__name__
+                )
             ) from error
 
 
@@ -173,11 +170,12 @@ async def _raise_refusal(response: aiohttp.ClientResponse) -> None:
 
 def error_for(status: int, text: str) -> ChannelError:
     """Nearly all of the bridge's refusals are HTTP 400, so only their text tells them apart."""
-    said = f"The Signal bridge answered {status}: {shorten(text.strip(), 300).rstrip('.')}."
+    text_shown = shorten(text.strip(), 300).rstrip(".")
+    said = Translatable("channel_error.signal.answered", status=status, text=text_shown)
     if status in (401, 403):
-        return BadCredentials(f"{said} Check signal.base_url.")
+        return BadCredentials(Translatable("channel_error.signal.check_url", said=said))
     if NO_ACCOUNT.search(text):
-        return BadCredentials(f"{said} Check signal.number, or link the account to the bridge again.")
+        return BadCredentials(Translatable("channel_error.signal.check_number", said=said))
     if status in (404, 413) or PERMANENT.search(text):
         return Refused(said)
     if status == 429 or status >= 500 or TRANSIENT.search(text):

@@ -18,6 +18,7 @@ from bot.channels.signal import parsing
 from bot.channels.signal.bridge import Bridge
 from bot.channels.wire import Malformed
 from config.settings import Settings, SignalSettings
+from config.words import Translatable
 from storage.records.chat import Chat
 from storage.records.messages import Attachment
 
@@ -51,7 +52,8 @@ class SignalChannel:
         self._sent: deque[int] = deque(maxlen=1000)
 
     async def check(self) -> str:
-        return f"{self._bridge.account}, on signal-cli-rest-api {await self._bridge.verify()}"
+        version = await self._bridge.verify()
+        return Translatable("channel_error.signal.connected", account=self._bridge.account, version=version)
 
     async def listen(self, port: Port) -> None:
         await self._bridge.verify()

@@ -23,6 +23,7 @@ from bot.channels.protocol import (
 )
 from config.settings import TelegramSettings
 from config.text import shorten
+from config.words import Translatable
 
 ANSWER_S = 15
 SEND_S = 40
@@ -40,7 +41,7 @@ class TelegramApi:
     def __init__(self, settings: TelegramSettings) -> None:
         self._token = settings.token.get_secret_value().strip() if settings.token else ""
         if not (self._token and self._token.isascii() and self._token.isprintable()):
-            raise BadCredentials("telegram.token is not a bot token. Copy it again from @BotFather.")
+            raise BadCredentials(Translatable("channel_error.telegram.no_token"))
         self._url = settings.base_url.rstrip("/")
         try:
             self._request = HTTPXRequest(
@@ -49,9 +50,7 @@ class TelegramApi:
                 media_write_timeout=TRANSFER_S,
             )
         except ValueError:
-            raise BadCredentials(
-                "telegram.proxy must look like http://HOST:PORT or socks5://HOST:PORT."
-            ) from None
+            raise BadCredentials(Translatable("channel_error.telegram.bad_proxy")) from None
         self._bot = Bot(
             self._token, base_url=f"{self._url}/bot", request=self._request, get_updates_request=self._request
         )
@@ -62,10 +61,10 @@ class TelegramApi:
             try:
                 return await self._bot.do_api_request(method, given, read_timeout=wait_s)
             except KeyError:
-                raise Refused(f"Telegram answered {method} with no result.") from None
+                raise Refused(Translatable("channel_error.telegram.no_result", method=method)) from None
             except (AttributeError, TypeError):
                 # How the SDK fails on JSON that is no object, as from a proxy.
-                raise Unavailable("telegram.base_url answered, and not as Telegram does.") from None
+                raise Unavailable(Translatable("channel_error.telegram.other_server")) from None
 
     async def fetch(self, path: str) -> bytes:
         with self._translated_errors("the file"):
@@ -95,21 +94,16 @@ def _channel_error(failure: error.TelegramError, wanted: str, said: str) -> Exce
     lowered = said.lower()
     match failure:
         case error.InvalidToken():
-            return BadCredentials(
-                "Telegram does not accept telegram.token. Copy the token again from @BotFather"
-                " (and check telegram.base_url if you set it)."
-            )
+            return BadCredentials(Translatable("channel_error.telegram.bad_token"))
         case error.RetryAfter(retry_after=wait):
             seconds = wait.total_seconds() if isinstance(wait, timedelta) else wait
-            return Unavailable("Telegram asked the bot to slow down.", seconds)
+            return Unavailable(Translatable("channel_error.telegram.slow_down"), seconds)
         case error.ChatMigrated():
             return Moved(str(failure.new_chat_id))
         case error.Conflict() if "webhook" in lowered:
-            return Unavailable(
-                "409 Conflict: a webhook is set for this token. Remove it with deleteWebhook.", 5
-            )
+            return Unavailable(Translatable("channel_error.telegram.webhook"), 5)
         case error.Conflict():
-            return Unavailable("409 Conflict: another program is polling with this token. Stop it.", 3)
+            return Unavailable(Translatable("channel_error.telegram.polled"), 3)
         case _ if "too big" in lowered or "too large" in lowered:
             return TooLarge(said)
         case error.BadRequest() if "entit" in lowered or "url" in lowered:
@@ -119,6 +113,6 @@ def _channel_error(failure: error.TelegramError, wanted: str, said: str) -> Exce
         case error.TimedOut() if wanted in POSTING and isinstance(failure.__cause__, httpx.ReadTimeout):
             return Unanswered("Telegram did not answer.")
         case error.TimedOut():
-            return Unavailable("The connection to Telegram went silent.")
+            return Unavailable(Translatable("channel_error.telegram.silent"))
         case _:
-            return Unavailable(f"Telegram cannot be reached: {said}")
+            return Unavailable(Translatable("channel_error.telegram.unreachable", cause=said))

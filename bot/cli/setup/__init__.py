@@ -1,7 +1,7 @@
 """`sansheng setup`, the interactive wizard. It saves after each part, so stopping halfway loses no typing."""
 
-import os
 import sys
+from contextlib import suppress
 from typing import get_args
 
 from bot.cli.setup.channels import choose_channels, connect
@@ -10,16 +10,15 @@ from bot.cli.setup.dialogue import Dialogue
 from bot.cli.setup.draft import ConfigDraft
 from bot.cli.setup.provider import choose_provider
 from bot.commands.arguments import amount_in
-from config.loading import load_settings, settings_file
+from config.loading import load_settings, settings_file, terminal_language
 from config.settings import Language
 from config.words import words_for
 
 
 def setup(*, then_run: bool = False) -> int:
     """Raises `SettingsError`, and changes nothing, if the present settings cannot be read."""
-    settings = load_settings()
-    local = "zh" if (os.environ.get("LC_ALL") or os.environ.get("LANG", "")).startswith("zh") else "en"
-    language = settings.language if "language" in settings.model_fields_set else local
+    load_settings()
+    language = terminal_language()
     dialogue, path = Dialogue(words_for(language)), settings_file()
     try:
         draft = _interview(dialogue, ConfigDraft(path), language)
@@ -27,10 +26,8 @@ def setup(*, then_run: bool = False) -> int:
         print("\n" + dialogue.words.line("setup.stopped"), file=sys.stderr)
         return 1
     except OSError as error:
-        print(
-            dialogue.words.line("setup.unwritable", file=str(path), cause=str(error.strerror)),
-            file=sys.stderr,
-        )
+        cause = dialogue.words.translate(str(error.strerror))
+        print(dialogue.words.line("setup.unwritable", file=str(path), cause=cause), file=sys.stderr)
         return 1
     print()
     dialogue.tell("setup.saved", file=str(path))
@@ -59,6 +56,8 @@ def _interview(dialogue: Dialogue, draft: ConfigDraft, language: str) -> ConfigD
     for name in choose_channels(dialogue, draft):
         draft = connect(dialogue, draft, name)
         draft.save()
-    choose_coder(dialogue, draft)
-    draft.save()
+    # Piped answers may end here: whether this is asked depends on what is installed.
+    with suppress(EOFError):
+        choose_coder(dialogue, draft)
+        draft.save()
     return draft

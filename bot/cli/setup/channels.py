@@ -35,20 +35,22 @@ def choose_channels(dialogue: Dialogue, draft: ConfigDraft) -> list[str]:
 def connect(dialogue: Dialogue, draft: ConfigDraft, name: str) -> ConfigDraft:
     """The draft with this channel set up, or as it was if the person skips it."""
     trial, platform = deepcopy(draft), PLATFORMS[name]
+    label = dialogue.words.line(f"doctor.channel.{name}")
     print()
     dialogue.tell(f"setup.how.{platform}")
     while _ask(dialogue, trial, name):
-        dialogue.tell("setup.trying", what=name.capitalize())
+        dialogue.tell("setup.trying", what=label)
         try:
             dialogue.tell("setup.connected", who=registry.check(trial.settings, platform))
         except ChannelError as error:
-            choice = dialogue.after_fault(without_secrets(trial.settings, str(error)), skippable=True)
+            fault = without_secrets(trial.settings, dialogue.words.translate(error))
+            choice = dialogue.after_fault(fault, skippable=True)
             if choice == "retry":
                 continue
             if choice == "skip":
                 break
         return trial
-    dialogue.tell("setup.skipped", what=name.capitalize())
+    dialogue.tell("setup.skipped", what=label)
     return draft
 
 

@@ -39,6 +39,7 @@ def _is_settled(dialogue: Dialogue, draft: ConfigDraft, label: str) -> bool:
     try:
         try_coder(draft.settings, "gongbu")
     except (CoderError, SandboxError) as error:
-        return dialogue.after_fault(without_secrets(draft.settings, str(error)), skippable=False) == "keep"
+        fault = without_secrets(draft.settings, dialogue.words.translate(error))
+        return dialogue.after_fault(fault, skippable=False) == "keep"
     dialogue.tell("setup.coder_works", coder=label)
     return True

@@ -44,7 +44,9 @@ def choose_provider(dialogue: Dialogue, draft: ConfigDraft) -> None:
         known = bool(before.model.api_key and now.model.api_key) and _is_at(before, _address(now))
         _ask_key(dialogue, draft, known=known, optional=not hosted)
         failure = _try(dialogue, draft, ways)
-        if failure is None or dialogue.after_fault(failure.detail, skippable=False) == "keep":
+        if failure is None:
+            break
+        if dialogue.after_fault(dialogue.words.translate(failure.detail), skippable=False) == "keep":
             break
         before = draft.settings
     if not is_priced(endpoint := endpoint_of(draft.settings, "zhongshu")):
