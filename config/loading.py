@@ -217,6 +217,8 @@ def _cure(error: ErrorDetails, location: Location) -> str:
         )
     if location[0] == "projects" and "[key]" in error["loc"]:
         return Translatable("settings.project_name")
+    if location[0] == "mcp" and "[key]" in error["loc"]:
+        return Translatable("settings.mcp_name")
     if error["type"] == "list_type":
         return Translatable("settings.list")
     if error["type"] == "missing":
@@ -240,6 +242,8 @@ def _nearest(location: Location) -> str:
     known = [name for name in section.model_fields if name != "home"] if section else []
     if location == ("model", "model"):
         return _meant("model.name")
+    if (location[0], key) == ("mcp", "args"):
+        return Translatable("settings.mcp_args")
     if close := get_close_matches(key.lower(), known, 1):
         return _meant(".".join([*table, close[0]]))
     if key in ("language", "timezone"):

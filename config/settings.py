@@ -18,10 +18,11 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     field_validator,
+    model_validator,
 )
 from tzlocal import get_localzone
 
-from config.roles import AgentId
+from config.roles import MINISTRIES, AgentId
 from config.words import Translatable
 
 Language = Literal["en", "zh"]
@@ -30,6 +31,7 @@ KeyHeader = Literal["authorization", "x-api-key"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 ProjectName = Annotated[str, Field(pattern=r"^\w[\w.-]{0,39}$")]
+ServerName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,29}$")]
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 DEFAULT_TRIAGE_MODEL = "claude-haiku-5-5"
@@ -290,6 +292,44 @@ class VoiceSettings(Section):
         return bool(self.url or self.model)
 
 
+class McpServer(Section):
+    command: list[str] = []
+    url: Url | None = None
+    env: dict[str, str | SecretStr] = {}
+    token: SecretStr | None = None
+    agents: list[AgentId] = [*MINISTRIES, "taizi"]
+    safe: list[str] = []
+    """The tools that need no tap. Outside a ministry's work, no other is offered."""
+    tools: list[str] | None = None
+    """If set, the only ones that are offered."""
+    timeout_s: PositiveFloat = 60
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _split(cls, command: object) -> object:
+        return shlex.split(command) if isinstance(command, str) else command
+
+    @field_validator("env")
+    @classmethod
+    def _hide_keys(cls, env: dict[str, str | SecretStr]) -> dict[str, str | SecretStr]:
+        """Secrets are redacted from results, which must not happen to a path or a language."""
+        is_key = re.compile("key|token|secret|pass|credential|auth|cookie", re.IGNORECASE).search
+        return {
+            name: SecretStr(value) if isinstance(value, str) and is_key(name) else value
+            for name, value in env.items()
+        }
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> "McpServer":
+        if bool(self.command) == bool(self.url):
+            raise ValueError(Translatable("settings.mcp_transport"))
+        if self.command and self.token:
+            raise ValueError(Translatable("settings.mcp_token"))
+        if self.url and self.env:
+            raise ValueError(Translatable("settings.mcp_env"))
+        return self
+
+
 class CourtSettings(Section):
     confirm_plan: bool = False
     morning_hour: Annotated[int, Field(ge=0, le=23)] | None = None
@@ -323,6 +363,7 @@ class Settings(Section):
     projects: dict[ProjectName, Project] = {}
     search: SearchSettings = SearchSettings()
     voice: VoiceSettings = VoiceSettings()
+    mcp: dict[ServerName, McpServer] = {}
     court: CourtSettings = CourtSettings()
     board: BoardSettings | None = None
 

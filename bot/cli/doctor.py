@@ -4,6 +4,7 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from threading import Event
 from typing import Literal
@@ -19,10 +20,13 @@ from config.roles import AGENTS, AgentId
 from config.settings import CODERS, Settings
 from config.templates.library import load_library
 from config.words import Words, flatten, message_of, words_for
+from pipeline import skills
+from pipeline.mcp import ServerError
+from pipeline.mcp.servers import Servers, describe
 from pipeline.model.endpoint import endpoint_of
 from pipeline.model.prices import is_priced
 from pipeline.model.protocol import ModelError
-from pipeline.projects import check
+from pipeline.projects import ProjectError, check, head
 from pipeline.sandbox.bubblewrap import apparmor_cure
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.sandbox.registry import choose, passed_over
@@ -241,7 +245,6 @@ def project_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
 
 def _tried(settings: Settings, words: Words, name: str) -> Diagnosis:
     """Runs the project's commands, or those found in its files. Only the owner's own can be a fault."""
-    from pipeline.projects import ProjectError, head
     from pipeline.rules.trial import cure, details, outcome
     from pipeline.sandbox.protocol import SandboxError
     from pipeline.steps.trial import find_commands, has_commands, try_commands, try_found
@@ -300,6 +303,36 @@ def voice_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
         yield Diagnosis("fault", words.line("doctor.voice_no_url"))
 
 
+def skill_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    libraries = [skills.load(settings, None, None, Event())]
+    for name in settings.projects:
+        # A project that cannot be fetched has its own finding.
+        with suppress(ProjectError):
+            libraries.append(skills.load(settings, name, head(settings, name), Event()))
+    usable = {skill.folder.path for library in libraries for skill in library.skills.values()}
+    yield Diagnosis("ok", words.line("doctor.usable", count=len(usable)))
+    faults = (flatten(fault.text(words)) for library in libraries for fault in library.faults)
+    yield from (Diagnosis("fault", text) for text in dict.fromkeys(faults))
+
+
+def mcp_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    if not settings.mcp:
+        yield Diagnosis("ok", words.line("doctor.none"))
+        return
+    try:
+        with opened(settings) as store, closing(Servers(store, settings, Event())) as servers:
+            for name in settings.mcp:
+                listing = servers.listing(name, afresh=True)
+                if listing.fault:
+                    fault = ServerError(listing.fault, listing.detail)
+                    yield Diagnosis("fault", flatten(fault.text(words, name)).replace("\n", "\n    "))
+                    continue
+                works, *advice = map(flatten, describe(settings, words, name, listing))
+                yield from [Diagnosis("ok", works), *(Diagnosis("note", text) for text in advice)]
+    except (StoreError, RedisError) as error:
+        yield Diagnosis("note", words.line("mcp.not_checked", detail=message_of(error)))
+
+
 CHECKS = {
     "model": model_findings,
     "channels": channel_findings,
@@ -310,4 +343,6 @@ CHECKS = {
     "voice": voice_findings,
     "prompts": prompt_findings,
     "templates": template_findings,
+    "skills": skill_findings,
+    "mcp": mcp_findings,
 }

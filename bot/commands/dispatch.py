@@ -9,6 +9,7 @@ from bot.commands.help import unknown
 from bot.commands.registry import command, commands
 from config.settings import Settings
 from pipeline.engine.offers import OFFERS
+from pipeline.mcp import returned_address
 from storage.records.chat import UserMessage
 from storage.store import Tx
 
@@ -29,6 +30,8 @@ class Invocation:
 
 def parse(text: str) -> Invocation | None:
     """None for an ordinary message, such as "/etc/hosts is wrong" or "/tmp is full"."""
+    if address := returned_address(text):
+        return Invocation("mcp", address)
     found = _SLASHED.match(text)
     if found is None or _PATH.match(found[3]):
         return None

@@ -22,6 +22,7 @@ GROUPS = (
     "agents",
     "money",
     "projects",
+    "mcp",
     "people",
     "language",
     "help",

@@ -8,6 +8,7 @@ from bot.commands.dispatch import Invocation, parse
 from config.settings import Limits, Settings
 from config.words import Text, Words
 from pipeline.engine.engine import awaited_choice
+from pipeline.mcp import returned_address
 from storage import people, sent
 from storage.records.chat import Chat, Person
 from storage.records.messages import Inbound, RateWindow, SentMessage
@@ -35,7 +36,7 @@ def read(reader: Reader, settings: Settings, inbound: Inbound) -> InboundMeaning
     # Not every platform says in which thread a button was pressed.
     chat = replied.chat if replied and inbound.kind == "press" else sent.origin(reader, inbound.chat)
     person = people.identify(reader, settings, chat.channel, inbound.sender, inbound.name, inbound.aliases)
-    invocation = None if inbound.forwarded else parse(inbound.text)
+    invocation = None if inbound.forwarded and not returned_address(inbound.text) else parse(inbound.text)
     if inbound.kind == "press":
         invocation = invocation or _numbered_button(replied, inbound.text)
         for_us = invocation is not None

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from config import prompting
 from config.roles import MINISTRIES, AgentId
-from pipeline import projects
+from pipeline import projects, skills
 from pipeline.agents.repeats import Shown, abridged
 from pipeline.agents.tools.protocol import PhaseName, Tool, ToolResult
 from pipeline.engine.attempt import Attempt
@@ -139,6 +139,8 @@ class AgentContext:
         if given or attempt.project or self.chat_files:
             self.note_private()
         workspace = cleanup.enter_context(open_workspace(scope_for(attempt, self.tree), self.tree, name))
+        if not self.for_guest:
+            workspace.show(skills.home_folders(attempt.settings.home))
         for file in self.chat_files:
             workspace.attach(file.name, blobs.get(attempt.store, file.blob))
         return workspace

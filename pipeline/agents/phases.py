@@ -13,6 +13,7 @@ from config.prompting import PromptError
 from config.roles import MINISTRIES, AgentId
 from pipeline.agents import briefing, debate, rote, taizi
 from pipeline.agents.context import AgentContext
+from pipeline.agents.extensions import extend
 from pipeline.agents.loop import converse
 from pipeline.agents.meter import ping_step, probe_first
 from pipeline.agents.tools import registry
@@ -237,16 +238,18 @@ def _converse(attempt: Attempt) -> Outcome:
 def _phase(attempt: Attempt, cleanup: ExitStack) -> Phase:
     match task := attempt.step.task:
         case tasks.Triage():
-            return taizi.triage(AgentContext(attempt, cleanup, "triage", registry.TOOL_RIGHTS), task)
+            context = AgentContext(attempt, cleanup, "triage", registry.TOOL_RIGHTS)
+            return extend(taizi.triage(context, task), context, cleanup)
         case tasks.LookInto():
-            return taizi.look_into(AgentContext(attempt, cleanup, "answer", registry.TOOL_RIGHTS), task)
+            context = AgentContext(attempt, cleanup, "answer", registry.TOOL_RIGHTS)
+            return extend(taizi.look_into(context, task), context, cleanup)
         case tasks.Debate():
             return debate.speech(AgentContext(attempt, cleanup, "debate", registry.TOOL_RIGHTS), task)
         case tasks.JudgeNews():
             return taizi.judge_news(AgentContext(attempt, cleanup, "answer", registry.TOOL_RIGHTS), task)
     spec = PHASES[type(task)]
     context = AgentContext(attempt, cleanup, spec.name, registry.TOOL_RIGHTS)
-    return phase_with(context, registry.offered(context, spec.tools))
+    return extend(phase_with(context, registry.offered(context, spec.tools)), context, cleanup)
 
 
 def phase_with(context: AgentContext, tools: Sequence[Tool]) -> Phase:

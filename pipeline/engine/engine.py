@@ -81,6 +81,7 @@ from storage.records.edict import Edict
 from storage.records.forms import EdictForm
 from storage.records.owner import Schedule
 from storage.records.report import AuditEntry
+from storage.records.tasks import CheckServers
 from storage.store import Reader, Tx, key
 
 T = TypeVar("T")
@@ -197,6 +198,12 @@ class Engine:
     def debate(self, message: UserMessage) -> None:
         self._note_emperor(message)
         self._at_desk(message.chat, lambda turn: debate.begin(turn, message))
+
+    def check_servers(self, chat: Chat, task: CheckServers) -> None:
+        def assign(turn: Turn[Desk]) -> None:
+            turn.assign("workshop", task)
+
+        self._at_desk(chat, assign)
 
     def order(self, id: int, order: ev.Order, by: Person, chat: Chat) -> None:
         edict = self._edict_if_allowed(id, by)

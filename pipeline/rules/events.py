@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from config.roles import AgentId
+from config.words import Text
 from pipeline.rules.authority import ToolRight
 from storage.records.chat import File
 from storage.records.docket import Overspend, Permission
@@ -82,6 +83,11 @@ class Transcribed:
 @dataclass(frozen=True)
 class DebateSpent:
     """The debate's own budget leaves no room for this speech."""
+
+
+@dataclass(frozen=True)
+class ServersChecked:
+    text: Text
 
 
 @dataclass(frozen=True)
@@ -291,6 +297,7 @@ Outcome = (
     | NeedsApproval
     | Transcribed
     | DebateSpent
+    | ServersChecked
     | Trial
     | Request
     | CodeResult
@@ -382,6 +389,26 @@ class TrialBegun:
 
 
 @dataclass(frozen=True)
+class McpCallBegun:
+    call: str
+    """The tool's name and its arguments."""
+
+
+@dataclass(frozen=True)
+class McpCallEnded:
+    result: str | None
+    """None if it is not known whether the server acted."""
+
+
+@dataclass(frozen=True)
+class Troubled:
+    """Something that the chat must hear of once, however many steps meet it. `trouble` has no spaces."""
+
+    trouble: str
+    text: Text
+
+
+@dataclass(frozen=True)
 class Noted:
     """An entry for the audit log, such as `tool_refused` with a reason that starts with R09."""
 
@@ -401,6 +428,9 @@ Interim = (
     | SetupRuled
     | HostActionBegun
     | TrialBegun
+    | McpCallBegun
+    | McpCallEnded
+    | Troubled
     | Noted
 )
 

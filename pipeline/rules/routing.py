@@ -13,6 +13,7 @@ from pipeline.rules import (
     gates,
     intake,
     issues,
+    mcp,
     orders,
     planning,
     pull_requests,
@@ -76,6 +77,12 @@ def report(turn: Turn[Docket], step: Step, event: ev.Interim) -> str | None:
         case ev.GrantUsed(permission), _:
             step.granted = [each for each in step.granted if each != permission]
             turn.log(step.agent, "grant_used", f"{permission.need}: {permission.subject}")
+        case ev.McpCallBegun(call), _:
+            mcp.begun(turn, step, call)
+        case ev.McpCallEnded(result), _:
+            mcp.ended(turn, step, result)
+        case ev.Troubled(trouble, text), _:
+            turn.say_once(trouble, "trouble.other", text=text)
         case ev.TrialBegun(found), _ if isinstance(turn, EdictTurn):
             trial.begun(turn, found)
         case ev.SetupRuled(setup), _ if isinstance(turn, EdictTurn):
@@ -111,6 +118,8 @@ def finish(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
             voice.ended(cast(Turn[Desk], turn), step, outcome)
         case ev.Answered() | ev.DebateSpent() if isinstance(step.task, tasks.Debate):
             debate.ended(cast(Turn[Desk], turn), step, outcome)
+        case _ if isinstance(step.task, tasks.CheckServers):
+            mcp.checked(turn, step, outcome)
         case ev.PullRequestSeen():
             pull_requests.looked(cast(EdictTurn, turn), step, outcome)
         case ev.Failed(kind, detail) if isinstance(step.task, tasks.WatchPullRequest):

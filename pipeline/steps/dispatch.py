@@ -12,6 +12,7 @@ from pipeline.sandbox.python import shared_packages
 from pipeline.sandbox.registry import choose, passed_over
 from pipeline.steps.checks import Checker
 from pipeline.steps.integrate import gather, gather_diff, integrate
+from pipeline.steps.mcp import check_servers
 from pipeline.steps.merge import catch_up, merge
 from pipeline.steps.prepare import prepare
 from pipeline.steps.publish import publish, run_host_action, unpublish
@@ -24,6 +25,7 @@ from storage.errors import FilesUnavailable
 from storage.records.tasks import (
     Baseline,
     CatchUp,
+    CheckServers,
     Gather,
     Integrate,
     Merge,
@@ -101,5 +103,7 @@ def _do(attempt: Attempt) -> Outcome:
             return watch(attempt)
         case ReadSources():
             return read_sources(attempt)
+        case CheckServers() as check:
+            return check_servers(attempt, check)
         case task:
             raise TypeError(f"{task.kind} is not a chore.")

@@ -83,6 +83,10 @@ class Workspace:
         notes = self.problems if done.exit_code != 0 and not done.running else []
         return replace(done, output="".join(f"[{note}]\n" for note in notes) + done.output)
 
+    def show(self, folders: Iterable[Path]) -> None:
+        """Let commands read these folders of the host."""
+        self._directory.readable += folders
+
     def close(self) -> None:
         self._shell.close()
         if self._spares:

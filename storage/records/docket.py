@@ -13,7 +13,7 @@ from storage.records.github import Feedback
 from storage.records.tasks import Task
 
 HoldReason = Literal["paused", "cancelling", "budget", "credentials", "outage", "breaker"]
-Need = Literal["network", "command", "toolbox", "package", "fetch", "setup", "host_setup"]
+Need = Literal["network", "command", "toolbox", "package", "fetch", "setup", "host_setup", "mcp"]
 SETUP_NEEDS = ("setup", "host_setup")
 """To run a project's setup on a model's work: in the sandbox, or on a host that has none."""
 QuestionKind = Literal[
@@ -78,6 +78,8 @@ class Step(Record):
     error: str = ""
     granted: list[Permission] = []
     denied: list[Permission] = []
+    mcp_call: str | None = None
+    """An approved call to an MCP server that has begun, and has no result yet."""
 
 
 class Question(Record):

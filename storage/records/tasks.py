@@ -258,6 +258,16 @@ class WatchPullRequest(Record):
 
 ChatTask = Triage | LookInto | Transcribe | Debate | JudgeNews
 """Those that serve one message in a chat."""
+
+
+class CheckServers(Record):
+    """Try one MCP server or all of them, after finishing the sign-in that ended at `address`, if given."""
+
+    kind: Literal["check_servers"] = "check_servers"
+    server: str | None = None
+    address: str | None = None
+
+
 GitHubTask = ReadGitHub | WatchPullRequest
 CodeTask = (
     GitHubTask
@@ -272,6 +282,7 @@ CodeTask = (
     | Gather
     | RunHostAction
     | ReadSources
+    | CheckServers
 )
 AgentTask = (
     Triage

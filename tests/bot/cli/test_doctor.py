@@ -26,7 +26,7 @@ def test_a_sound_installation_passes_with_the_models_chosen_in_the_chat(home, st
     store.transact(lambda tx: preferences.save(tx, Preferences(models={"menxia": "claude-opus-5-6"})))
     assert doctor() == 0
     parts = {"Settings", "Store", "Model", "Channels", "Sandbox", "Git", "Projects", "Prompts", "Templates"}
-    assert marked(capsys, "✓").keys() == parts
+    assert marked(capsys, "✓").keys() == parts | {"Skills", "MCP"}
     assert len({each.body["model"] for each in model.requests}) == 3
 
 
