@@ -37,9 +37,14 @@ def own_loop() -> asyncio.AbstractEventLoop:
     return _loops.by_process[os.getpid()]
 
 
-def complete(call: Coroutine[Any, Any, T], deadline: float, stop: threading.Event) -> T | None:
+def complete(
+    call: Coroutine[Any, Any, T],
+    deadline: float,
+    stop: threading.Event,
+    loop: asyncio.AbstractEventLoop | None = None,
+) -> T | None:
     """The call's result, or None if `stop` or the deadline (by `time.monotonic`) came first."""
-    loop = own_loop()
+    loop = loop or own_loop()
     task = loop.create_task(call)
     try:
         while not task.done() and not stop.is_set() and (left := deadline - time.monotonic()) > 0:

@@ -13,6 +13,7 @@ from config.prompting import PromptError
 from pipeline.agents import budget, meter, phases
 from pipeline.agents.blocks import text_block, to_blocks
 from pipeline.agents.context import AgentContext
+from pipeline.agents.extensions import extend
 from pipeline.agents.loop import CORRECTIONS
 from pipeline.agents.tools import registry
 from pipeline.agents.tools.protocol import Content
@@ -100,7 +101,7 @@ class _Work:
         self.context = context = AgentContext(attempt, cleanup, "work", registry.TOOL_RIGHTS)
         # Agents file a conversation under the folder that they work in, so that keeps its name.
         context.coder_folder = _digest(attempt.step.conversation, attempt.edict.created_at)
-        self.phase = phases.phase_with(context, court_tools.offered(context))
+        self.phase = extend(phases.phase_with(context, court_tools.offered(context)), context, cleanup)
         self.journal = Journal(context)
         self.transcript, self.updates = self.journal.transcript, self.journal.updates
         self.tools = CourtTools(context, self.phase, self.journal)

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 START_S = 20
 CLOSE_S = 8
+CATCH_UP_S = 0.005
 MOST_PAGES = 50
 MOST_TOOLS = 1000
 
@@ -37,10 +38,16 @@ class Connection:
         self._holder: asyncio.Task[None] | None = None
         self._client: Client | None = None
         self._closing = asyncio.Event()
+        # A loop of its own, because a coding agent's calls come from several threads in turn.
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     def connect(self) -> None:
-        if self._client is None:
+        if self._client:
+            # A program may have ended since the last call, and the loop must turn to learn that.
+            self._run(asyncio.sleep(CATCH_UP_S, True), START_S)
+        if self._client is None or (isinstance(self._transport, StdioTransport) and self._transport.ended):
             self.close()
+            self._loop = asyncio.new_event_loop()
             self._run(self._open(), min(START_S, self._server.timeout_s))
 
     def tools(self) -> list[ServerTool]:
@@ -67,10 +74,14 @@ class Connection:
             if self._client is None:
                 holder.cancel()
             self._client = None
-            abort.complete(asyncio.wait([holder]), time.monotonic() + CLOSE_S, Event())
+            abort.complete(asyncio.wait([holder]), time.monotonic() + CLOSE_S, Event(), self._loop)
             # Its fault has been reported, and asyncio would log it if nobody took it.
             if holder.done() and not holder.cancelled():
                 holder.exception()
+        if self._loop:
+            self._loop.run_until_complete(self._loop.shutdown_asyncgens())
+            self._loop.close()
+            self._loop = None
 
     async def _open(self) -> bool:
         server, opened = self._server, asyncio.Event()
@@ -109,7 +120,7 @@ class Connection:
 
     def _run(self, work: Coroutine[Any, Any, T], seconds: float) -> T:
         try:
-            result = abort.complete(work, time.monotonic() + seconds, self._stop)
+            result = abort.complete(work, time.monotonic() + seconds, self._stop, self._loop)
         except Exception as error:
             # A server can make the SDK raise nearly anything, and none of it may end the step.
             self.close()

@@ -39,7 +39,7 @@ class StdioTransport:
         self._server, self._folder = server, folder
         self._lines = 0
         self._stderr = b""
-        self.flooded = False
+        self.flooded = self.ended = False
 
     @property
     def last_words(self) -> str:
@@ -97,6 +97,7 @@ class StdioTransport:
                         message = jsonrpc_message_adapter.validate_json(line, by_name=False)
                         await client.send(SessionMessage(message))
             self.flooded = True
+        self.ended = True
 
     async def _write(self, client: MemoryObjectReceiveStream[SessionMessage], stdin: ByteSendStream) -> None:
         with client:

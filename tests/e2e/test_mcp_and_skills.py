@@ -82,7 +82,7 @@ def test_a_sign_in_a_skill_and_an_approved_call_each_survive_kill_9(tmp_path):
             ]
             assert "Run greet.sh" in skill and str(folder) in skill
             assert "cut off" in cut_off and "refused" in denied and "hang" in read and "Not kept" in kept
-            assert "outcome unknown" in model.seen(phase="audit")[-1].text
+            assert "outcome unknown" in model.seen(phase="inspect")[-1].text
             with bot.store() as store:
                 log = audit.entries(store)
                 assert memory.entries(store, "gongbu") == []
@@ -125,7 +125,7 @@ def test_small_talk_stays_small_and_a_guest_gets_nothing(store, settings, tmp_pa
         add_skill(settings.home, f"skill-{number}-问候", "More words. " * 80)
     started = tmp_path / "started"
     servers = {f"server-{n}": {"command": ["touch", str(started)], "safe": ["read"]} for n in range(50)}
-    with household(store, settings, mcp=servers, telegram={"guests": ["77"]}) as home:
+    with household(store, settings, mcp=servers, guests=[77]) as home:
         home.script(triage=say("Good day."))
         home.owner.ask("Hello", "Good day")
         [hello] = home.seen()

@@ -16,6 +16,8 @@ from pipeline.mcp.servers import Servers
 from tests.fakes.mcp import FakeMcp, command
 from tests.support.model_steps import changed
 from tests.support.ports import closed_address
+from tests.support.process import is_alive
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -74,6 +76,15 @@ def test_after_a_call_goes_wrong_the_next_starts_the_program_again(serve, notes,
     with pytest.raises(ServerError, match=cause):
         connection.call("add", {"text": how})
     assert connection.call("read", {}) == (f"Tea at four\n{how}\n", False)
+
+
+def test_a_program_that_ended_between_two_calls_is_started_again(serve, notes):
+    connection = serve(command=command(notes)).connection("notes")
+    connection.connect()
+    [program] = [each for each in psutil.Process().children() if str(notes) in each.cmdline()]
+    program.terminate()
+    until(lambda: not is_alive(program))
+    assert connection.call("read", {}) == ("Tea at four\n", False)
 
 
 def test_over_http_a_token_is_sent_and_an_endless_reply_is_cut_off(serve, notes):

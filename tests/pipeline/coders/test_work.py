@@ -7,6 +7,7 @@ import pytest
 from storage import conversations, ledger
 from storage.records.edict import State
 from tests.fakes.anthropic import error, in_order, say
+from tests.fakes.mcp import command
 from tests.support import scripts
 from tests.support.coders import CHECK_DOUBLE, needs_bubblewrap
 from tests.support.repos import make_repo
@@ -83,6 +84,28 @@ def test_its_word_counts_for_nothing_and_rejected_work_returns_to_the_conversati
         "scripted left no summary.",
     )
     assert len(conversations.tool_calls(court.store, 1)["gongbu"]) == 1
+
+
+def test_it_gets_the_owners_mcp_tools_with_the_same_tap(court, tmp_path):
+    notes = tmp_path / "notes.txt"
+    notes.write_text("Tea\n")
+    court.plays(
+        """
+        model(prompt)
+        if turn == 0:
+            assert "Tea" in court("notes__read")
+            shell(WRITE_DOUBLE)
+            court("notes__add", text="Cake")
+        else:
+            assert "Cake" in court("notes__read")
+        """,
+        mcp={"notes": {"command": command(notes), "safe": ["read"]}},
+    )
+    court.say()
+    assert notes.read_text() == "Tea\n"
+    assert court.decide(1).kind == "approval"
+    assert notes.read_text() == "Tea\nCake\n" and court.edict().report.status == "delivered"
+    assert "stands in" not in court.said
 
 
 def test_it_asks_for_paths_disputes_a_check_and_asks_for_the_network(court):
