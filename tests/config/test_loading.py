@@ -9,6 +9,7 @@ from config.settings import (
     BoardSettings,
     CoderSettings,
     FallbackSettings,
+    McpServer,
     Price,
     Project,
     S3Settings,
@@ -108,7 +109,7 @@ def test_a_file_as_people_save_it_gives_the_same_settings(load, saved):
         ('[agent.menxia]\nmodel = "x"', ["Did you mean agents?"]),
         ('[agents.menxai]\nmodel = "x"', ["Did you mean agents.menxia?"]),
         ('[agents.menxia]\nmodle = "x"', ["Did you mean agents.menxia.model?"]),
-        ('token = "x"', ["Did you mean telegram.token?"]),
+        ('token = "x"', ["Did you mean telegram.token or mcp.NAME.token?"]),
         ('[budget]\nlanguage = "zh"', ["Move language above the first [section]"]),
         ('[model]\nmodel = "x"', ["Did you mean model.name?"]),
         ("[sandbox]\nxyzzy = 1", ["sandbox.xyzzy", "The settings there are mode"]),
@@ -176,7 +177,7 @@ def test_the_environment_wins_key_by_key(load):
     [
         ("SANSHENG_TELEGRAM_TOKEN", "x", "Did you mean SANSHENG_TELEGRAM__TOKEN?"),
         ("SANSHENG_LANGUGE", "zh", "Did you mean SANSHENG_LANGUAGE?"),
-        ("SANSHENG_TELEGRAM__TOKN", "x", "Did you mean telegram.token?"),
+        ("SANSHENG_TELEGRAM__TOKN", "x", "Did you mean telegram.token or mcp.NAME.token?"),
         ("SANSHENG_BUDGET__DAILY_USD", "lots", "number"),
         ("SANSHENG_TELEGRAM__EMPERORS", "[1,", "brackets"),
         ("ANTHROPIC_BASE_URL", "localhost", "http://"),
@@ -207,7 +208,7 @@ def test_the_manual_gives_every_key_with_its_default(load):
     stated = dict(re.findall(r"^\| `([\w.]+)` \| (.*?) \|", manual, re.MULTILINE))
     assert stated.keys() == set(map(".".join, every_key()))
     named = {"agents": AgentSettings, "prices": Price, "projects": Project, "board": BoardSettings}
-    named |= {"s3": S3Settings, "fallback": FallbackSettings, "coders": CoderSettings}
+    named |= {"s3": S3Settings, "fallback": FallbackSettings, "coders": CoderSettings, "mcp": McpServer}
     for location in every_key():
         table, key = location[0], location[-1]
         section = named.get(table) or (type(getattr(load(), table)) if table != key else Settings)
