@@ -22,6 +22,8 @@ SNOOZE_S = 600
 MOST_BUTTONS = 50
 
 _ME = re.compile(r"\s*(me\s|我(?![们的]))", re.IGNORECASE)
+# One word, or a mistyped verb and its number: too little to hold both a time and a text.
+_NO_TEXT = re.compile(r"[!-~]+(\s+#?\d+)?\s*")
 _LEAD_IN = re.compile(r"\A(?:to\s+|提醒我|[:：]\s*)(?=\S)")
 
 
@@ -76,7 +78,7 @@ def _add_as_typed(call: Call, kind: ScheduleKind) -> None:
     try:
         timing, text = parse_time(typed, call.now, home, call.words, recurring=kind != "reminder")
     except Unread as fault:
-        if len(typed.split()) == 1 and typed.isascii():
+        if _NO_TEXT.fullmatch(typed):
             raise Refusal(plain(str(fault)), call.usage) from fault
         call.say(plain(str(fault)), call.words("schedule.to_taizi"))
         whole = f"/{call.name} {typed}"

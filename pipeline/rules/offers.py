@@ -17,9 +17,8 @@ PROJECT_VERBS = ("", "list", "add", "use", "clear", "remove", "offline")
 """All but `set`, which names a command that is then run."""
 
 _COMMAND = re.compile(r"/([a-z]+)(?: (.*))?")
-_TIMED = re.compile(
-    r"(/remind|/watch|/schedule)(?: add\b)?(?: |\Z)(?!(?:list|remove|snooze)(?: [#\d]|\Z))(.*)"
-)
+_TIMED = re.compile(r"(/remind|/watch|/schedule)(?:(?<!/remind) add)?(?: |\Z)(.*)")
+_MANAGING = re.compile(r"|list|(?:remove|snooze)(?: .*)?")
 # These could make a command look like another.
 _HIDDEN = re.compile(r"[\x00-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
 
@@ -55,7 +54,7 @@ def resolve(offered: OfferedCommand, settings: Settings, words: Words, now: floa
     command, when = " ".join(offered.text.split()), " ".join(offered.when.split()).strip("\"'")
     _check(command, words)
     timed = _TIMED.fullmatch(command)
-    if timed and (timed[2] or when):
+    if timed and (when or not _MANAGING.fullmatch(timed[2])):
         name = "/schedule add" if timed[1] == "/schedule" else timed[1]
         rest = f'"{when}" {timed[2]}' if when else timed[2]
         timing, text = parse_time(rest, now, zone(settings), words, recurring=name != "/remind")

@@ -29,7 +29,7 @@ def next_run(timing: Timing, after: float, home: tzinfo) -> float | None:
         return timing.at
     if not timing.every_s:
         return None
-    passed = int((after - timing.at) // timing.every_s)
+    passed = max(int((after - timing.at) // timing.every_s), 1)
     runs = (later(timing.at, count * timing.every_s, zone) for count in range(passed, passed + 3))
     return next(at for at in runs if at > after)
 

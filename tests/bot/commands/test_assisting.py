@@ -124,6 +124,12 @@ def test_a_reminder_in_words_is_set_at_once_and_can_be_snoozed(bot, store, owner
     assert sum(text.startswith("⏰") for text in owner.texts) == 2
 
 
+def test_a_reminder_may_begin_with_a_word_of_the_command(bot, store, owner):
+    texts = ["add salt", "remove 2 chairs", "list"]
+    tell(bot, owner, "three reminders, please", offer(*((f"/remind {text}", "1h") for text in texts)))
+    assert [each.message.text for each in schedules.listed(store)] == texts
+
+
 def test_a_recurring_reminder_keeps_its_times_when_snoozed_and_comes_once_when_missed(bot, store, owner):
     owner.ask("/remind me every 2h to stretch", "is set: stretch")
     after(bot, 9 * HOUR)

@@ -225,6 +225,7 @@ def test_a_bad_schedule_names_its_fault(store, owner):
         "daily 25:00 Report": "not “25:00”",
         "每周五晚上12点 Report": "cannot tell when",
         "daily Report": "cannot tell when",
+        "remvoe 2": "/schedule remove 2",
         "sometimes Report": "cannot tell when",
         "daily 9:00": "is missing",
     }

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from config.words import words_for
 from pipeline.rules.recurrence import next_run
 from pipeline.rules.time_parser import BadTime, TwoReadings, Unread, exactly, parse_time
+from storage.records.owner import Timing
 
 BERLIN = ZoneInfo("Europe/Berlin")
 TUESDAY = datetime(2027, 3, 23, 14, 0, tzinfo=BERLIN).timestamp()
@@ -60,6 +61,11 @@ def runs(timing):
 def test_a_reminders_time_is_read_and_its_text_is_left_as_typed(when, expected):
     timing, text = parse(f"{when} call  Mum")
     assert (runs(timing), text) == (expected, "call  Mum")
+
+
+def test_the_first_run_of_an_interval_is_not_repeated_by_rounding():
+    timing = Timing(at=TUESDAY + 0.0000007, every_s=3600)
+    assert shown(next_run(timing, timing.at, BERLIN)) == "03-23 15:00"
 
 
 def test_for_a_watch_or_a_schedule_a_length_and_a_weekday_repeat():
