@@ -65,7 +65,7 @@ def restore(store: Store, path: Path, *, replace: bool = False) -> int:
     for _ in _read(path):
         pass
     if not replace and snapshot.holds_data(store):
-        raise StoreError("The store already holds data. Add --replace to overwrite it with the backup.")
+        raise StoreError(Translatable("store.not_empty"))
     with snapshot.staging(store) as staged:
         for (is_file, name), entries in groupby(_read(path), lambda each: (each.kind == "file", each.key)):
             if is_file:
@@ -148,6 +148,8 @@ def _read(path: Path) -> Iterator[BackupEntry]:
             if count != header.keys:
                 raise EOFError
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
-        raise StoreError(f"{path} is damaged, or is not a Sansheng backup. Nothing was changed.") from error
+        raise StoreError(Translatable("store.bad_backup", file=str(path))) from error
     except OSError as error:
-        raise StoreError(f"{path} cannot be read: {error.strerror}.") from error
+        raise StoreError(
+            Translatable("store.backup_unreadable", file=str(path), cause=str(error.strerror))
+        ) from error

@@ -34,7 +34,8 @@ def main() -> None:
         print(error.in_words(terminal_words()), file=sys.stderr)
         sys.exit(2)
     except StoreError as error:
-        sys.exit(terminal_words().translate(error))
+        print(terminal_words().translate(error), file=sys.stderr)
+        sys.exit(1)
     except RedisError as error:
         words = terminal_words()
         sys.exit(words.line("startup.store_failed", cause=words.translate(error)))

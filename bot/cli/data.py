@@ -7,7 +7,7 @@ from pathlib import Path
 from bot.channels.terminal.screen import VISIBLE
 from config.loading import load_settings
 from config.settings import zone
-from config.words import dollars, flatten
+from config.words import Translatable, dollars, flatten
 from storage import audit, dockets, ledger
 from storage.backup import backup, restore
 from storage.connection import opened, reached
@@ -82,7 +82,7 @@ def audit_log(number: int | None, as_json: bool) -> None:
 
 
 def _no_edict(number: int) -> StoreError:
-    return StoreError(f"There is no edict {number}. `sansheng status` lists the open ones.")
+    return StoreError(Translatable("store.no_edict", number=number))
 
 
 def _print(text: str) -> None:
@@ -102,7 +102,7 @@ def save_backup(file: Path) -> None:
 def restore_backup(file: Path, replace: bool) -> None:
     settings = load_settings()
     if is_running(settings):
-        raise StoreError("Sansheng is running. Stop it, then restore.")
+        raise StoreError(Translatable("store.stop_to_restore"))
     try:
         with reached(settings) as store:
             count = restore(store, file, replace=replace)
