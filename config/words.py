@@ -20,12 +20,13 @@ class Span(BaseModel):
     """A run of text. Only `own` spans may hold a live command or mention.
 
     own: the bot's words. plain: a person's or a model's words, shown letter for letter.
-    markdown: a model's prose, rendered. code: a block shown verbatim.
+    markdown: a model's prose, rendered. code: a block shown verbatim. detail: a block that a chat
+    shows only when Details is tapped.
     """
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["own", "plain", "markdown", "code"]
+    kind: Literal["own", "plain", "markdown", "code", "detail"]
     text: Masked
     bold: bool = False
 
@@ -49,6 +50,10 @@ def code(text: str) -> Text:
     return [Span(kind="code", text=text)]
 
 
+def detail(text: str) -> Text:
+    return [Span(kind="detail", text=text)] if text.strip() else []
+
+
 def join(parts: Iterable[Text], separator: str = "\n") -> Text:
     """Join the parts that are not empty."""
     joined: Text = []
@@ -58,7 +63,8 @@ def join(parts: Iterable[Text], separator: str = "\n") -> Text:
 
 
 def bullets(items: Iterable[str]) -> Text:
-    return join(own("• ") + plain(item) for item in items)
+    """A list of things that a model wrote."""
+    return join(own("• ") + markdown(item) for item in items)
 
 
 def flatten(text: Text) -> str:
@@ -109,7 +115,7 @@ class Words:
                 if name:
                     value = values[name]
                     if isinstance(value, list):
-                        text += value
+                        text += [span.model_copy(update={"bold": True}) for span in value] if bold else value
                     else:
                         said = self.translate(value) if isinstance(value, Translatable) else value
                         shown = format(said, spec or "")

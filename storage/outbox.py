@@ -13,6 +13,7 @@ from storage.records.messages import Audience, ChannelHealth, DeadLetter, Outbou
 from storage.store import Reader, Table, Tx, key
 
 DEAD_LETTERS_KEPT = 200
+DETAILS_KEPT_S = 30 * 86400
 
 AUDIENCES = Table("audience", Audience)
 HEALTH = Table("health", ChannelHealth)
@@ -54,6 +55,12 @@ def audience(reader: Reader, decision: int) -> list[Chat]:
 def post_notice(tx: Tx, failed: Outbound, text: Text, about: Sequence[str] = ()) -> None:
     """Queue a notice that a message has failed, or that those in `about` are late."""
     _queue(tx, failed.chat, Say(text=text), failed.edict, notice=True, about=about)
+
+
+def details(reader: Reader, chat: Chat, number: int) -> str | None:
+    """What a message to this chat kept behind Details. None if it has expired, or was another chat's."""
+    raw = reader.read(key("details", chat.key, number))
+    return None if raw is None else raw.decode()
 
 
 def waiting(reader: Reader, chat: Chat) -> list[Outbound]:
@@ -202,6 +209,10 @@ def _queue(
     notice: bool = False,
     about: Sequence[str] = (),
 ) -> None:
+    if isinstance(body, Say) and (hidden := [span.text for span in body.text if span.kind == "detail"]):
+        number = tx.next_id("details")
+        tx.set(key("details", chat.key, number), "\n\n".join(hidden).encode(), DETAILS_KEPT_S)
+        body = body.model_copy(update={"details": number})
     outbound = Outbound(id=uuid4().hex, chat=chat, body=body, edict=edict, notice=notice, about=list(about))
     line = outbound.model_dump_json()
     tx.write(lambda pipe: pipe.rpush(_queue_key(chat), line))

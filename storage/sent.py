@@ -28,6 +28,15 @@ def recall_progress(reader: Reader, chat: Chat, edict: int) -> ProgressMessage |
     return None if raw is None else ProgressMessage.model_validate_json(raw)
 
 
+def note_press(tx: Tx, channel: ChannelName) -> None:
+    tx.set(key("pressed", channel), b"1", REMEMBERED_S)
+
+
+def buttons_work(reader: Reader, channel: ChannelName) -> bool:
+    """Whether the press of a button has reached the bot on this channel."""
+    return reader.read(key("pressed", channel)) is not None
+
+
 def place(chat: Chat, number: int) -> str:
     """The id of a decision in `ASKED`, or of an edict's progress message."""
     return f"{number}:{chat.key}"

@@ -71,12 +71,25 @@ class Traits:
     """The size of a text. It must be the sum of its characters' sizes."""
     styled_runs: int | None = None
     """The most styles that one page may hold, where the platform has such a limit."""
+    caption_limit: int = 0
+    """The most text that can share a message with a file, by `measure`."""
     buttons: bool = True
     """Without them the gateway writes the options into the text, and reads a number as a press."""
+    buttons_need_setup: bool = False
+    """They fail unless the owner has set them up, so the typed form is shown until one has worked."""
     edits: bool = True
-    """Without them progress is sent as milestones, and a decision's outcome as a new message."""
+    """Without them the receipt shows no progress, and a decision's outcome is a new message."""
+    milestones: bool = False
+    """In place of edits, the start of the work and of its checking are said. Not where each rings a phone."""
     typing_s: float | None = None
     """How often the typing indicator must be renewed: `math.inf` for once, None where there is none."""
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    data: bytes
+    original: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,6 +104,8 @@ class Page:
     """Styling has been refused and taken off: use the platform's simplest form."""
     masked: bool = False
     """Its words have been refused, and the addresses and long numbers among them hidden."""
+    file: Document | None = None
+    """It goes in the same message. The text is then within `caption_limit`."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def styled(text: Text) -> list[Segment]:
         match span.kind:
             case "own" | "plain":
                 segments.append(Segment(span.text, bold=span.bold, from_bot=span.kind == "own"))
-            case "code":
+            case "code" | "detail":
                 segments.append(Segment(span.text, block=True))
             case "markdown":
                 segments += _markdown(span.text)

@@ -11,7 +11,7 @@ from storage.records.chat import Button
 
 @command(guests=True, listed=False)
 def start(call: Call) -> None:
-    call.say(call.words("commands.welcome"), _overview(call))
+    call.say(call.words("commands.welcome"))
 
 
 @command(guests=True)

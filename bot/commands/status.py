@@ -18,7 +18,7 @@ from bot.commands.overview import (
 from bot.commands.registry import command
 from bot.commands.targets import agent_label, edict_buttons, edict_named, label
 from config.text import one_line
-from config.words import Text, bullets, code, flatten, join, own, plain
+from config.words import Text, bullets, code, flatten, join, markdown, own, plain
 from pipeline.rules import pull_requests
 from pipeline.rules.labels import subtask_label
 from storage import audit as log
@@ -105,6 +105,14 @@ def page(call: Call) -> None:
     outbox.post(call.tx, call.message.chat, Send(file=file), edict.id)
 
 
+@command(guests=True, listed=False)
+def details(call: Call) -> None:
+    text = outbox.details(call.tx, call.message.chat, call.arguments.number() or 0)
+    if text is None:
+        raise Refusal(call.words("overview.no_details"))
+    call.say(code(text), edict=call.message.about)
+
+
 @command(guests=True)
 def resend(call: Call) -> None:
     """Another chat's message goes only to an emperor in private, since it may hold a login link."""
@@ -147,11 +155,11 @@ def _one(call: Call, edict: Edict) -> None:
     state = state_of(call, edict)
     outcome = words(f"status.{edict.report.proof or edict.report.status}") if edict.report else []
     elapsed = words.duration((edict.closed_at or call.now) - edict.created_at)
-    facts = [edict.priority, edict.project or "", elapsed]
+    facts = [words.line("overview.urgent") if edict.priority == "P0" else "", edict.project or "", elapsed]
     subtasks = [
         words(
             "overview.subtask",
-            id=each.id,
+            what=markdown(one_line(each.spec.description)),
             agent=agent_label(call, each.assigned_to),
             state=words(f"subtask_state.{subtask_label(edict, each)}"),
         )

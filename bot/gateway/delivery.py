@@ -8,14 +8,13 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from bot.channels.protocol import BadCredentials, Unavailable
 from bot.gateway import undelivered
 from bot.gateway.context import GatewayContext, PerChatTasks
-from bot.gateway.sender import OutboundSender
-from config.words import Words
+from bot.gateway.sender import Destination, OutboundSender
 from storage import outbox, sent
 from storage.records.chat import Chat, Say, Send, Settle
 from storage.records.messages import Outbound
@@ -24,6 +23,8 @@ from storage.store import Store
 TEXT_HOLD_S = 12.0
 OTHER_HOLD_S = 4.0
 """How long a text, and how long a file or an edit, may keep later messages waiting."""
+COMPANION_BYTES = 2 * 10**6
+"""A larger file goes by itself, so that the text does not wait for its upload."""
 
 
 @dataclass
@@ -75,7 +76,7 @@ class Delivery:
         while True:
             # Noted first: a send that ends during the read may or may not be in what is read.
             busy = set(schedule.sending)
-            queue, address, words = await context.read(partial(self._look, chat))
+            queue, destination = await context.read(partial(self._look, chat))
             outbound = schedule.next(queue, busy, context.online)
             if outbound is None:
                 break
@@ -87,25 +88,29 @@ class Delivery:
             hold_s = TEXT_HOLD_S if is_text else OTHER_HOLD_S
             # The chat waits once for each kind of message, and not again for every file of ten that fail.
             patient = not any(each.delay and each.body.kind == outbound.body.kind for each in queue)
-            sender = OutboundSender(context, outbound, address, words, hold_s if patient else 0)
-            schedule.sending.add(outbound.id)
-            attempt = context.spawn(self._attempt(schedule, sender))
+            sender = OutboundSender(context, outbound, destination, hold_s if patient else 0)
+            companion = _companion(outbound, queue, busy) if destination.traits.caption_limit else None
+            schedule.sending.update(each.id for each in (outbound, companion) if each)
+            attempt = context.spawn(self._attempt(schedule, sender, companion))
             if not ((patient or is_text) and await _ends_in_time(attempt, sender, hold_s)):
                 context.spawn(self._wake_after(chat, attempt))
         if not queue and not schedule.sending:
             del self._schedules[chat]
 
-    def _look(self, chat: Chat, store: Store) -> tuple[list[Outbound], Chat, Words]:
+    def _look(self, chat: Chat, store: Store) -> tuple[list[Outbound], Destination]:
         queue, damaged = outbox.readable(store, chat)
         if damaged:
             store.transact(partial(undelivered.discard_damaged, self._context, chat))
             queue = outbox.waiting(store, chat)
-        return queue, sent.address(store, chat), self._context.words(store)
+        traits = self._context.channel.traits
+        if traits.buttons_need_setup and sent.buttons_work(store, chat.channel):
+            traits = replace(traits, buttons_need_setup=False)
+        return queue, Destination(sent.address(store, chat), traits, self._context.words(store))
 
-    async def _attempt(self, schedule: Schedule, sender: OutboundSender) -> None:
+    async def _attempt(self, schedule: Schedule, sender: OutboundSender, companion: Outbound | None) -> None:
         context, outbound, began = self._context, sender.outbound, time.time()
         try:
-            await sender.deliver()
+            await sender.deliver(companion)
             schedule.tried.clear()
             if outbound.delay:
                 # The fault has passed, most likely for the others too.
@@ -120,7 +125,7 @@ class Delivery:
         except Exception as error:
             await context.transact(partial(undelivered.give_up, context, outbound, error))
         finally:
-            schedule.sending.remove(outbound.id)
+            schedule.sending.difference_update(each.id for each in (outbound, companion) if each)
 
     async def _wake_after(self, chat: Chat, event: Awaitable[None]) -> None:
         await event
@@ -134,6 +139,20 @@ async def _ends_in_time(attempt: asyncio.Task[None], sender: OutboundSender, hol
     if attempt.done():
         attempt.result()
     return attempt.done()
+
+
+def _companion(outbound: Outbound, queue: list[Outbound], busy: set[str]) -> Outbound | None:
+    """The file that may share this text's message. Not while anything in the chat is late or under way."""
+    if busy or any(each.delay for each in queue):
+        return None
+    match queue[queue.index(outbound) :]:
+        case [
+            Outbound(body=Say(heads_files=True), parts_sent=0),
+            Outbound(body=Send(file=file)) as after,
+            *_,
+        ]:
+            return after if after.edict == outbound.edict and 0 < file.size <= COMPANION_BYTES else None
+    return None
 
 
 def _may_go_early(outbound: Outbound) -> bool:

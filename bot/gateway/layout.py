@@ -1,24 +1,18 @@
 """Splits an outbound message into the pages, buttons and files that a channel can carry. No I/O."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from bot.channels.protocol import Page, Traits
+from bot.channels.protocol import Document, Page, Traits
 from bot.channels.segments import Segment, split, text_of
 from bot.channels.styling import styled
+from bot.gateway.wording import with_jobs, without_details
 from config.text import shorten
 from config.words import Text, Words, flatten, join, own, plain
 from storage.records.chat import Button, Say
 
 MOST_PAGES = 8
 PREVIEW_CHARACTERS = 500
-
-
-@dataclass(frozen=True)
-class Document:
-    name: str
-    data: bytes
-    original: bool = False
 
 
 def paginate(segments: list[Segment], traits: Traits) -> list[list[Segment]]:
@@ -31,8 +25,17 @@ def parts(say: Say, traits: Traits, words: Words) -> list[Page | Document]:
     pages[-1:] = _extended(pages[-1], _footer(say, traits, words), traits)
     if not pages:
         return []
-    buttons = say.buttons if traits.buttons else []
-    return [*documents, *map(Page, pages[:-1]), Page(pages[-1], buttons, editable=say.decision is not None)]
+    buttons = [*say.buttons, *_details(say, words)] if traits.buttons else []
+    editable = say.decision is not None or say.receipt is not None
+    return [*documents, *map(Page, pages[:-1]), Page(pages[-1], buttons, editable)]
+
+
+def caption(parts: list[Page | Document], traits: Traits) -> Page | None:
+    """The whole message, if it is short enough to go with a file."""
+    match parts:
+        case [Page() as page] if traits.measure(text_of(page.segments)) <= traits.caption_limit:
+            return page
+    return None
 
 
 def settled(say: Say, outcome: Text, traits: Traits, words: Words) -> list[Page]:
@@ -40,13 +43,13 @@ def settled(say: Say, outcome: Text, traits: Traits, words: Words) -> list[Page]
     last = _body(say, traits, words)[1][-1]
     shares_page = len(_extended(last, _footer(say, traits, words), traits)) == 1
     return [
-        Page(segments, editable=True)
+        Page(segments, _details(say, words), editable=True)
         for segments in _extended(last if shares_page else [], styled(outcome), traits)
     ]
 
 
 def _body(say: Say, traits: Traits, words: Words) -> tuple[list[Document], list[list[Segment]]]:
-    pages = paginate(styled(say.text), traits)
+    pages = paginate(styled(with_jobs(without_details(say.text), words)), traits)
     if len(pages) <= MOST_PAGES:
         return [], pages or [[]]
     preview = plain(shorten(text_of(pages[0]), PREVIEW_CHARACTERS))
@@ -60,17 +63,30 @@ def _extended(page: list[Segment], segments: list[Segment], traits: Traits) -> l
     return together if len(together) <= 1 else [page] * bool(page) + paginate(segments, traits)
 
 
+def _details(say: Say, words: Words) -> list[Button]:
+    if say.details is None:
+        return []
+    return [Button(label=words.line("button.details"), command=f"/details {say.details}")]
+
+
 def _footer(say: Say, traits: Traits, words: Words) -> list[Segment]:
+    """What to type, where there is no button that is known to work."""
+    if traits.buttons and not traits.buttons_need_setup:
+        return []
+    details = join(map(_typed_form, _details(say, words)))
+    if say.receipt is not None and not (traits.edits or traits.milestones):
+        return _hint(words("progress.on_request", id=say.receipt))
     if say.decision is None:
         unsaid = [each for each in say.buttons if not traits.buttons and not _is_said(each, say.text)]
-        return _hint(join(map(_typed_form, unsaid)))
+        return _hint(join([*map(_typed_form, unsaid), details]))
     if traits.buttons:
-        return _hint(words("gateway.typed_form", decision=say.decision))
+        return _hint(join([details, words("gateway.typed_form", decision=say.decision)]))
     options = [
         own(f"{number}. ") + plain(_without_breaks(each.label)) + own("\n")
         for number, each in enumerate(say.buttons, 1)
     ]
-    return styled(join(options, "")) + _hint(words("gateway.numbered_form", decision=say.decision))
+    how = words("gateway.numbered_form", decision=say.decision)
+    return styled(join(options, "")) + _hint(join([how, details]))
 
 
 def _is_said(button: Button, text: Text) -> bool:

@@ -1,4 +1,4 @@
-"""Writes each open edict's progress message, and updates it between the chat's other messages."""
+"""Edits each edict's receipt to show its progress, between the chat's other messages."""
 
 import asyncio
 import logging
@@ -13,11 +13,12 @@ from bot.channels.styling import styled
 from bot.gateway.context import GatewayContext, PerChatTasks
 from bot.gateway.fallbacks import with_fallbacks
 from bot.gateway.layout import paginate
+from bot.gateway.wording import with_jobs
 from config.text import one_line
-from config.words import Text, Words, dollars, join, own, plain
-from pipeline.rules.labels import state_label, subtask_label
+from config.words import Text, Words, dollars, join, markdown, own, plain
+from pipeline.rules.labels import heading, state_label, subtask_label
 from storage import dockets, ledger, outbox, sent
-from storage.records.chat import Chat
+from storage.records.chat import Chat, Say
 from storage.records.edict import Edict, State, Subtask
 from storage.records.messages import ProgressMessage
 from storage.records.report import Spend
@@ -32,6 +33,7 @@ SUBTASKS_SHOWN = 12
 ITEMS_SHOWN = 6
 LINE_CHARS = 72
 MARKS = {"done": "✓", "auditing": "✓", "in_progress": "▸", "blocked": "!", "rejected": "↺"}
+SAID_BY_MARK = ("pending", "assigned", "in_progress", "done", "auditing")
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,11 @@ class ProgressUpdater:
 
     def _update(self, store: Store, chat: Chat, id: int) -> ProgressUpdate | None:
         """None if there is nothing new to show."""
+        # A receipt that is late asks for progress itself, once it has landed.
+        if any(
+            isinstance(each.body, Say) and each.body.receipt == id for each in outbox.waiting(store, chat)
+        ):
+            return None
         edict, shown = store.get(dockets.EDICTS, id), sent.recall_progress(store, chat, id)
         address, traits, words = sent.address(store, chat), self._channel.traits, self._context.words(store)
         message = shown.message if shown and traits.edits and shown.address == address else None
@@ -90,9 +97,9 @@ class ProgressUpdater:
             return None
         if traits.edits:
             text = progress(edict, ledger.edict_spend(store, id), time.time(), words)
-        elif not (text := milestone(edict, words)):
+        elif not (traits.milestones and (text := milestone(edict, words))):
             return None
-        segments = paginate(styled(text), traits)[0]
+        segments = paginate(styled(with_jobs(text, words)), traits)[0]
         if shown and shown.text == text_of(segments):
             return None
         return ProgressUpdate(address, Page(segments, editable=traits.edits), message)
@@ -129,7 +136,7 @@ def milestone(edict: Edict, words: Words) -> Text:
         own("• ")
         + words(f"agent.{each.assigned_to}")
         + own(" · ")
-        + plain(one_line(each.spec.description, LINE_CHARS))
+        + markdown(one_line(each.spec.description, LINE_CHARS))
         for each in subtasks[:SUBTASKS_SHOWN]
     ]
     return join([words("progress.begun", id=edict.id), *lines, _more(len(subtasks) - SUBTASKS_SHOWN, words)])
@@ -142,12 +149,9 @@ def progress(edict: Edict, spend: Spend, now: float, words: Words) -> Text:
         cost=dollars(spend.usd),
         tokens=spend.unpriced_tokens,
     )
-    head = [
-        words("progress.title", id=edict.id, title=one_line(edict.title, LINE_CHARS)),
-        _stage(edict, words),
-        spent,
-    ]
-    if edict.open and edict.questions:
+    route = words("progress.fast_track") if edict.mode == "fast_track" else []
+    head = [heading(edict, words), join([_stage(edict, words), route, spent], " · ")]
+    if edict.open and edict.questions and state_label(edict) != State.BLOCKED.value:
         head.append(words("progress.asking"))
     subtasks = list(edict.subtasks.values())
     if len(subtasks) > SUBTASKS_SHOWN:
@@ -157,6 +161,8 @@ def progress(edict: Edict, spend: Spend, now: float, words: Words) -> Text:
 
 
 def _stage(edict: Edict, words: Words) -> Text:
+    if edict.report and edict.report.status != "delivered":
+        return words(f"status.{edict.report.status}")
     state = words(f"state.{state_label(edict)}")
     if edict.open and edict.held:
         return words("progress.held", state=state, reason=words(f"hold.{edict.held}"))
@@ -164,10 +170,11 @@ def _stage(edict: Edict, words: Words) -> Text:
 
 
 def _subtask(edict: Edict, subtask: Subtask, words: Words) -> Text:
+    label = subtask_label(edict, subtask)
     facts = [
         words(f"agent.{subtask.assigned_to}"),
-        plain(one_line(subtask.spec.description, LINE_CHARS)),
-        words(f"subtask_state.{subtask_label(edict, subtask)}"),
+        markdown(one_line(subtask.spec.description, LINE_CHARS)),
+        [] if label in SAID_BY_MARK else words(f"subtask_state.{label}"),
     ]
     todo = [] if subtask.finished else subtask.todo
     # A long checklist is shown from just before its first open item.

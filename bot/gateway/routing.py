@@ -13,7 +13,7 @@ from config.text import cut
 from config.words import Text, Words, join
 from pipeline.engine.engine import Engine
 from pipeline.rules.triage import means_stop
-from storage import dockets, outbox, people
+from storage import dockets, outbox, people, sent
 from storage.records.chat import ChannelName, Chat, Person, Say, UserMessage
 from storage.records.messages import Inbound
 from storage.store import Reader, Tx, key
@@ -41,6 +41,8 @@ class Router:
         person, invocation = self.meaning.person, self.meaning.invocation
         if not self.meaning.for_us:
             return
+        if self.inbound.kind == "press" and self.traits.buttons_need_setup:
+            sent.note_press(self.tx, self.inbound.chat.channel)
         if person and not self._within_limits(person):
             return
         if invocation and invocation.name == "pair" and self.inbound.kind == "message":

@@ -3,20 +3,30 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from bot.channels.protocol import ContentRefused, Moved, Page, Refused, Unanswered, Unavailable
+from bot.channels.protocol import (
+    ChannelError,
+    ContentRefused,
+    Document,
+    Moved,
+    Page,
+    Refused,
+    Traits,
+    Unanswered,
+    Unavailable,
+)
 from bot.gateway import layout, undelivered
 from bot.gateway.context import GatewayContext, pauses
 from bot.gateway.fallbacks import with_fallbacks
-from bot.gateway.layout import Document
 from config.text import cut, safe_name
-from config.words import Text, Words
+from config.words import Text, Words, flatten
 from storage import blobs, outbox, sent
 from storage.errors import FileGone, FilesUnavailable
-from storage.records.chat import Chat, File, Say, Send, Settle
-from storage.records.messages import DecisionMessage, DecisionMessages, Outbound, SentMessage
+from storage.records.chat import Chat, File, Progress, Say, Send, Settle
+from storage.records.messages import DecisionMessage, DecisionMessages, Outbound, ProgressMessage, SentMessage
 from storage.store import Tx
 
 LONGEST_PAUSE_S = 3
@@ -25,14 +35,28 @@ PROSE_CHARS = 1_500
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Destination:
+    """A chat as it now stands: where the platform has it, what it can show, and its language."""
+
+    address: Chat
+    traits: Traits
+    words: Words
+
+
 class OutboundSender:
     """One attempt at a message. Each call to the platform is retried for `patience_s`."""
 
     def __init__(
-        self, context: GatewayContext, outbound: Outbound, address: Chat, words: Words, patience_s: float
+        self, context: GatewayContext, outbound: Outbound, to: Destination, patience_s: float
     ) -> None:
-        self._context, self.outbound, self._address, self._words = context, outbound, address, words
-        self._channel, self._traits, self._patience_s = context.channel, context.channel.traits, patience_s
+        self._context, self.outbound, self._patience_s = context, outbound, patience_s
+        self._channel, self._address, self._traits, self._words = (
+            context.channel,
+            to.address,
+            to.traits,
+            to.words,
+        )
         self._calling_since: float | None = None
         self._filtered: ContentRefused | None = None
 
@@ -41,19 +65,46 @@ class OutboundSender:
         """How long the present page, file or edit has waited for the platform or the file store."""
         return 0 if self._calling_since is None else time.monotonic() - self._calling_since
 
-    async def deliver(self) -> None:
-        """Send what is left of the message. It leaves the outbox unless this raises."""
+    async def deliver(self, companion: Outbound | None = None) -> None:
+        """Send what is left of the message. It leaves the outbox unless this raises.
+
+        `companion` is a queued file that may go in the same message. If it does not, it stays queued.
+        """
         match self.outbound.body:
             case Say() as say:
-                await self._say(say)
+                await self._say(say, companion)
             case Send(file=file, original=original):
                 await self._send(file, original)
             case Settle() as settle:
                 await self._settle(settle)
 
-    async def _say(self, say: Say) -> None:
+    async def _say(self, say: Say, companion: Outbound | None = None) -> None:
         # Long Markdown can take seconds, in which other chats' updates must still be acknowledged.
-        await self._post(await asyncio.to_thread(layout.parts, say, self._traits, self._words), say)
+        parts = await asyncio.to_thread(layout.parts, say, self._traits, self._words)
+        caption = layout.caption(parts, self._traits)
+        if not (companion and caption and await self._post_together(caption, say, companion)):
+            await self._post(parts, say)
+
+    async def _post_together(self, page: Page, say: Say, companion: Outbound) -> bool:
+        """One try only. After a failure each goes alone, so that a file cannot hold its text back."""
+        assert isinstance(companion.body, Send)
+        file, self._calling_since = companion.body.file, time.monotonic()
+        try:
+            page = replace(page, file=Document(safe_name(file.name), await self._content(file)))
+            message = await self._channel.send(self._address, page, f"{self.outbound.id}c")
+        except ChannelError as error:
+            if isinstance(error, Unanswered) or error.retry_after:
+                raise
+            return False
+        finally:
+            self._calling_since = None
+
+        def record(tx: Tx) -> None:
+            self._record_sent(message, 1, True, say, tx)
+            outbox.remove(tx, companion)
+
+        await self._context.transact(record)
+        return True
 
     async def _tell(self, text: Text) -> None:
         await self._say(Say(text=text))
@@ -144,8 +195,17 @@ class OutboundSender:
         sent.remember(tx, self._address, message, record)
         if not last or isinstance(outbound.body, Settle):
             outbox.advance(tx, outbound, number)
-        elif self._finish(tx) and say and say.decision is not None:
-            place = sent.place(outbound.chat, say.decision)
+        elif self._finish(tx) and say:
+            self._keep_for_edits(tx, say, message)
+
+    def _keep_for_edits(self, tx: Tx, say: Say, message: str) -> None:
+        chat = self.outbound.chat
+        if say.receipt is not None and self._traits.edits:
+            shown = ProgressMessage(address=self._address, message=message, text=flatten(say.text))
+            sent.remember_progress(tx, chat, say.receipt, shown)
+            outbox.post(tx, chat, Progress(), say.receipt)
+        if say.decision is not None:
+            place = sent.place(chat, say.decision)
             earlier = (tx.get(sent.ASKED, place) or DecisionMessages()).messages
             shown_in = DecisionMessage(address=self._address, message=message, say=say)
             tx.put(sent.ASKED, place, DecisionMessages(messages=[*earlier, shown_in]))

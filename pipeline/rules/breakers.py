@@ -1,8 +1,9 @@
 """The health of each agent across edicts, and how one that was stopped comes back (rules G5, G6)."""
 
 from config.roles import DEPARTMENTS, Actor, AgentId
+from config.words import markdown
 from pipeline.rules import events as ev
-from pipeline.rules import recovery
+from pipeline.rules import gist, recovery
 from pipeline.rules.turn import Turn
 from storage.records import tasks
 from storage.records.docket import AgentHealth, Court, Docket, Step
@@ -88,7 +89,7 @@ def ended(turn: Turn[Court], step: Step, outcome: ev.Outcome) -> None:
         case tasks.Confirm(matter=tasks.Reform(change=change)), ConfirmForm():
             turn.log("menxia", "late_review", f"{'approved' if form.approve else 'refused'}: {form.reason}")
             if not form.approve:
-                turn.say("late_review", agent=turn.words(f"agent.{change.agent}"), why=form.reason)
+                turn.say("late_review", agent=turn.words(f"agent.{change.agent}"), why=markdown(form.reason))
         case tasks.Confirm(matter=tasks.Reform()), _:
             turn.court.steps[step.id] = step
             step.retries += 1
@@ -123,7 +124,7 @@ def _probe_failed(turn: Turn[Court], agent: AgentId) -> None:
 
 
 def _ask(turn: Turn[Court], agent: AgentId, why: str) -> None:
-    text = turn.words("ask.breaker", agent=turn.words(f"agent.{agent}"), why=why)
+    text = turn.words("ask.breaker", agent=turn.words(f"agent.{agent}"), why=gist.explained(why))
     turn.ask("breaker", text, ["reinstate"], agent=agent, grants=True)
 
 

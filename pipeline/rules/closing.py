@@ -1,7 +1,7 @@
 """From the merged work to a closed edict (rules A2 to A4, E5, F5)."""
 
-from config.words import Text, code, join, markdown
-from pipeline.rules import deliverables, dispatch, planning, pull_requests, remedies, reports
+from config.words import Text, code, join
+from pipeline.rules import deliverables, dispatch, gist, planning, pull_requests, remedies, reports
 from pipeline.rules.turn import EdictTurn, Superseded, Turn
 from storage.records import tasks
 from storage.records.chat import File, Option, Say, Send
@@ -106,9 +106,7 @@ def deliver(turn: EdictTurn, publication: Publication | None) -> None:
     _close(turn)
     edict.report = report = reports.compile_report(turn)
     turn.hand("shangshu", "taizi", f"report: {report.status}")
-    turn.post(Say(text=reports.message(turn, report), buttons=reports.buttons(turn)))
-    if edict.integration and edict.integration.preview:
-        turn.post(Say(text=markdown(edict.integration.preview)))
+    turn.post(Say(text=reports.message(turn, report), buttons=reports.buttons(turn), heads_files=True))
     send(turn, deliverables.with_report(edict, report.deliverables))
     if _has_loose_work(edict):
         turn.assign("workshop", tasks.Gather())
@@ -252,7 +250,8 @@ def host_action_ran(turn: EdictTurn, offer: HostAction, ok: bool, output: str) -
     """What failed is offered again, since only the emperor may repeat it (rule F5)."""
     assert turn.edict.publication
     turn.log("engine", "errand_done" if ok else "errand_failed", f"{offer.command}: {output}")
-    turn.say("host_action.done" if ok else "host_action.failed", label=_label(turn, offer), output=output)
+    key = "host_action.done" if ok else "host_action.failed"
+    turn.say(key, label=_label(turn, offer), output=gist.explained(output))
     if ok:
         turn.edict.publication.offers.remove(offer)
     if ok and offer.name == "merge":

@@ -7,7 +7,7 @@ from config.roles import AgentId
 from config.text import one_line, shorten
 from config.words import Text, flatten, join, markdown
 from pipeline.rules import events as ev
-from pipeline.rules import triage
+from pipeline.rules import gist, triage
 from pipeline.rules.plans import title_from
 from pipeline.rules.turn import Turn
 from storage.records import forms
@@ -78,11 +78,11 @@ def _conclude(turn: Turn[Desk], debate: Debate, recommendation: str) -> None:
     words, message = turn.words, debate.message
     if not debate.speeches:
         why = next(iter(debate.absent.values()), words.line("debate.cut_short"))
-        turn.post(Say(text=words("debate.failed", why=shorten(why, 300))))
+        turn.post(Say(text=words("debate.failed", why=gist.explained(why))))
         return
     last_words = {speech.agent: speech.text for speech in debate.speeches}
     positions = [
-        words("debate.position", agent=words.line(f"agent.{agent}"), text=markdown(text))
+        words("debate.position", agent=words(f"agent.{agent}"), text=markdown(text))
         for agent, text in last_words.items()
     ]
     advice = words("debate.advice", text=markdown(recommendation)) if recommendation else []
@@ -99,7 +99,7 @@ def _conclude(turn: Turn[Desk], debate: Debate, recommendation: str) -> None:
 def _remarks(turn: Turn[Desk], debate: Debate) -> Text:
     words = turn.words
     absences = [
-        words("debate.absent", agent=words.line(f"agent.{agent}"), why=one_line(why, 120))
+        words("debate.absent", agent=words(f"agent.{agent}"), why=one_line(gist.gist(why), 120))
         for agent, why in debate.absent.items()
     ]
     return join([*absences, words("debate.cut_short") if debate.cut_short else []])

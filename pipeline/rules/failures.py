@@ -2,8 +2,7 @@
 
 from config.roles import MINISTRIES, AgentId
 from config.settings import CODERS
-from config.words import code
-from pipeline.rules import breakers, closing, issues, orders, planning, recovery, remedies, requests
+from pipeline.rules import breakers, closing, gist, issues, orders, planning, recovery, remedies, requests
 from pipeline.rules import events as ev
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
@@ -22,12 +21,12 @@ def failed(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
             closing.host_action_ran(turn, offer, False, fault.detail)
         case tasks.Unpublish(), _:
             del turn.edict.steps[step.id]
-            turn.say("branch_may_remain", why=fault.detail)
+            turn.say("branch_may_remain", why=gist.explained(fault.detail))
         case tasks.ReadGitHub(), _:
             issues.unread(turn, step, fault.detail)
         case tasks.Gather(), _:
             del turn.edict.steps[step.id]
-            turn.say("gather_failed", why=fault.detail)
+            turn.say("gather_failed", why=gist.explained(fault.detail))
         case tasks.Work(subtask=id), "coder":
             _built_in_stands_in(turn, step, turn.edict.subtasks[id], fault.detail)
         case _, "transient" | "breaker" if step.agent != "workshop":
@@ -42,13 +41,18 @@ def _built_in_stands_in(turn: EdictTurn, step: Step, subtask: Subtask, why: str)
     """It goes on from the coding agent's last checkpoint. The ministry itself is not at fault."""
     assert step.agent != "workshop"
     name = turn.settings.coder_of(step.agent) or ""
-    names = {"coder": CODERS.get(name, name), "agent": turn.words.line(f"agent.{step.agent}")}
+    names = {"coder": CODERS.get(name, name), "agent": _introduced(turn, step.agent)}
     if turn.words.line("remark.coder", **names) not in turn.edict.remarks:
-        turn.say("trouble.coder", why=remedies.shorten(why), **names)
+        turn.say("trouble.coder", why=gist.explained(why), **names)
     turn.note_for_report("remark.coder", **names)
     turn.log("taizi", "stand_in", f"degradation, work: built-in for {name} on {subtask.id}", to=step.agent)
     subtask.coder_failed = True
     turn.replace(step)
+
+
+def _introduced(turn: EdictTurn, agent: AgentId) -> str:
+    """Its name and job. A remark is stored as plain text, to which the gateway adds nothing."""
+    return turn.words.line(f"agent.{agent}") + turn.words.line(f"job.{agent}")
 
 
 def _unrecoverable(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
@@ -66,11 +70,11 @@ def _unrecoverable(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
         case _:
             step.waiting = True
             agent = turn.words(f"agent.{step.agent}")
-            why = remedies.shorten(fault.detail)
+            why = gist.explained(fault.detail)
             if fault.kind == "timeout" and step.agent != "workshop":
                 text, options = turn.text("ask.out_of_time", agent=agent, why=why), ["more_time", "retry"]
             else:
-                text, options = turn.text("ask.stalled", agent=agent, why=code(why)), ["retry"]
+                text, options = turn.text("ask.stalled", agent=agent, why=why), ["retry"]
             turn.ask("stalled", text, [*options, "cancel"], step=step.id)
 
 
@@ -107,16 +111,16 @@ def pinged(turn: EdictTurn, step: Step, stand_in: AgentId) -> None:
     if not turn.court.is_tripped(absent):
         breakers.mark_down(turn, absent, step.error)
     turn.log("taizi", "stand_in", f"degradation, {step.task.kind}: {step.error}", absent, stand_in)
-    names = {"agent": turn.words.line(f"agent.{absent}"), "stand_in": turn.words.line(f"agent.{stand_in}")}
+    names = {"agent": _introduced(turn, absent), "stand_in": _introduced(turn, stand_in)}
     if isinstance(step.task, tasks.Review):
         del turn.edict.steps[step.id]
         turn.edict.unreviewed = True
-        turn.say_once(absent, "trouble.unreviewed", why=step.error)
+        turn.say_once(absent, "trouble.unreviewed", why=gist.explained(step.error))
         turn.note_for_report("remark.unreviewed")
         turn.hand("zhongshu", "shangshu", "unreviewed plan", "degradation")
         planning.adopt(turn, "taizi", "degradation: walked through unreviewed, with no model call")
         return
-    turn.say_once(absent, "trouble.stand_in", why=step.error, **names)
+    turn.say_once(absent, "trouble.stand_in", why=gist.explained(step.error), **names)
     turn.note_for_report("remark.stand_in", **names)
     if isinstance(step.task, tasks.Work):
         subtask = turn.edict.subtasks[step.task.subtask]

@@ -3,7 +3,7 @@
 from config.roles import Actor
 from config.settings import Settings
 from pipeline.rules import events as ev
-from pipeline.rules import recovery
+from pipeline.rules import gist, recovery
 from pipeline.rules.turn import Turn
 from storage.records.docket import Court, Docket, Step
 
@@ -31,7 +31,7 @@ def takes_over(turn: Turn[Docket], step: Step, fault: ev.Failed) -> bool:
         step.retries = 0
     turn.court.fallback_until[provider] = turn.now + WAITS_BETWEEN_TRIES * turn.settings.limits.outage_delay_s
     turn.log(step.agent, "fallback", fault.detail, to=second.name)
-    turn.say_once("fallback", "trouble.fallback", model=second.name, why=fault.detail)
+    turn.say_once("fallback", "trouble.fallback", model=second.name, why=gist.explained(fault.detail))
     turn.run_again(step)
     return True
 

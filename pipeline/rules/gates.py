@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from pipeline.rules import dispatch, planning, remedies, requests
+from config.words import markdown
+from pipeline.rules import dispatch, gist, planning, remedies, requests
 from pipeline.rules.plans import FAST_TRACK_FILES
 from pipeline.rules.turn import EdictTurn, Tally
 from storage.records import tasks
@@ -126,7 +127,8 @@ def merged(turn: EdictTurn, subtask: Subtask, head: Snapshot) -> None:
     turn.log("shangshu", "merged", subtask.id)
     if turn.edict.priority == "P0":
         agent = turn.words(f"agent.{subtask.assigned_to}")
-        turn.say("subtask_done", subtask=subtask.id, agent=agent, summary=subtask.summary)
+        name = gist.name_of(subtask, turn.words)
+        turn.say("subtask_done", subtask=name, agent=agent, summary=markdown(subtask.summary))
     dispatch.advance(turn)
 
 
@@ -136,7 +138,7 @@ def conflicted(turn: EdictTurn, subtask: Subtask, paths: list[str], work: Snapsh
     trouble = f"It conflicts with work that was merged first, in: {', '.join(paths)}."
     turn.log("shangshu", "conflict", f"{subtask.id}: {trouble}")
     if subtask.waived:
-        turn.note_for_report("remark.not_merged", subtask=subtask.id)
+        turn.note_for_report("remark.not_merged", subtask=gist.name_of(subtask, turn.words))
     else:
         subtask.start, subtask.work = turn.edict.head, work
         subtask.state, subtask.trouble = "rejected", trouble

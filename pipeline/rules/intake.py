@@ -3,9 +3,11 @@
 import re
 
 from config.roles import Ministry
-from pipeline.rules import breakers, issues, planning, plans, project_tests
+from config.words import join
+from pipeline.rules import breakers, issues, labels, planning, plans, project_tests
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
+from storage.records.chat import Say
 from storage.records.edict import PlanVersion, State
 from storage.records.forms import EdictForm, SubtaskSpec
 from storage.records.work import Snapshot
@@ -44,11 +46,8 @@ def open_edict(turn: EdictTurn, form: EdictForm | None, ministry: Ministry | Non
         else:
             edict.mode = "fast_track"
             edict.versions.append(PlanVersion(plan=plan, author="taizi", at=turn.now, strict=True))
-    turn.say(
-        f"accepted.{edict.mode}",
-        agent=turn.words(f"agent.{ministry or 'zhongshu'}"),
-        project=turn.words("accepted.project", name=edict.project) if edict.project else [],
-    )
+    route = turn.words(f"accepted.{edict.mode}", agent=turn.words(f"agent.{ministry or 'zhongshu'}"))
+    turn.post(Say(text=join([labels.heading(edict, turn.words), route]), receipt=edict.id))
     step = turn.assign("workshop", issues.first_task(turn))
     if missing := _missing(turn, form):
         step.waiting = True

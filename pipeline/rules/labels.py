@@ -1,6 +1,13 @@
-"""What to call the state of an edict or a subtask. One stored state may stand for several situations."""
+"""What to call an edict, its state and a subtask's. One stored state may stand for several situations."""
 
+from config.words import Text, Words
 from storage.records.edict import Edict, EdictCard, State, Subtask, SubtaskSummary
+
+
+def heading(edict: Edict, words: Words) -> Text:
+    """The first line of its receipt, which stays when that becomes the progress message."""
+    project = words("accepted.project", name=edict.project) if edict.project else []
+    return words("accepted.heading", id=edict.id, title=edict.title, project=project)
 
 
 def state_label(edict: Edict | EdictCard) -> str:

@@ -1,6 +1,7 @@
 """What the emperor can do to an edict at any time (rules A2, A3, A5, B5, B7, G4)."""
 
 from config.roles import AgentId
+from config.words import markdown
 from pipeline.rules import closing, planning, pull_requests, remedies
 from pipeline.rules import events as ev
 from pipeline.rules.states import CONFIRMERS
@@ -113,7 +114,7 @@ def cancel_confirmed(turn: EdictTurn, agent: str, answer: ConfirmForm) -> None:
         closing.cancel(turn, agent, answer.reason)
     else:
         turn.unpark(agent, answer.reason)
-        turn.say("order.cancel_refused", agent=turn.words(f"agent.{agent}"), why=answer.reason)
+        turn.say("order.cancel_refused", agent=turn.words(f"agent.{agent}"), why=markdown(answer.reason))
 
 
 def drop_proposed_cancel(turn: EdictTurn, by: str, why: str) -> None:

@@ -2,7 +2,7 @@
 
 from config.roles import AgentId
 from config.words import Text, bullets, join, markdown
-from pipeline.rules import dispatch, project_tests
+from pipeline.rules import dispatch, gist, project_tests
 from pipeline.rules.turn import EdictTurn, Tally
 from storage.records import tasks
 from storage.records.chat import Option
@@ -70,34 +70,40 @@ def reviewed(turn: EdictTurn, review: ReviewForm) -> None:
     why = "; ".join(review.reasons)
     turn.log("menxia", "veto", why)
     turn.move(State.ZHONGSHU, "menxia", "vetoed")
-    objections = {"reasons": bullets(review.reasons), "suggestions": bullets(review.suggestions)}
+    advice = turn.words("veto.suggestions", items=bullets(review.suggestions)) if review.suggestions else []
+    objections = {"reasons": bullets(review.reasons), "suggestions": advice}
     if edict.mode == "fast_track":
         edict.mode = "full"
         turn.say("veto.fast_track", **objections)
     else:
         edict.strikes += 1
-        turn.say("veto.plan", strike=edict.strikes, strikes=STRIKES, **objections)
+        # The third veto is told by the question that it raises.
+        if edict.strikes < STRIKES:
+            turn.say("veto.plan", strike=edict.strikes, strikes=STRIKES, **objections)
     if edict.strikes < STRIKES:
         turn.hand("menxia", "zhongshu", "veto")
         turn.assign("zhongshu", tasks.WritePlan())
         return
     turn.block("menxia", "third veto")
     turn.hand("menxia", "taizi", "third veto")
+    answers = version.plan.responses
     text = turn.text(
         "ask.three_strikes",
         plan=outline(turn, version.plan),
-        responses=bullets(version.plan.responses),
-        reasons=bullets(review.reasons),
+        responses=turn.words("veto.responses", items=bullets(answers)) if answers else [],
+        **objections,
     )
     turn.ask("three_strikes", text, ["adopt_plan", "adopt_view", "instruct", "cancel"])
 
 
 def outline(turn: EdictTurn, plan: Plan) -> Text:
     lines = [
-        turn.words("plan_line", agent=turn.words(f"agent.{subtask.assigned_to}"), what=subtask.description)
+        turn.words(
+            "plan_line", agent=turn.words(f"agent.{subtask.assigned_to}"), what=markdown(subtask.description)
+        )
         for subtask in plan.subtasks
     ]
-    return join([turn.words("plan_objective", objective=plan.objective), *lines])
+    return join([markdown(plan.objective), *lines])
 
 
 def adopt_view(turn: EdictTurn) -> None:
@@ -195,7 +201,7 @@ def court_replans(turn: EdictTurn, by: str, note: str) -> None:
     stop_work(turn)
     turn.edict.trouble = note
     turn.block(by, "third replan")
-    turn.ask("replan", turn.text("ask.replan", why=note), ["replan", "accept", "cancel"])
+    turn.ask("replan", turn.text("ask.replan", why=gist.explained(note)), ["replan", "accept", "cancel"])
 
 
 def shows_diff(step: Step) -> bool:

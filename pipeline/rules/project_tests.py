@@ -4,7 +4,7 @@ from typing import get_args
 
 from config.settings import Language, Project
 from config.words import words_for
-from pipeline.rules import causes
+from pipeline.rules import causes, gist
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
 from storage.records.edict import Edict
@@ -83,7 +83,7 @@ def seen_at_start(turn: EdictTurn, check: CheckResult) -> None:
             turn.say("trial.not_started", cause=cause, name=str(turn.edict.project))
         turn.note_for_report("remark.tests_not_started", cause=cause)
     elif not check.passed:
-        turn.say("tests_failed_before", command=check.command)
+        turn.say("tests_failed_before", command=gist.whole(f"$ {check.command}\n{check.output}"))
 
 
 def too_slow(turn: EdictTurn) -> None:

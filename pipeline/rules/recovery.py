@@ -3,6 +3,7 @@
 from config.roles import AgentId
 from config.words import code, dollars
 from pipeline.rules import events as ev
+from pipeline.rules import gist
 from pipeline.rules.turn import Turn
 from storage.records import tasks
 from storage.records.docket import SETUP_NEEDS, Docket, Overspend, Permission, Step
@@ -43,7 +44,9 @@ def wait_out(turn: Turn[Docket], step: Step) -> None:
         delay *= 2 ** min(step.costly_outages, MOST_DOUBLINGS)
         step.costly_outages += 1
     docket = turn.docket
-    turn.say_once("outage", "trouble.outage", agent=turn.words(f"agent.{step.agent}"), detail=step.error)
+    turn.say_once(
+        "outage", "trouble.outage", agent=turn.words(f"agent.{step.agent}"), detail=gist.explained(step.error)
+    )
     if any(docket.runs(other) and not other.error for other in docket.steps.values() if other is not step):
         turn.run_again(step, delay)
     else:

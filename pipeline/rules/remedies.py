@@ -6,18 +6,19 @@ from typing import Literal
 from config.masking import mask
 from config.roles import AgentId
 from config.text import cut
-from config.words import code
-from pipeline.rules import dispatch, planning
+from config.words import Text, bullets, join, markdown
+from pipeline.rules import causes, dispatch, gist, planning
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
 from storage.records.edict import State, Subtask
-from storage.records.forms import RemedyForm
+from storage.records.forms import ORDER, Finding, RemedyForm
 from storage.records.work import CheckResult
 
 REMEDIES = 3
 FAILED_AGENTS = 3
 AUDIT_REJECTIONS = 3
 SHOWN_CHARS = 700
+SHOWN_FAULTS = 3
 NOTHING_DONE = (
     "No file was changed. Do the work; or, if the job rightly changes none, give its result as `answer`."
 )
@@ -48,6 +49,41 @@ def failed_checks(checks: Iterable[CheckResult]) -> list[str]:
 def shorten(text: str, chars: int = SHOWN_CHARS) -> str:
     """For the chat, whose language may not be English."""
     return cut(mask(text), chars, " … ")
+
+
+def explained(turn: EdictTurn, trouble: str) -> Text:
+    """What is wrong with the work, in the emperor's terms. The agents' own account is behind Details."""
+    faults = [gist.gist(fault) for fault in _faults(turn, trouble)]
+    if not faults:
+        return gist.explained(trouble)
+    more = len(faults) - SHOWN_FAULTS
+    rest = turn.words("report.more", count=more) if more > 0 else []
+    return join([bullets(faults[:SHOWN_FAULTS]), rest, gist.whole(trouble)])
+
+
+def _faults(turn: EdictTurn, trouble: str) -> list[str]:
+    """The failed checks, findings and unmet criteria that the trouble speaks of."""
+    edict, words = turn.edict, turn.words
+    texts = {ORDER: words.line("evidence.order")} | {c.id: c.text for c in [*edict.criteria, *edict.probes]}
+    checks = list(edict.integration.checks) if edict.integration else []
+    findings: list[Finding] = []
+    for subtask in edict.subtasks.values():
+        if subtask.verification:
+            checks += subtask.verification.checks
+            findings += subtask.verification.scan.certain
+        findings += subtask.inspection.findings if subtask.inspection else []
+    unmet = [
+        (check.criterion, check.faults[0] if check.faults else causes.cause_of(check.output, words))
+        for check in checks
+        if any(account in trouble for account in failed_checks([check]))
+    ]
+    results = edict.audit.results if edict.audit else []
+    unmet += [
+        (each.criterion, each.evidence) for each in results if not each.met and each.evidence in trouble
+    ]
+    faults = [words.line("fault.found", path=f.path, why=f.reason) for f in findings if f.reason in trouble]
+    faults += [words.line("fault.unmet", text=texts.get(id, id), why=why) for id, why in unmet]
+    return list(dict.fromkeys(faults))
 
 
 def neighbours(subtask: Subtask) -> tuple[AgentId, ...]:
@@ -131,10 +167,10 @@ def escalate(turn: EdictTurn, subtask: Subtask, note: str, out_of_time: bool = F
     turn.hand("shangshu", "taizi", f"escalate {subtask.id}")
     text = turn.text(
         "ask.escalation",
-        subtask=subtask.id,
+        subtask=gist.name_of(subtask, turn.words),
         agent=turn.words(f"agent.{subtask.assigned_to}"),
-        trouble=code(shorten(subtask.trouble)),
-        note=turn.words("shangshu_says", note=note) if note else [],
+        trouble=explained(turn, subtask.trouble),
+        note=turn.words("shangshu_says", note=markdown(note)) if note else [],
     )
     options = ["more_time"] * out_of_time + ["guide", "accept", "cancel"]
     turn.ask("escalation", text, options, subtask=subtask.id)
@@ -145,9 +181,7 @@ def escalate_result(turn: EdictTurn, detail: str) -> None:
     turn.edict.trouble = detail
     turn.block("shangshu", "the result keeps being rejected")
     turn.hand("shangshu", "taizi", "escalate the result")
-    turn.ask(
-        "audit", turn.text("ask.audit", trouble=code(shorten(detail.strip()))), ["guide", "accept", "cancel"]
-    )
+    turn.ask("audit", turn.text("ask.audit", trouble=explained(turn, detail)), ["guide", "accept", "cancel"])
 
 
 def try_again(turn: EdictTurn, subtask_id: str | None, instructions: str) -> None:
@@ -178,7 +212,8 @@ def waive(turn: EdictTurn, subtask: Subtask) -> None:
     edict = turn.edict
     subtask.waived, subtask.state, subtask.cleared = True, "rejected", subtask.work is not None
     turn.log("emperor", "waived", f"{subtask.id}: {subtask.trouble}")
-    turn.note_for_report("remark.waived", subtask=subtask.id, trouble=shorten(subtask.trouble, 300))
+    cause = gist.gist(next(iter(_faults(turn, subtask.trouble)), subtask.trouble))
+    turn.note_for_report("remark.waived", subtask=gist.name_of(subtask, turn.words), trouble=cause)
     edict.accepted = edict.state is State.BLOCKED and all(
         s.finished for s in edict.subtasks.values() if s is not subtask
     )

@@ -1,7 +1,9 @@
 """The report: code decides its status and its evidence, and shangshu adds only words (rule E6)."""
 
+from collections.abc import Iterator
+
 from config.words import Text, Words, bullets, code, dollars, join, markdown
-from pipeline.rules import deliverables, verdict
+from pipeline.rules import deliverables, gist, verdict
 from pipeline.rules.paths import allows
 from pipeline.rules.remedies import shorten
 from pipeline.rules.turn import EdictTurn
@@ -10,6 +12,8 @@ from storage.records.edict import Edict
 from storage.records.report import Evidence, Report, SubtaskResult
 
 SHOWN_LINES = 10
+SHOWN_MET = 5
+SHOWN_ADVICE = 3
 
 
 def compile_report(turn: EdictTurn) -> Report:
@@ -73,7 +77,7 @@ def evidence_line(words: Words, evidence: Evidence) -> Text:
     labels += ["probe"] * evidence.probe
     label = words.line("evidence.and").join(words.line(f"evidence.{each}") for each in labels)
     key = "evidence.labelled" if label else "evidence.line"
-    return words(key, mark=mark, text=evidence.text, label=label, finding=evidence.finding)
+    return words(key, mark=mark, text=markdown(evidence.text), label=label, finding=evidence.finding)
 
 
 def tally(words: Words, report: Report) -> str:
@@ -94,26 +98,52 @@ def message(turn: EdictTurn, report: Report) -> Text:
     """The report as it fits a phone, with what went wrong first. The edict's page holds the rest."""
     words, integration, publication = turn.words, turn.edict.integration, turn.edict.publication
     first_line = turn.text(f"report.{report.proof or report.status}", tally=tally(words, report))
-    why = words("report.why_judged", why=report.why_judged) if report.why_judged else []
+    names = {id: gist.name_of(subtask, words) for id, subtask in turn.edict.subtasks.items()}
+    doubt = report.why_judged and verdict.why_not_proved(turn.edict, words, names)
+    why = words("report.why_judged", why=doubt) if doubt else []
     parts = [join([first_line, why]), markdown(report.summary)]
-    evidence = [evidence_line(words, each) for each in sorted(report.evidence, key=lambda each: each.met)]
-    sections = {
-        "evidence": evidence,
-        "issues": [bullets([issue]) for issue in report.issues],
-        "recommendations": [bullets([advice]) for advice in report.recommendations],
-    }
-    for name, lines in sections.items():
-        if lines:
-            more = words("report.more", count=len(lines) - SHOWN_LINES) if len(lines) > SHOWN_LINES else []
-            parts.append(join([words(f"report.{name}"), *lines[:SHOWN_LINES], more]))
+    parts += _sections(turn, report)
+    if integration and integration.preview:
+        parts.append(words("report.preview", text=markdown(integration.preview)))
     if report.branch and integration:
         diffstat = (publication and publication.diffstat) or integration.diffstat
-        parts.append(words("report.branch", branch=report.branch, diffstat=code(shorten(diffstat))))
+        # The change itself, or the offer to merge that follows, names the same files.
+        repeated = integration.short_diff or (publication and publication.merge and publication.diffstat)
+        branch = words("report.branch", branch=report.branch)
+        parts.append(join([branch, [] if repeated else code(shorten(diffstat))]))
     if turn.edict.project and integration and integration.short_diff:
         parts.append(words("report.change", diff=code(integration.short_diff)))
     if scripts := deliverables.scripts_behind(turn.edict, report.deliverables):
         parts.append(words("report.scripts", names=", ".join(file.name for file in scripts)))
     return join([*parts, footer(words, report)], "\n\n")
+
+
+def _sections(turn: EdictTurn, report: Report) -> Iterator[Text]:
+    words = turn.words
+    evidence = sorted(report.evidence, key=lambda each: (each.met, not each.proved))
+    unmet = sum(not each.met for each in evidence)
+    # Where the court's own remark has a second line, that holds commands or output.
+    by_models = turn.edict.account.issues if turn.edict.account else []
+    issues = [each if each in by_models else gist.gist(each.partition("\n")[0]) for each in report.issues]
+    sections = [
+        ("evidence", [_short_evidence(words, each) for each in evidence], max(SHOWN_MET, unmet)),
+        ("issues", [bullets([issue]) for issue in issues], SHOWN_LINES),
+        ("recommendations", [bullets([advice]) for advice in report.recommendations], SHOWN_ADVICE),
+    ]
+    for name, lines, most in sections:
+        shown = lines[: min(most, SHOWN_LINES)]
+        more = words("report.more", count=len(lines) - len(shown)) if lines != shown else []
+        if shown:
+            yield join([words(f"report.{name}"), *shown, more])
+
+
+def _short_evidence(words: Words, evidence: Evidence) -> Text:
+    """Why a criterion is met but not proved is left to Details."""
+    if evidence.proof == "model" and evidence.met:
+        return words("evidence.vouched", text=markdown(evidence.text))
+    if evidence.met and not evidence.proved and evidence.exit_code == 0:
+        evidence = evidence.model_copy(update={"finding": words.line("evidence.passes")})
+    return evidence_line(words, evidence)
 
 
 def buttons(turn: EdictTurn) -> list[Button]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from config.roles import MINISTRIES, AgentId
-from config.words import code
+from config.words import code, markdown
 from pipeline.rules import authority, dispatch, paths, remedies
 from pipeline.rules import events as ev
 from pipeline.rules.project_tests import is_project_tests
@@ -202,7 +202,7 @@ def _rewrite(turn: EdictTurn, criterion: Criterion, new: Criterion) -> None:
     if criterion.check != new.check:
         turn.edict.baseline = [check for check in turn.edict.baseline if check.criterion != new.id]
         turn.note_for_report(
-            "remark.rewritten", criterion=new.id, old=criterion.check or "", new=new.check or ""
+            "remark.rewritten", criterion=criterion.text, old=criterion.check or "", new=new.check or ""
         )
     criterion.text, criterion.check = new.text, new.check
 
@@ -279,7 +279,7 @@ def _ask_reform(turn: EdictTurn, subtask: Subtask, change: RosterChange) -> None
         "ask.reform",
         what=turn.words(f"reform.{change.change}", agent=turn.words(f"agent.{change.agent}")),
         change=code("\n".join(filter(None, [change.name, change.text]))),
-        why=change.reason,
+        why=markdown(change.reason),
     )
     turn.ask("reform", text, ["enact", "deny"], subtask=subtask.id, change=change, grants=True)
 

@@ -3,10 +3,11 @@
 from config.masking import mask
 from config.text import cut
 from config.words import Text, markdown
-from pipeline.rules import breakers, recovery, timing
+from pipeline.rules import breakers, gist, recovery, timing
 from pipeline.rules import events as ev
 from pipeline.rules.plans import title_from
 from pipeline.rules.remedies import shorten
+from pipeline.rules.small_talk import may_be_an_order
 from pipeline.rules.turn import Offer, Steer, Turn
 from storage.records import forms, tasks
 from storage.records.chat import Exchange, File, Option, Person, Say, UserMessage
@@ -127,7 +128,10 @@ def answered(turn: Turn[Desk], step: Step, form: forms.Form) -> None:
     match form:
         case forms.Prose(text=text):
             converse(turn, message, text)
-            offer(turn, EdictRequest(message=message), markdown(text))
+            if isinstance(step.task, tasks.LookInto) or message.files or may_be_an_order(message.text):
+                offer(turn, EdictRequest(message=message), markdown(text))
+            else:
+                turn.post(Say(text=markdown(text)))
         case forms.OfferForm(commands=commands):
             offered = "; ".join(f"{each.text} [{each.when}]".removesuffix(" []") for each in commands)
             remember(turn, _words_of(message), f"(offer_command: {offered})")
@@ -302,7 +306,7 @@ def failed(turn: Turn[Desk], step: Step, fault: ev.Failed) -> None:
         return
     breakers.count_fault(turn, "taizi", fault.detail)
     remember(turn, message, "(no answer)")
-    request, why = EdictRequest(message=message), shorten(fault.detail, 300)
+    request, why = EdictRequest(message=message), gist.explained(fault.detail)
     if fault.kind == "timeout":
         offer(turn, request, turn.words("desk.out_of_time", why=why), "wait")
     else:
@@ -316,6 +320,6 @@ def pinged(turn: Turn[Desk], step: Step) -> None:
     del turn.docket.steps[step.id]
     breakers.mark_down(turn, "taizi", step.error)
     turn.log("taizi", "stand_in", "degradation: the message counts as an edict", "taizi", "zhongshu")
-    turn.say_once("taizi", "trouble.taizi", why=step.error)
+    turn.say_once("taizi", "trouble.taizi", why=gist.explained(step.error))
     turn.effects.append(EdictRequest(message=step.task.message))
     read_next(turn)

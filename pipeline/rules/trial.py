@@ -1,15 +1,13 @@
 """A project's commands are tried before the first plan, and may be corrected from the chat (rule B11)."""
 
-from config.text import cut
-from config.words import Text, Words, code, join
-from pipeline.rules import causes, project_tests
+from config.words import Text, Words, join
+from pipeline.rules import causes, gist, project_tests
 from pipeline.rules.events import Trial
 from pipeline.rules.turn import EdictTurn, KeepCommands
 from storage.records import tasks
 from storage.records.docket import Question, Step
 from storage.records.work import ProjectCommands
 
-SHOWN_CHARS = 500
 USE_THE_COMMANDS = (tasks.Prepare, tasks.Baseline, tasks.Verify, tasks.Integrate)
 
 
@@ -39,11 +37,11 @@ def ask(turn: EdictTurn, step: Step, trial: Trial) -> None:
     edict.found_commands = trial.commands if trial.tools else None
     if trial.problem == "slow":
         edict.tests_cut_off_s = turn.settings.test_limit_s(name)
-    output = cut(trial.output.strip(), SHOWN_CHARS) if trial.problem in ("setup", "test") else ""
+    output = trial.output if trial.problem in ("setup", "test") else ""
     lines = [
         turn.text("trial.heading", outcome=outcome(turn.words, name, trial)),
         *details(turn.words, name, trial),
-        code(output) if output else [],
+        gist.whole(output),
         cure(turn.words, name, trial),
         turn.words("trial.unplanned"),
     ]

@@ -1,5 +1,6 @@
 """What a result rests on: each criterion's evidence, and whether the whole is proved (rules E6, E7)."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from config.words import Words
@@ -32,8 +33,11 @@ def status(edict: Edict, evidence: list[Evidence]) -> Literal["delivered", "part
     return "delivered" if all(each.met for each in evidence) and not excused and not unsourced else "partial"
 
 
-def why_not_proved(edict: Edict, words: Words) -> str:
-    """Empty if it is proved: some check is evidence, and one is for each subtask that changed source."""
+def why_not_proved(edict: Edict, words: Words, names: Mapping[str, str] | None = None) -> str:
+    """Empty if it is proved: some check is evidence, and one is for each subtask that changed source.
+
+    A subtask is called by its id, unless `names` has something better.
+    """
     checks, unproved = _checks(edict), edict.integration.unproved if edict.integration else []
     shown = any(check.proof and check.proof.holds for check in checks)
     if doubt := next((check.doubt for check in checks if check.doubt), None):
@@ -43,7 +47,8 @@ def why_not_proved(edict: Edict, words: Words) -> str:
     for proof in (check.proof for check in checks if check.proof and check.proof.weakness in LIMITS):
         return words.line(f"weakness.{proof.weakness}", detail=proof.detail)
     if shown:
-        return words.line("weakness.subtasks", subtasks=", ".join(unproved))
+        called = [(names or {}).get(id, id) for id in unproved]
+        return words.line("weakness.subtasks", subtasks=", ".join(called))
     return words.line("weakness.all_checks" if checks else "weakness.no_checks")
 
 

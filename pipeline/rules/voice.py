@@ -3,10 +3,9 @@
 import re
 
 from config.settings import VoiceSettings
-from config.text import shorten
 from config.words import Text, Words, dollars, join
 from pipeline.rules import events as ev
-from pipeline.rules import recovery, triage
+from pipeline.rules import gist, recovery, triage
 from pipeline.rules.turn import Turn
 from storage.records import tasks
 from storage.records.chat import Person, Say, UserMessage
@@ -82,4 +81,4 @@ def _keep_unheard(turn: Turn[Desk], message: UserMessage, why: str) -> None:
     desk, number = turn.docket, turn.next_number()
     desk.unheard = dict([*desk.unheard.items(), (number, message)][-UNHEARD_KEPT:])
     again = turn.button("transcribe", f"/transcribe {number}")
-    turn.post(Say(text=turn.words("voice.failed", why=shorten(why, 400)), buttons=[again]))
+    turn.post(Say(text=turn.words("voice.failed", why=gist.explained(why)), buttons=[again]))

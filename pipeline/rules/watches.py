@@ -4,7 +4,7 @@ from difflib import unified_diff
 
 from config.text import cut, one_line, shorten
 from config.words import Text, join, markdown, plain
-from pipeline.rules import breakers, recovery
+from pipeline.rules import breakers, gist, recovery
 from pipeline.rules import events as ev
 from pipeline.rules.turn import Told, Turn
 from storage.records import forms, tasks
@@ -78,7 +78,7 @@ def failed(turn: Turn[Watch], step: Step, fault: ev.Failed) -> None:
     if fault.kind == "transient" and step.agent != "workshop":
         recovery.wait_out(turn, step)
         return
-    watch, why = turn.docket, shorten(fault.detail, 200)
+    watch, why = turn.docket, gist.explained(fault.detail)
     del watch.steps[step.id]
     if isinstance(step.task, tasks.JudgeNews) and step.task.news:
         # The change has been marked as seen, so this is the only chance to tell it.

@@ -12,6 +12,7 @@ from config.settings import Settings
 from config.text import clean
 from pipeline.engine.engine import Engine, held_for
 from pipeline.research import trail
+from pipeline.rules.gist import explained
 from storage import audit, dockets, outbox, preferences, queues, space, steps
 from storage.connection import is_outage
 from storage.queues import Lease
@@ -137,9 +138,9 @@ def abandon(
         with suppress(StoreError):
             words = preferences.words(tx, settings)
             text = (
-                words("worker.abandoned_edict", id=edict, cause=cause)
+                words("worker.abandoned_edict", id=edict, cause=explained(cause))
                 if edict
-                else words("worker.abandoned", cause=cause)
+                else words("worker.abandoned", cause=explained(cause))
             )
             outbox.post(tx, _chat(tx, step), Say(text=text), edict)
 

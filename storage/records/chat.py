@@ -107,6 +107,12 @@ class Say(Record):
     buttons: list[Button] = []
     decision: int | None = None
     """Set when this asks a decision: the buttons are its options, in order."""
+    receipt: int | None = None
+    """Set on the receipt of this edict, which then becomes its progress message."""
+    heads_files: bool = False
+    """The file that is queued right behind it may go in the same message."""
+    details: int | None = None
+    """Set by the outbox when the text has `detail` spans: the number by which /details finds them."""
 
 
 class Send(Record):

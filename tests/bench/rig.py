@@ -104,7 +104,8 @@ class Rig(Stage):
         assert edict.report.status == "delivered", report.text
         last = edict.report.deliverables[-1].name
         self.telegram.wait(
-            lambda: any(m.id > report.id and m.file_name == last for m in self.telegram.messages), "its files"
+            lambda: any(m.id >= report.id and m.file_name == last for m in self.telegram.messages),
+            "its files",
         )
         return seconds, edict
 

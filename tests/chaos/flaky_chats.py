@@ -94,7 +94,7 @@ class FlakyTelegram(FakeTelegram):
         self.weather = weather
 
     def handle(self, token, method, params):
-        fault = self.weather.fault(self.KINDS.get(method), params.get("text", ""))
+        fault = self.weather.fault(self.KINDS.get(method), params.get("text") or params.get("caption", ""))
         if fault in (None, "late", "unacknowledged"):
             answer = super().handle(token, method, params)
         if fault == "late":

@@ -36,7 +36,7 @@ def test_an_official_who_cannot_answer_is_left_out_and_holds_nothing_up(store, s
     with household(store, settings) as home:
         home.model.script = lambda request: error(401) if request.agent == "menxia" else argue(request)
         outcome = home.owner.ask(f"/debate {QUESTION}", "Recommendation").text
-        assert "menxia could not answer" in outcome and "hubu speaks: Round 2" in outcome
+        assert "menxia (review) could not answer" in outcome and "hubu speaks: Round 2" in outcome
         assert len(home.seen(agent="menxia")) == 1
         home.model.script = lambda request: error(401)
         home.owner.ask("/debate Tea or coffee?", "The debate could not be held")

@@ -123,7 +123,7 @@ def test_four_subtasks_and_two_rejections_end_in_a_merged_branch_whose_tests_pas
             owner.say(ORDER)
             report = owner.wait_for("#1 delivered", timeout=150)
             offer = owner.wait_for_decision()
-            assert "edict/1" in report.text and "5 files changed" in report.text
+            assert "edict/1" in report.text and "5 files changed" in offer.text
             assert labels(offer) == ["Merge", "Leave it"] and git(repo, "rev-parse", "edict/1") in offer.text
 
             owner.press(offer, "Merge")

@@ -51,7 +51,9 @@ def test_three_products_are_compared_from_the_pages_that_could_be_read(store, se
             assert all("private or local" in each for each in refused) and intranet.requests == []
             assert f"never fetched: {gamma} " in cites_unread and mended == "Wrote comparison.md."
             assert lasting.startswith("Not kept") and memory.entries(store, "libu") == [] and memo == "Noted."
-            assert home.edict().report.status == "delivered" and text in home.owner.texts
+            assert (
+                home.edict().report.status == "delivered" and text in home.owner.wait_for("#1 delivered").text
+            )
 
 
 def test_after_an_attachment_is_read_a_new_address_needs_approval_and_is_no_source_unread(store, settings):

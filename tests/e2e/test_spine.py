@@ -52,9 +52,7 @@ def test_the_scene_from_pairing_to_the_files_survives_kill_9(tmp_path, api):
         assert not model.requests
         owner.ask("你好", "陛下圣安")
         owner.ask(ORDER, "Edict #1 received")
-        for reason in VETOES:
-            owner.wait_for(reason)
-        question = owner.wait_for_decision()
+        question = [owner.wait_for(reason) for reason in VETOES][-1]
 
         bot.kill()
         (decision,) = bot.json("status")["decisions"]
@@ -191,7 +189,7 @@ def test_prose_a_bad_form_and_a_foreign_tool_are_corrected_and_then_fail_visibly
         say("Looks fine to me."),
     )
     case.order("Write a greeting", review=in_order(*mistakes))
-    question = case.question("menxia failed")
+    question = case.question("menxia (review) failed")
     assert len(case.seen(phase="review")) in (3, 4)
     assert any("R09" in entry["reason"] for entry in case.bot.json("audit", case.id))
     case.model.script = ScriptedCourt()

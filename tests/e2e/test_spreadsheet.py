@@ -115,7 +115,10 @@ def test_a_spreadsheet_is_charted_and_the_chart_is_made_blue(store, settings, ke
         assert "Installed" in installed
         assert (255, 0, 0) in colours(owner.wait_for(lambda message: message.photo, timeout=180))
         assert until(lambda: owner.files.get("result.md")) == b"Sales came to 600."
-        assert "Sales came to 600." in owner.texts and home.edict().report.status == "delivered"
+        assert (
+            "Sales came to 600." in owner.wait_for("#1 delivered").text
+            and home.edict().report.status == "delivered"
+        )
         assert home.results(phase="plan")[0].endswith(
             "日期\t金额\n2026-01-01\t10\n[There is more.]\n</material>"
         )

@@ -49,6 +49,7 @@ class Message:
     file_name: str | None = None
     data: bytes | None = None
     photo: bool = False
+    silent: bool = False
     edits: int = 0
     at: float = field(default_factory=time.perf_counter)
 
@@ -243,7 +244,8 @@ class FakeTelegram:
             raise bad("file must be non-empty")
         if len(data) > limit:
             raise Rejection(413, "Request Entity Too Large")
-        return self._add(params, file_name=name, data=data, photo=kind == "photo")
+        content = checked_caption(params) if "caption" in params else {}
+        return self._add(params, file_name=name, data=data, photo=kind == "photo", **content)
 
     def _api_sendPhoto(self, params):
         if not params["photo"][1].startswith((b"\x89PNG", b"\xff\xd8")):
@@ -297,6 +299,7 @@ class FakeTelegram:
 
     def _add(self, params, **content):
         message = Message(next(self.ids), self._chat(params), params.get("message_thread_id"), **content)
+        message.silent = params.get("disable_notification", False)
         self.messages.append(message)
         return self.wire(message)
 
@@ -309,7 +312,17 @@ class FakeTelegram:
         }
         if message.thread:
             wire |= {"message_thread_id": message.thread, "is_topic_message": True}
+        if message.text and message.file_name:
+            return wire | {"caption": message.text, "caption_entities": message.entities}
         return wire | ({"text": message.text, "entities": message.entities} if message.text else {})
+
+
+def checked_caption(params):
+    if len(params["caption"].encode("utf-16-le")) // 2 > 1024:
+        raise bad("message caption is too long")
+    return checked_content(
+        params | {"text": params["caption"], "entities": params.get("caption_entities", [])}
+    )
 
 
 def checked_content(params):

@@ -6,7 +6,15 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-JSON_FIELDS = {"entities", "reply_markup", "commands", "allowed_updates", "link_preview_options"}
+JSON_FIELDS = {
+    "entities",
+    "caption_entities",
+    "disable_notification",
+    "reply_markup",
+    "commands",
+    "allowed_updates",
+    "link_preview_options",
+}
 NUMBER_FIELDS = {"chat_id", "message_id", "message_thread_id", "offset", "timeout"}
 
 

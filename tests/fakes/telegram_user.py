@@ -1,6 +1,7 @@
 """A person with the Telegram app, as `FakeTelegram.user` returns them."""
 
 import time
+from dataclasses import replace
 
 DEADLINE_S = 60
 
@@ -73,16 +74,24 @@ class User:
         return id
 
     def wait_for(self, wanted="", timeout=DEADLINE_S):
-        """The first message not yet returned that holds this text or file name, or passes this test."""
+        """The first message not yet returned that holds this text or file name, or passes this test.
+
+        A file with a caption can be found twice: once for its words, and once for the file.
+        """
 
         def matches(message):
             return wanted(message) if callable(wanted) else wanted in (message.file_name or message.text)
 
         def find():
-            return next((m for m in self.messages if m.id not in self._found and matches(m)), None)
+            parts = (
+                (m, (m.id, number), part) for m in self.messages for number, part in enumerate(_parts(m))
+            )
+            return next(
+                ((m, key) for m, key, part in parts if key not in self._found and matches(part)), None
+            )
 
-        message = self.fake.wait(find, f"a message with {wanted!r}", timeout)
-        self._found.add(message.id)
+        message, key = self.fake.wait(find, f"a message with {wanted!r}", timeout)
+        self._found.add(key)
         return message
 
     def wait_for_decision(self, timeout=DEADLINE_S):
@@ -97,3 +106,9 @@ class User:
         id = f"file{next(self.fake.ids)}"
         self.fake.files[id] = data
         return {"file_id": id, "file_unique_id": id, "file_size": len(data)}
+
+
+def _parts(message):
+    if not (message.text and message.file_name):
+        return [message]
+    return [replace(message, file_name=None, data=None, photo=False), replace(message, text="", buttons=[])]

@@ -30,7 +30,10 @@ def test_a_check_that_a_dispute_weakened_is_disclosed(court):
     plans = in_order(plan_with(WRONG), plan_with("true"))
     job = Job(UNTESTED, SOURCE, plan=plans, work=in_order(write(SOURCE), dispute, DONE))
     edict = court.play(job)
-    assert disclosed(court, edict, "The check for C-T1 was disputed") and edict.report.proof == "judged"
+    assert (
+        disclosed(court, edict, "The check for “The work is there” was disputed")
+        and edict.report.proof == "judged"
+    )
 
 
 def test_a_check_that_a_replan_dropped_is_disclosed(court):

@@ -33,6 +33,7 @@ class FeishuChannel:
         measure=rendering.wire_bytes,
         styled_runs=rendering.STYLED_RUNS,
         file_limit=30 * 2**20,
+        buttons_need_setup=True,
         typing_s=math.inf,
     )
 

@@ -36,6 +36,7 @@ class SignalChannel:
         text_limit=TEXT_BYTES,
         measure=utf8_length,
         file_limit=50 * 2**20,
+        caption_limit=2000,
         buttons=False,
         edits=False,
         typing_s=10,
@@ -76,7 +77,8 @@ class SignalChannel:
 
     async def send(self, chat: Chat, page: Page, key: str) -> str:
         text, mode = render(page.segments)
-        return await self._send(chat, text_of(page.segments), text=text, text_mode=mode)
+        attached = {"base64_attachments": [data_uri(page.file.name, page.file.data)]} if page.file else {}
+        return await self._send(chat, text_of(page.segments), text=text, text_mode=mode, **attached)
 
     async def send_file(self, chat: Chat, name: str, data: bytes, key: str, original: bool = False) -> str:
         return await self._send(chat, "", base64_attachments=[data_uri(name, data)])

@@ -9,7 +9,7 @@ from typing import Any
 
 from telegram import InputFile
 
-from bot.channels.protocol import Channel, ChannelError, Page, Port, Refused, TooLarge, Traits
+from bot.channels.protocol import Channel, ChannelError, Document, Page, Port, Refused, TooLarge, Traits
 from bot.channels.telegram import rendering
 from bot.channels.telegram.api import ANSWER_S, SEND_S, TRANSFER_S, TelegramApi
 from bot.channels.telegram.parsing import TEXT_UNITS, UPDATE_KINDS, ChatMigration, Identity, parse
@@ -37,6 +37,7 @@ class TelegramChannel:
         measure=rendering.measure,
         # The rest of the hundred are for defusing mentions and commands.
         styled_runs=90,
+        caption_limit=1024,
         typing_s=4,
     )
 
@@ -75,15 +76,15 @@ class TelegramChannel:
         return await self._api.fetch(file["file_path"])
 
     async def send(self, chat: Chat, page: Page, key: str) -> str:
-        return await self._post("sendMessage", chat, SEND_S, **rendering.render(page))
+        content = rendering.render(page)
+        if page.file is None:
+            return await self._post("sendMessage", chat, SEND_S, **content)
+        caption = {"caption": content["text"], "caption_entities": content["entities"]}
+        return await self._upload(chat, page.file, SEND_S, **caption, reply_markup=content["reply_markup"])
 
     async def send_file(self, chat: Chat, name: str, data: bytes, key: str, original: bool = False) -> str:
-        if not original and data.startswith(PHOTO_SIGNATURES) and len(data) <= PHOTO_BYTES:
-            try:
-                return await self._post("sendPhoto", chat, TRANSFER_S, photo=InputFile(data, name))
-            except Refused as refusal:
-                log.info("A picture goes as a document instead: %s", refusal)
-        return await self._post("sendDocument", chat, TRANSFER_S, document=InputFile(data, name))
+        # A file follows a message that has just rung the phone, or answers a command.
+        return await self._upload(chat, Document(name, data, original), TRANSFER_S, disable_notification=True)
 
     async def edit(self, chat: Chat, message: str, page: Page) -> None:
         content = rendering.render(page)
@@ -145,6 +146,15 @@ class TelegramChannel:
                 await port.accept(parsed)
         if isinstance(update, dict) and isinstance(update.get("update_id"), int):
             self._offset, self._offset_at = update["update_id"] + 1, time.time()
+
+    async def _upload(self, chat: Chat, file: Document, wait_s: float, **more: Any) -> str:
+        upload = InputFile(file.data, file.name)
+        if not file.original and file.data.startswith(PHOTO_SIGNATURES) and len(file.data) <= PHOTO_BYTES:
+            try:
+                return await self._post("sendPhoto", chat, wait_s, photo=upload, **more)
+            except Refused as refusal:
+                log.info("A picture goes as a document instead: %s", refusal)
+        return await self._post("sendDocument", chat, wait_s, document=upload, **more)
 
     async def _post(self, method: str, chat: Chat, wait_s: float, **content: Any) -> str:
         try:

@@ -27,7 +27,7 @@ ATTACH = re.compile(
 
 
 class TerminalChannel:
-    traits = Traits(text_limit=10**7, file_limit=2**40, buttons=False, edits=False)
+    traits = Traits(text_limit=10**7, file_limit=2**40, buttons=False, edits=False, milestones=True)
 
     def __init__(
         self,

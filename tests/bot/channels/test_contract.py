@@ -18,7 +18,7 @@ from tests.support.drain import drain
 from tests.support.gateway import serving, unsent
 from tests.support.model_steps import changed
 from tests.support.phones import PLATFORMS
-from tests.support.scripts import ScriptedCourt, veto
+from tests.support.scripts import APPROVE, ScriptedCourt, veto
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.xdist_group("chat-sdks")
@@ -123,11 +123,12 @@ def test_the_three_strikes_scene_and_a_ruling_after_a_restart(serve, platform, o
         owner.say(ORDER)
         wait_for_message(store, ORDER)
         work()
-        owner.wait_for("Edict #1 received")
-        for strike in "123":
+        receipt = owner.wait_for("Edict #1 received")
+        for strike in "12":
             assert "ignores empty input" in owner.wait_for(f"vetoed the plan ({strike}/3)").text
         asked = owner.wait_for("needs your ruling")
-        assert "/decide 1 1" in asked.text
+        assert "ignores empty input" in asked.text
+        assert ("/decide 1 1" in asked.text) == (platform.name != "telegram")
 
         owner.choose(asked, 3)
         owner.wait_for("Send your instructions")
@@ -135,6 +136,8 @@ def test_the_three_strikes_scene_and_a_ruling_after_a_restart(serve, platform, o
         outcome(owner, asked, "Give new instructions")
         work()
         asked = owner.wait_for("needs your ruling")
+        # Once a button has worked on Feishu, the typed form is left out there too.
+        assert ("/decide" in asked.text) == (platform.name == "signal")
         assert "Treat empty input as an empty table" in work.model.requests[-1].text
 
     with serve(platform, emperors=[]):
@@ -144,10 +147,22 @@ def test_the_three_strikes_scene_and_a_ruling_after_a_restart(serve, platform, o
         assert "The work is there (judged): its check passes" in owner.wait_for("#1 delivered").text
         assert owner.files == {"hello.txt": b"# Hello from T1\n"}
         if asked.buttons:
-            (progress,) = [seen for seen in owner.messages if seen.text.startswith("#1 Write a greeting")]
-            until(lambda: "Done" in owner.now(progress).text and "✓ gongbu" in owner.now(progress).text)
-    # The receipt, six vetoes, two questions, the noted instructions and the report; then progress.
-    assert sum("#1" in text for text in owner.texts) <= 11 + (1 if asked.buttons else 2), owner.texts
+            until(lambda: "Done" in owner.now(receipt).text and "✓ gongbu (code)" in owner.now(receipt).text)
+    # The receipt, four vetoes, two questions, the noted instructions and the report.
+    assert sum("#1" in text for text in owner.texts) == 9, owner.texts
+
+
+def test_a_plain_edict_is_its_receipt_and_its_report_with_the_file(gateway, platform, owner, work, store):
+    work.phases["review"] = APPROVE
+    owner.ask("/edict Write a greeting", "Edict #1 received")
+    work()
+    until(lambda: not outbox.chats(store, platform.name))
+    receipt, report, *rest = owner.messages
+    assert ("/status 1" if platform.name == "signal" else "Done") in receipt.text
+    assert report.text.startswith("☑️ #1 delivered, judged")
+    # A Feishu card cannot hold a file.
+    assert (len(rest), bool(report.files)) == ((1, False) if platform.name == "feishu" else (0, True))
+    assert owner.files == {"hello.txt": b"# Hello from T1\n"}
 
 
 def test_a_reply_cut_off_by_a_stop_comes_after_the_restart(serve, platform, owner, store):

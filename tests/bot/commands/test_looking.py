@@ -21,9 +21,10 @@ def test_a_delivered_edict_can_be_looked_at_from_every_side(bot, store, owner, g
     calls = len(bot.model.requests)
 
     status = owner.ask("/status 1", "Hand-offs").text
-    assert "taizi → zhongshu → menxia → zhongshu → menxia → shangshu → gongbu" in status.lower()
+    assert "taizi (triage) → zhongshu (planning) → menxia (review) → zhongshu → menxia → shangshu" in status
     assert owner.ask("/plan 1", "Plan for #1").styled("pre") == ["test -s hello.txt"]
     assert " → Done: the audit passed" in owner.ask("/audit 1", "Audit log of #1").text
+    owner.ask("/details 99", "no such details")
     assert "#1" in owner.ask("/audit", "Audit log").text
     assert "Nothing waits" in owner.ask("/board", ": 1").text
     cost = f"${store.get(dockets.EDICTS, 1).report.cost_usd:.4f}"

@@ -16,7 +16,9 @@ def buttons(message):
 
 
 def test_start_and_help_list_what_each_role_may_do(owner, guest):
-    assert "/budget" in owner.ask("/start", "in session").text
+    greeting = owner.ask("/start", "in session").text
+    assert len(greeting.splitlines()) <= 12 and greeting.count("• ") == 3
+    assert "/budget" in owner.ask("/help", "/status").text
     for_guest = guest.ask("/help", "/status").text
     assert "/edict" in for_guest and "/budget" not in for_guest
     owner.ask("/help /schedule", "daily 9:00")

@@ -91,7 +91,14 @@ def test_every_command_has_its_words_and_the_menu_fits_the_role(language):
     words = words_for(language)
     assert all(words.line(f"command.{name}.usage") for name in commands())
     for_emperor, for_guest = dict(menu(words, "emperor")), dict(menu(words, "guest"))
-    assert for_emperor.keys() == commands().keys() - {"promote", "accept", "start", "wait", "transcribe"}
+    assert for_emperor.keys() == commands().keys() - {
+        "details",
+        "promote",
+        "accept",
+        "start",
+        "wait",
+        "transcribe",
+    }
     assert "status" in for_guest and "budget" not in for_guest
 
 

@@ -109,7 +109,7 @@ def test_an_outcome_replaces_the_buttons_on_every_message_that_asked(serve, tele
         for user in (owner, owner, elsewhere):
             post(user, question())
         asked = [user.wait_for_decision() for user in (owner, owner, elsewhere)]
-        assert all("/decide 7 1" in message.text for message in asked)
+        assert all(message.text == "Go ahead?" for message in asked)
     with serve():
         post(owner, Settle(decision=7, outcome=own("Yes.")))
         telegram.wait(lambda: all(message.edits for message in asked))
@@ -119,7 +119,7 @@ def test_an_outcome_replaces_the_buttons_on_every_message_that_asked(serve, tele
 
 
 @pytest.mark.parametrize(
-    ("length", "outcome"), [(4090, "Yes."), (4000, "Because " * 40)], ids=["full", "long"]
+    ("length", "outcome"), [(4093, "Yes."), (4000, "Because " * 40)], ids=["full", "long"]
 )
 def test_an_outcome_that_outgrows_its_message_loses_nothing(gateway, store, owner, post, length, outcome):
     post(owner, question("x" * length))

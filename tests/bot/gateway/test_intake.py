@@ -145,7 +145,6 @@ def test_a_group_keeps_its_business_when_it_becomes_a_supergroup(gateway, telegr
 def test_every_reply_to_an_order_from_a_topic_goes_there(gateway, telegram, store, post):
     member = telegram.user(group=-1, topic=5)
     member.ask("/edict@sansheng_bot Fix the login page", "received")
-    member.wait_for("#1 Fix the login page")
     member.ask("/pause 1", "is paused")
     post(member, Send(file=blobs.put_file(store, "a.txt", b"a")))
     member.wait_for("a.txt")

@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from bot.channels.feishu.rendering import wire_bytes
@@ -20,6 +20,7 @@ small_platforms = st.builds(
     measure=st.sampled_from([measure, wire_bytes, utf8_length]),
     styled_runs=st.sampled_from([None, 4]),
     buttons=st.booleans(),
+    buttons_need_setup=st.booleans(),
 )
 
 
@@ -30,6 +31,7 @@ def shown(pages):
 @settings(derandomize=True, max_examples=80, deadline=None, database=None)
 @given(awkward_texts, small_platforms)
 def test_a_question_and_its_outcome_arrive_whole_within_any_platforms_limits(text, traits):
+    assume(text_of(styled(text)).strip())
     say = Say(text=text, buttons=BUTTONS, decision=7)
     parts = layout.parts(say, traits, WORDS)
     pages = [part for part in parts if isinstance(part, Page)]
@@ -38,7 +40,8 @@ def test_a_question_and_its_outcome_arrive_whole_within_any_platforms_limits(tex
     for page in pages + settled:
         assert text_of(page.segments).strip() and traits.measure(text_of(page.segments)) <= traits.text_limit
     assert [list(page.buttons) for page in pages] == [[]] * (len(pages) - 1) + [BUTTONS * traits.buttons]
-    assert shown(pages).endswith("/decide71") and shown(settled).endswith("Itissettled.")
+    assert shown(settled).endswith("Itissettled.")
+    assert shown(pages).endswith("/decide71") == (not traits.buttons or traits.buttons_need_setup)
     if pages == parts:
         whole = solid(text_of(styled(text)))
         assert shown(pages).startswith(whole) and shown(pages[:-1] + settled).startswith(whole)

@@ -1,3 +1,4 @@
+import math
 import time
 from dataclasses import replace
 from datetime import date
@@ -53,7 +54,7 @@ def test_changes_coalesce_into_one_message_that_is_edited_across_restarts(
     for _ in range(20):
         change(state=State.ZHONGSHU)
     with unhurried():
-        message = owner.wait_for("#1 Fix the login page")
+        message = owner.wait_for("#1 received: Fix the login page")
         until(lambda: not outbox.stale_progress(store, chat_of(owner)))
     assert message.edits == 0
     store.transact(lambda tx: ledger.record(tx, Spend(usd=0.25), "gongbu", date.today(), 1))
@@ -77,6 +78,19 @@ def test_the_report_lands_while_progress_waits_out_a_rate_limit(unhurried, teleg
     assert len(telegram.called("editMessageText")) == 1
 
 
+def test_a_late_receipt_is_still_the_only_progress_message(
+    short_holds, unhurried, telegram, store, owner, change, post
+):
+    telegram.fail("sendMessage", times=math.inf, when=lambda params: params["text"] == "The receipt")
+    post(owner, Say(text=plain("The receipt"), receipt=1), 1)
+    change(**working())
+    with unhurried():
+        until(lambda: not outbox.stale_progress(store, chat_of(owner)))
+        telegram.heal()
+        telegram.wait(lambda: any("Write it" in text for text in owner.texts))
+    assert [message.edits for message in owner.messages if "Write it" in message.text] == [1]
+
+
 def test_edits_are_rationed(gateway, telegram, owner, change):
     change(state=State.ZHONGSHU)
     message = owner.wait_for("#1")
@@ -98,7 +112,7 @@ def test_without_edits_only_the_start_of_work_and_of_its_checking_are_announced(
     serve, settings, telegram, store, owner, change
 ):
     channel = Unhurried(on_telegram(settings, telegram).telegram)
-    channel.traits = replace(channel.traits, edits=False)
+    channel.traits = replace(channel.traits, edits=False, milestones=True)
     states = (
         "Taizi Zhongshu Menxia Zhongshu Blocked Assigned Next Doing Blocked Doing Review PendingConfirm Done"
     )
@@ -107,7 +121,7 @@ def test_without_edits_only_the_start_of_work_and_of_its_checking_are_announced(
             change(**working() | {"state": State(state)})
             until(lambda: not outbox.stale_progress(store, chat_of(owner)))
     assert owner.texts == [
-        "🔨 #1 Work is under way.\n• gongbu · Write it",
+        "🔨 #1 Work is under way.\n• gongbu (code) · Write it",
         "🔎 #1 The work is in, and is being checked.",
     ]
 

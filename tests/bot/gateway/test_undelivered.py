@@ -10,7 +10,7 @@ from bot.gateway.delivery import Schedule
 from config.words import own
 from storage import blobs, outbox
 from storage.errors import FilesUnavailable
-from storage.records.chat import Chat, Send, Settle
+from storage.records.chat import Chat, Say, Send, Settle
 from storage.records.messages import Delay, Outbound
 from storage.store import key
 from tests.bot.gateway.test_delivery import question, say
@@ -38,6 +38,21 @@ def age(store, queue, seconds):
                 outbox.update(tx, each)
 
     store.transact(backdate)
+
+
+@pytest.mark.parametrize("status", [504, 400])
+def test_a_report_goes_alone_when_it_cannot_go_with_its_file(
+    serve, telegram, owner, post, file, queue, status
+):
+    telegram.fail("sendDocument", status, when=lambda params: "caption" in params)
+    post(owner, Say(text=own("The report"), heads_files=True))
+    post(owner, file("a.txt"))
+    with serve():
+        until(lambda: not queue())
+    assert [(m.text, m.file_name, m.silent) for m in owner.messages] == [
+        ("The report", None, False),
+        ("", "a.txt", True),
+    ]
 
 
 def test_text_overtakes_files_that_keep_failing_which_are_told_of_once_and_come_later(

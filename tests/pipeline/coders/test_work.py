@@ -192,10 +192,10 @@ def test_the_built_in_ministry_goes_on_from_a_failed_agents_files(court):
     court.script(work=scripts.writes({"notes.txt": "Doubles.\n"}))
     court.plays("shell(WRITE_DOUBLE); sys.exit('Segmentation fault')")
     court.say()
-    assert "scripted failed, so the built-in gongbu stands in" in court.said
+    assert "scripted failed, so the built-in gongbu (code) stands in" in court.said
     assert "exited with code 1" in court.said and "Segmentation fault" in court.said
     assert (court.edict().report.proof, court.delivered()["double.py"]) == ("proved", DOUBLE.encode())
-    assert "scripted failed, and the built-in gongbu stood in." in court.edict().remarks
+    assert "scripted failed, and the built-in gongbu (code) stood in." in court.edict().remarks
 
 
 def test_a_model_that_is_down_is_waited_for_and_is_no_fault_of_the_agent(court):

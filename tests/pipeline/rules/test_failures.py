@@ -1,5 +1,7 @@
 """Rules G1 to G7, and H1."""
 
+import re
+
 import pytest
 
 from pipeline.rules import events as ev
@@ -133,8 +135,8 @@ def test_g5_an_unavailable_agent_is_stood_in_for_and_the_emperor_is_told(kind, s
     court = out_of_retries(sim.edict_with(kind).to(kind))
     assert court.kinds == [(stand_in, "probe")]
     assert court.end().kinds == [(stand_in, kind)]
-    assert f"{stand_in} stands in" in court.said[-1]
-    assert f"{stand_in} stood in" in court.through().said[-1]
+    assert re.search(rf"{stand_in} \(\w+\) stands in", court.said[-1])
+    assert re.search(rf"{stand_in} \(\w+\) stood in", court.through().said[-1])
 
 
 def test_g5_without_taizi_a_message_counts_as_an_edict():
@@ -147,7 +149,7 @@ def test_g5_without_menxia_the_plan_goes_ahead_and_a_later_veto_reopens_nothing(
     assert court.docket.unreviewed and court.docket.state is State.ASSIGNED
     court.to("review").end(sim.VETO)
     assert court.kinds == [("menxia", "audit")]
-    assert "menxia objected: No rollback." in court.through().said[-1]
+    assert "menxia (review) objected to the plan: No rollback." in court.through().said[-1]
 
 
 @pytest.mark.parametrize("gate", ["inspect", "audit"])

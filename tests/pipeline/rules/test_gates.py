@@ -32,7 +32,7 @@ def test_e1_a_scanner_that_could_not_run_is_in_the_report():
     court = sim.edict().to("verify")
     verified = court.verification()
     verified.verification.scan = Scan(not_checked=["R08: pip-audit is not installed"])
-    assert "Not checked: R08" in court.end(verified).through().said[-1]
+    assert "Not checked: pip-audit" in court.end(verified).through().said[-1]
 
 
 def test_e2_xingbu_does_not_inspect_itself_and_is_audited_even_on_a_shortcut():
@@ -66,7 +66,8 @@ def test_e4_a_disputed_check_is_rewritten_and_approved_with_no_redo_counted():
     court.end(plan(spec("T1", "**", check="test -s a.py")), "rewrite_check").end(sim.APPROVE, "review_check")
     subtask = court.docket.subtasks["T1"]
     assert (court.docket.criteria[0].check, subtask.redos, subtask.paths) == ("test -s a.py", 0, ["T1.py"])
-    assert "from `false` to `test -s a.py`" in court.through().said[-1]
+    assert "It was `false`, and is now `test -s a.py`" in court.through().docket.report.issues[0]
+    assert "“It works” was disputed, and changed.\n\n" in court.through().said[-1]
 
 
 def test_e4_a_check_stands_when_menxia_refuses_and_is_disputed_twice_at_most():
@@ -129,7 +130,8 @@ def test_e6_the_report_tells_a_command_from_a_judgement():
     assert (report.plan_id, report.summary, len(report.subtask_results)) == ("1.1", "All done.", 2)
     assert (
         "It works (judged): its check passes" in court.said[-1]
-        and "judged by menxia: Seen." in court.said[-1]
+        and "☑️ It works (judged)\n" in court.said[-1]
+        and report.evidence[1].finding == "judged by menxia (review): Seen."
     )
     assert "(ran: true)" in memorial_of(court.docket, court.turn().words).text
 
@@ -137,7 +139,7 @@ def test_e6_the_report_tells_a_command_from_a_judgement():
 def test_e6_on_the_fast_track_xingbu_judges_a_criterion_with_no_check():
     court = sim.edict(form=sim.fast(check=None)).through()
     assert (court.docket.report.status, court.docket.report.proof) == ("delivered", "judged")
-    assert "It works: judged by xingbu" in court.said[-1]
+    assert court.docket.report.evidence[0].finding == "judged by xingbu"
 
 
 def test_e6_for_one_subtask_the_ministrys_summary_is_the_report():

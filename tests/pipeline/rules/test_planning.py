@@ -73,7 +73,7 @@ def test_c5_the_third_veto_asks_the_emperor_with_both_sides():
 def test_c5_an_adopted_plan_is_dispatched_as_it_stands_and_the_report_says_so():
     court = struck_out().rule("adopt_plan")
     assert (court.docket.state, court.docket.plan) == (State.ASSIGNED, court.docket.versions[2].plan)
-    assert "over menxia's veto" in court.through().said[-1]
+    assert "over the reviewer's veto" in court.through().said[-1]
 
 
 def test_c5_menxias_view_must_be_worked_in_and_resets_the_count():

@@ -129,7 +129,7 @@ def test_b7_an_urgent_edict_goes_first_plans_briefly_and_reports_each_subtask():
     assert first < later
     brief = sim.plan(approaches=[])
     assert not urgent.objections(brief) and usual.objections(brief)
-    assert sum("is done (gongbu)" in text for text in urgent.through().said) == 2
+    assert sum("gongbu has finished “" in text for text in urgent.through().said) == 2
 
 
 def test_b8_a_direct_order_goes_at_once_is_filed_and_is_still_inspected():
