@@ -177,7 +177,7 @@ def test_the_environment_wins_key_by_key(load):
     [
         ("SANSHENG_TELEGRAM_TOKEN", "x", "Did you mean SANSHENG_TELEGRAM__TOKEN?"),
         ("SANSHENG_LANGUGE", "zh", "Did you mean SANSHENG_LANGUAGE?"),
-        ("SANSHENG_TELEGRAM__TOKN", "x", "Did you mean telegram.token or mcp.NAME.token?"),
+        ("SANSHENG_TELEGRAM__TOKN", "x", "Did you mean telegram.token?"),
         ("SANSHENG_BUDGET__DAILY_USD", "lots", "number"),
         ("SANSHENG_TELEGRAM__EMPERORS", "[1,", "brackets"),
         ("ANTHROPIC_BASE_URL", "localhost", "http://"),

@@ -1,8 +1,12 @@
 import re
 
+from config.settings import McpServer
+from pipeline.mcp import REDIRECT
 from storage import audit, dockets, memory, people, preferences, roster, schedules
 from storage.records.edict import State
 from storage.records.forms import RosterChange
+from storage.records.tasks import CheckServers
+from tests.support.gateway import chat_of
 from tests.support.waiting import until
 
 
@@ -72,6 +76,16 @@ def test_language_changes_the_very_reply(owner):
     owner.wait_for("已切换为中文")
     owner.ask("/status", "没有在办的旨意")
     owner.ask("/language English", "I will speak English")
+
+
+def test_mcp_names_the_servers_and_a_pasted_sign_in_never_reaches_taizi(bot, store):
+    owner = bot.open(mcp={"notes": McpServer(command=["no-such-program"])})
+    owner.ask("/mcp ntoes", "The servers are: notes")
+    address = f"{REDIRECT}issuer?code=dummy&state=dummy"
+    owner.say(f"Here it is: {address}")
+    owner.ask("/mcp ntoes", "The servers are: notes")
+    [step] = dockets.desk(store, chat_of(owner)).steps.values()
+    assert step.task == CheckServers(address=address)
 
 
 def test_a_project_is_added_chosen_and_removed(bot, store, owner):
