@@ -108,6 +108,18 @@ def secrets(settings: BaseModel) -> list[str]:
     return found
 
 
+def ignored_people(settings: Settings) -> list[str]:
+    """A message for each entry under `emperors` or `guests` that is no id, and so lets nobody in."""
+    return [
+        Translatable("settings.username", key=f"{channel}.{key}", name=entry)
+        for channel in settings.channels()
+        for section in [getattr(settings, channel)]
+        for key in ("emperors", "guests")
+        for entry in getattr(section, key)
+        if not section.is_id(entry)
+    ]
+
+
 def every_key() -> Iterator[Location]:
     """Each setting of config.toml, with NAME for an agent's, a model's or a project's name."""
     for name, field in Settings.model_fields.items():

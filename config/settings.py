@@ -223,10 +223,11 @@ class ChannelSettings(Section):
     def _one_id_each(cls, entries: list[str]) -> list[str]:
         """People type several ids in one pair of quotes."""
         parts = (part for entry in entries for part in re.split("[,;、]", normalize("NFKC", entry)))
-        ids = [id for part in parts for id in cls._ids_in(part.strip()) if id]
-        if name := next((id for id in ids if id.startswith("@")), None):
-            raise ValueError(Translatable("settings.username", name=name))
-        return ids
+        return [id for part in parts for id in cls._ids_in(part.strip()) if id]
+
+    def is_id(self, entry: str) -> bool:
+        """False for a username. It lets nobody in, but does not stop the start."""
+        return not entry.startswith("@")
 
     @classmethod
     def _ids_in(cls, text: str) -> list[str]:
@@ -236,6 +237,10 @@ class ChannelSettings(Section):
 class TelegramSettings(ChannelSettings):
     token: SecretStr | None = None
     base_url: Url = "https://api.telegram.org"
+
+    def is_id(self, entry: str) -> bool:
+        # Whoever posts as a group or a channel has a negative one.
+        return entry.removeprefix("-").isdecimal()
 
     @classmethod
     def _ids_in(cls, text: str) -> list[str]:

@@ -88,8 +88,12 @@ def chat_for_notices(reader: Reader, settings: Settings) -> Chat:
 def configured(settings: Settings, channel: ChannelName) -> list[Person]:
     """Those whom the settings name. Only a change of the settings takes their access away."""
     section: ChannelSettings = ChannelSettings() if channel == "terminal" else getattr(settings, channel)
-    return [Person(channel=channel, id=id, role="emperor") for id in section.emperors] + [
-        Person(channel=channel, id=id, role="guest") for id in section.guests
+    listed: dict[Role, list[str]] = {"emperor": section.emperors, "guest": section.guests}
+    return [
+        Person(channel=channel, id=id, role=role)
+        for role, ids in listed.items()
+        for id in ids
+        if section.is_id(id)
     ]
 
 

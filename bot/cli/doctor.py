@@ -14,7 +14,14 @@ from redis import RedisError
 from bot.channels import registry
 from bot.channels.protocol import ChannelError
 from config import logs
-from config.loading import SettingsError, load_settings, secrets, settings_file, terminal_language
+from config.loading import (
+    SettingsError,
+    ignored_people,
+    load_settings,
+    secrets,
+    settings_file,
+    terminal_language,
+)
 from config.prompting import override_faults
 from config.roles import AGENTS, AgentId
 from config.settings import CODERS, Settings
@@ -125,6 +132,7 @@ def without_secrets(settings: Settings, text: str) -> str:
 
 
 def settings_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
+    yield from (Diagnosis("fault", fault) for fault in ignored_people(settings))
     path = settings_file()
     if not path.exists():
         yield Diagnosis("ok", words.line("doctor.no_file", file=str(path)))

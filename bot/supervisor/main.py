@@ -17,7 +17,7 @@ from bot import pairing
 from bot.commands.registry import commands
 from bot.supervisor import children
 from bot.supervisor.children import ChildService, Spawner, serve_board, serve_channel
-from config.loading import MISCONFIGURED, terminal_words
+from config.loading import MISCONFIGURED, ignored_people, terminal_words
 from config.logs import redact
 from config.roles import AgentId
 from config.settings import Settings, zone
@@ -63,6 +63,8 @@ def run(
     try:
         with home_lock(settings):
             supervisor.spawner.start_log()
+            for fault in ignored_people(settings) if channels else []:
+                log.warning(terminal_words().translate(fault))
             with opened(settings, supervisor.server) as store:
                 for risk in risks(store) if settings.redis.url else []:
                     log.warning(risk)

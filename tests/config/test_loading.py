@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from config.loading import SettingsError, every_key, load_settings, secrets
+from config.loading import SettingsError, every_key, ignored_people, load_settings, secrets
 from config.settings import (
     AgentSettings,
     BoardSettings,
@@ -230,6 +230,13 @@ def test_ids_typed_in_one_pair_of_quotes_are_told_apart(load, typed):
     assert load(f'[telegram]\nemperors = ["{typed}"]').telegram.emperors == ["4242", "777"]
 
 
-def test_a_username_in_place_of_an_id_is_refused_with_its_cause(load):
-    with pytest.raises(SettingsError, match=r"telegram.emperors .*: @anna is a username.*/whoami"):
-        load('[telegram]\nemperors = ["@anna"]')
+def test_a_username_in_place_of_an_id_is_named_and_stops_nothing(load):
+    telegram = '[telegram]\ntoken = "1:a"\nemperors = ["4242", "@anna", "-100777"]\nguests = ["bo"]\n'
+    faults = ignored_people(
+        load(telegram + '[signal]\nnumber = "+15550000100"\nguests = ["+15550000101", "@cy"]')
+    )
+    assert [fault.partition(" is a username")[0] for fault in faults] == [
+        "telegram.emperors: @anna",
+        "telegram.guests: bo",
+        "signal.guests: @cy",
+    ]

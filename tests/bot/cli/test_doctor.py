@@ -1,6 +1,6 @@
 import pytest
 
-from bot.cli.doctor import MARKS, doctor, model_findings
+from bot.cli.doctor import MARKS, doctor, model_findings, settings_findings
 from config.words import words_for
 from storage import preferences
 from storage.records.owner import Preferences
@@ -104,3 +104,13 @@ def test_a_projects_commands_are_tried(home, config, tmp_path, capsys):
     assert "✓ Projects: found uses make.\n    Tests: make test (it passes)" in report
     assert "✗ Projects: The tests of typo cannot start: mkae is not installed" in report
     assert "✗ Projects: broken cannot be set up: no such package" in report
+
+
+@pytest.mark.parametrize(("language", "said"), [("en", "anna is a username"), ("zh", "anna 是用户名")])
+def test_a_username_among_the_emperors_is_a_fault(settings, language, said):
+    listed, words = (
+        changed(settings, telegram={"token": "1:a", "emperors": ["4242", "anna"]}),
+        words_for(language),
+    )
+    [fault] = [each.text for each in settings_findings(listed, words) if each.level == "fault"]
+    assert said in words.translate(fault)

@@ -200,3 +200,9 @@ def test_with_no_channel_left_the_bot_exits_2_and_says_why(new_bot, telegram):
         assert bot.wait() == 2
     assert "token" in bot.output
     assert "wrongwrong" not in bot.output + bot.log
+
+
+def test_a_username_among_the_emperors_is_warned_of_and_leaves_the_way_to_pair_open(new_bot, telegram):
+    channel = {"token": telegram.token, "base_url": telegram.url, "emperors": ["@anna"]}
+    with new_bot(language="zh", telegram=channel).start() as bot:
+        bot.until(lambda: "@anna 是用户名" in bot.output and "/pair" in bot.output)
