@@ -12,9 +12,9 @@ from bot.commands.registry import command
 from bot.commands.targets import edict_buttons, edict_named, visible_edict
 from config.text import one_line
 from config.words import join
+from pipeline.rules.pull_requests import is_followed
 from storage import dockets
 from storage.records.edict import Edict
-from storage.records.tasks import WatchPullRequest
 from storage.space import usage
 
 LARGEST = 5
@@ -64,7 +64,7 @@ def delete(call: Call) -> None:
 def _refuse_if_needed(call: Call, edict: Edict) -> None:
     if edict.open:
         raise Refusal(call.words("space.still_open", id=edict.id))
-    if any(isinstance(step.task, WatchPullRequest) for step in edict.steps.values()):
+    if is_followed(edict):
         raise Refusal(call.words("space.following", id=edict.id))
     if edict.steps:
         raise Refusal(call.words("space.busy", id=edict.id))

@@ -258,6 +258,8 @@ class Engine:
     def delete(self, edict: Edict) -> None:
         """Delete a closed edict that has no step, with its files. The caller has checked the rights."""
         self._apply(edict, lambda turn: turn.withdraw(lambda _: True))
+        if edict.update:
+            self._apply_to_other_docket(Relay(edict.update.holder, ev.FollowUpDeleted(edict.id)))
         files = edict.attachments + edict.late_files
         for desk in self.tx.all(dockets.DESKS):
             self._at_desk(desk.chat, lambda turn: triage.edict_deleted(turn, edict.id, files))

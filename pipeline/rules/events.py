@@ -321,11 +321,16 @@ class FollowUpPushed:
 
 
 @dataclass(frozen=True)
+class FollowUpDeleted:
+    edict: int
+
+
+@dataclass(frozen=True)
 class FollowingEnded:
     """A round of "Keep it green" that is under way must ask before it pushes."""
 
 
-PullRequestNews = FollowUpOpened | FollowUpPushed | FollowingEnded
+PullRequestNews = FollowUpOpened | FollowUpPushed | FollowUpDeleted | FollowingEnded
 
 # What a step reports while it runs. The rules may refuse, with a reason for the model.
 

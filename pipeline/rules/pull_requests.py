@@ -110,8 +110,21 @@ def heard(turn: EdictTurn, news: ev.PullRequestNews) -> None:
             if pull.head != commit:
                 pull.failures = []
             _follow(turn)
+        case ev.FollowUpDeleted(id):
+            _forget_follow_up(turn, id)
         case ev.FollowingEnded() if turn.edict.update:
             turn.edict.update.unasked = False
+
+
+def _forget_follow_up(turn: EdictTurn, id: int) -> None:
+    """The next follow-up must neither build on a deleted edict nor wait for one."""
+    pull = _pull(turn)
+    if pull.latest == id:
+        pull.latest = turn.edict.id
+    if id in pull.follow_ups:
+        pull.follow_ups.remove(id)
+        if is_followed(turn.edict):
+            _offer(turn)
 
 
 def is_followed(edict: Edict) -> bool:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from storage.dockets import EDICTS
 from tests.fakes.anthropic import FakeAnthropic, call
 from tests.fakes.github import SSH, URL, FakeGitHub, needs_gh
 from tests.fakes.telegram import OWNER, FakeTelegram
@@ -211,3 +212,19 @@ def test_work_that_was_overtaken_is_done_again_and_a_closed_pull_request_gives_w
     )
     owner.wait_for("Following pull request 8")
     assert github.head(7) == theirs == git(github.repo, "rev-parse", "edict/3^")
+
+
+def test_a_followed_pull_request_keeps_its_edict_and_outlives_a_deleted_repair(house, github, store):
+    owner = house.owner
+    owner.ask("/delete 1 confirm", "still following its pull request")
+    owner.press(house.following, "Keep it green")
+    for id, text in (2, "Mended"), (3, "Mended again"):
+        changes(house, {"hello.txt": f"{text}\n"})
+        github.run_ci(LOG, lint="FAILURE")
+        owner.say("/retry 1")
+        owner.wait_for("Update pull request 7: done")
+        assert git(github.repo, "show", "edict/1:hello.txt") == text
+        until(lambda id=id: not store.get(EDICTS, id).steps)
+        owner.ask(f"/delete {id} confirm", "is deleted")
+    owner.ask("/cancel 1", "no longer followed")
+    owner.ask("/delete 1 confirm", "is deleted")

@@ -110,6 +110,14 @@ def test_a_repair_that_is_seen_to_fail_before_its_push_is_reported_gets_the_next
     assert len(look(sim, "red", "b", failed=True, finished=[2]).of(EdictRequest)) == 2
 
 
+def test_news_that_waited_for_a_follow_up_is_offered_when_that_is_deleted():
+    sim = following().rule("ask_each_time")
+    pull_requests.heard(sim.turn(), ev.FollowUpOpened(2))
+    assert not any(each.kind == "pull_request" for each in red(sim, "a").docket.questions.values())
+    pull_requests.heard(sim.turn(), ev.FollowUpDeleted(2))
+    assert actions(sim)[0] == "repair"
+
+
 def test_cancel_ends_following_and_every_unasked_push_and_retry_follows_again():
     sim = red(following().rule("keep_green"), "a")
     pull_requests.heard(sim.turn(), ev.FollowUpOpened(2))
