@@ -11,7 +11,7 @@ from pathlib import Path
 from bot.supervisor.children import ChildMain
 from config.settings import Settings
 from pipeline.sandbox.disk import DiskWatch
-from storage import dockets, outbox, people, preferences
+from storage import dockets, outbox, people, preferences, schedules
 from storage.backup import IncompleteBackup, backup
 from storage.connection import connect
 from storage.records.chat import Say
@@ -56,9 +56,10 @@ class DailyBackup:
     def _is_due(self, now: float) -> bool:
         # Backups of a store that was just emptied must not push out those that could refill it.
         has_edicts = dockets.open_count(self._store) or dockets.closed_ids(self._store, 1)
+        has_data = has_edicts or self._store.members(schedules.SCHEDULES.index)
         taken = [*_dailies(self._settings), *backup_folder(self._settings.home).glob(INCOMPLETE)]
         is_fresh = any(abs(now - file.stat().st_mtime) < DAY_S for file in taken)
-        return bool(self._settings.backup.keep and has_edicts and not is_fresh)
+        return bool(self._settings.backup.keep and has_data and not is_fresh)
 
     def _watch(self, process: BaseProcess, disk: DiskWatch, now: float) -> None:
         if no_room := process.exitcode is None and disk.filling():

@@ -8,8 +8,11 @@ import pytest
 
 from bot.supervisor.daily_backup import DAY_S, RETRY_S, DailyBackup
 from bot.supervisor.disk_warning import DiskWarning
+from pipeline.engine import scheduling
 from storage import blobs, dockets
 from storage.backup import restore
+from storage.records.chat import Chat, Person, UserMessage
+from storage.records.owner import Timing
 from tests.pipeline.test_engine import Court
 
 GB = 1 << 30
@@ -70,6 +73,13 @@ def test_a_backup_is_taken_each_day_and_three_are_kept(court):
     assert dockets.open_count(court.store) == 1
     court.configure(backup={"keep": 0})
     assert not back_up(court, 9 * DAY_S)
+
+
+def test_a_store_that_holds_only_a_reminder_is_backed_up(court):
+    chat, person = Chat(channel="telegram", id="1"), Person(channel="telegram", id="1", role="emperor")
+    message, now = UserMessage(chat=chat, sender=person, text="tea"), time.time()
+    court.store.transact(lambda tx: scheduling.create(tx, "reminder", Timing(at=now + DAY_S), message, now))
+    assert back_up(court, 60)
 
 
 def test_a_lost_file_stops_no_backup_and_those_that_hold_it_are_kept(court):
