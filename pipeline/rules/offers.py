@@ -79,5 +79,9 @@ def _check(command: str, words: Words) -> None:
             "That cannot be offered: the emperor must type it. Say so in plain text. Its usage: "
             + words.line(f"command.{found[1]}.usage")
         )
+    if found[1] == "delete" and not re.fullmatch(r"#?\d*", found[2] or ""):
+        raise NotOffered(
+            "Offer /delete with the number alone. It shows the edict's title, and asks to confirm."
+        )
     if len(command) > COMMAND_CHARS or _HIDDEN.search(command):
         raise NotOffered(f"A command has at most {COMMAND_CHARS} characters, and no control characters.")

@@ -68,6 +68,7 @@ def test_a_guests_tap_has_only_a_guests_rights(bot, guest):
         *["/invite", "/Invite emperor", "/project set shop test make", "/project  SET shop test make"],
         *[
             "/accept 1",
+            "/delete 1 confirm",
             "/teleport",
             "/status \u202e1",
             ("/cancel 1", "20m"),
