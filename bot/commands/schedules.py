@@ -152,6 +152,9 @@ def _snooze(call: Call) -> None:
         _named(call, number, kept if kept and kept.kind == "reminder" else None),
         zone(call.settings),
     )
+    is_revived = call.tx.get(SCHEDULES, number) is None
+    if is_revived and (refused := scheduling.refusal(call.tx, call.words, "reminder", found, found.message)):
+        raise Refusal(plain(refused))
     until = later(call.now, seconds, home)
     if found.recurs:
         found.snoozed_until = until

@@ -7,6 +7,7 @@ from threading import Event
 import pytest
 
 from bot.schedules import tick
+from pipeline.engine import scheduling
 from pipeline.research import download
 from pipeline.steps import sources
 from storage import dockets, preferences, schedules
@@ -270,3 +271,14 @@ def test_a_briefing_comes_at_once_and_then_with_the_morning_court(bot, web):
     assert "茶价上涨" in request.text
     assert "07:30" in owner.ask(f"/templates briefing {url} when=weekdays 7:30", "Briefing 2").text
     owner.ask(f"/templates briefing {url} when=soonish", "cannot tell when")
+
+
+def test_snoozing_a_sent_reminder_counts_against_the_allowance(bot, store, guest, monkeypatch):
+    monkeypatch.setitem(scheduling.MOST_REMINDERS, "guest", 1)
+    guest.ask("/remind 10m tea", "tea")
+    after(bot, HOUR)
+    guest.wait_for("tea")
+    guest.ask("/remind 2h cake", "cake")
+    assert guest.ask("/remind snooze 1").text == guest.ask("/remind 3h pie").text
+    assert [each.id for each in schedules.listed(store)] == [2]
+    guest.ask("/remind snooze 2", "Snoozed")
