@@ -119,7 +119,7 @@ def _write(draft: Path, format: int, entries: Iterator[BackupEntry]) -> None:
 
 
 def _files(
-    store: Store, taken: snapshot.Snapshot, renew: Callable[[], None], lost: list[str]
+    store: Store, taken: snapshot.StoreSnapshot, renew: Callable[[], None], lost: list[str]
 ) -> Iterator[BackupEntry]:
     for file in taken.files():
         try:

@@ -85,12 +85,12 @@ def save(tx: Tx, docket: Docket) -> None:
 
 def mark_open(tx: Tx, edict: Edict) -> None:
     tx.write(lambda pipe: pipe.sadd(OPEN_EDICTS, edict.id))
-    tx.write(lambda pipe: pipe.sadd(_open_by(edict.sender.key), edict.id))
+    tx.write(lambda pipe: pipe.sadd(open_by(edict.sender.key), edict.id))
 
 
 def mark_closed(tx: Tx, edict: Edict, at: float) -> None:
     tx.write(lambda pipe: pipe.srem(OPEN_EDICTS, edict.id))
-    tx.write(lambda pipe: pipe.srem(_open_by(edict.sender.key), edict.id))
+    tx.write(lambda pipe: pipe.srem(open_by(edict.sender.key), edict.id))
     tx.write(lambda pipe: pipe.zadd(CLOSED, {str(edict.id): at}))
     tx.write(lambda pipe: pipe.hincrby(ENDINGS, edict.state.value))
 
@@ -106,12 +106,13 @@ def unmark_closed(tx: Tx, edict: Edict) -> None:
     tx.write(lambda pipe: pipe.hincrby(ENDINGS, edict.state.value, -1))
 
 
-def _open_by(person: str) -> str:
+def open_by(person: str) -> str:
+    """The key of the set of a person's open edicts."""
     return key("open", "by", person)
 
 
 def open_count(reader: Reader, person: str | None = None) -> int:
-    return reader.redis.scard(_open_by(person) if person else OPEN_EDICTS)
+    return reader.redis.scard(open_by(person) if person else OPEN_EDICTS)
 
 
 def open_edicts(reader: Reader, newest: int | None = None) -> list[Edict]:

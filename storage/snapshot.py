@@ -77,7 +77,7 @@ return #restored
 """
 
 
-class Snapshot:
+class StoreSnapshot:
     def __init__(self, store: Store, scratch: str, in_place: bool) -> None:
         self._store, self._listing = store, scratch + "keys"
         self._copies = "" if in_place else scratch
@@ -130,11 +130,11 @@ class Snapshot:
 
 
 @contextmanager
-def taken(store: Store, in_place: bool) -> Iterator[Snapshot]:
+def taken(store: Store, in_place: bool) -> Iterator[StoreSnapshot]:
     """The server copies its keys, unless `in_place`, which is for a store that nobody is changing."""
     scratch = f"{SCRATCH}{uuid4().hex}:"
     try:
-        yield Snapshot(store, scratch, in_place)
+        yield StoreSnapshot(store, scratch, in_place)
     finally:
         with suppress(RedisError):
             _delete_under(store, scratch)

@@ -8,7 +8,7 @@ from pipeline.rules.labels import state_label
 from storage import dockets
 from storage.records.chat import Decision
 from storage.records.edict import Edict, EdictHeading
-from storage.store import Table, key
+from storage.store import Table
 
 LISTED = 10
 CAN_WAIT = {"paused": 1, "offer": 2}
@@ -18,7 +18,7 @@ HEADINGS = Table(dockets.EDICTS.name, EdictHeading)
 
 def open_headings(call: Call, newest: int | None = None) -> list[EdictHeading]:
     """The open edicts that the sender may see, newest first."""
-    index = dockets.OPEN_EDICTS if call.by_emperor else key("open", "by", call.message.sender.key)
+    index = dockets.OPEN_EDICTS if call.by_emperor else dockets.open_by(call.message.sender.key)
     return call.tx.many(HEADINGS, sorted(map(int, call.tx.members(index)), reverse=True)[:newest])
 
 

@@ -15,13 +15,12 @@ from config.words import join
 from pipeline.projects import url_problem
 from pipeline.projects.sources import clone_url, without_credentials
 from pipeline.rules.court import end_network_grant
+from pipeline.rules.time_parser import parse_delay
 from storage import dockets
 from storage.records.chat import Button
 from storage.records.work import ProjectCommands
 
 COMMAND_CHARS = 4000
-DURATION = re.compile(r"(\d{1,6}(?:\.\d{1,3})?) *(s|sec|seconds?|秒|m|min|minutes?|分钟?|h|hours?|小时)?")
-UNITS_S = {"m": 60, "分": 60, "h": 3600, "小": 3600}
 
 
 @command()
@@ -148,10 +147,11 @@ def _as_meant(command: str) -> str:
 
 
 def _seconds(call: Call, typed: str) -> float:
-    found = DURATION.fullmatch(fold(typed))
-    if not (found and float(found[1])):
+    length = fold(typed)
+    seconds = parse_delay(f"{length}s" if length.replace(".", "").isdecimal() else length)
+    if seconds is None:
         raise Refusal(call.words("project_command.bad_time", typed=one_line(typed)))
-    return float(found[1]) * UNITS_S.get((found[2] or "s")[0], 1)
+    return seconds
 
 
 def _remove(call: Call) -> None:

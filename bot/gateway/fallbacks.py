@@ -29,7 +29,7 @@ async def with_fallbacks(show: Callable[[Page], Awaitable[T]], page: Page) -> T:
             page = hidden
 
 
-def mask(text: str) -> str:
+def _hide_contacts(text: str) -> str:
     """Hide what data-loss filters look for: email addresses, and phone, card and identity numbers."""
     text = MAILBOX.sub(r"\1***(at)", text)
     return LONG_NUMBER.sub(lambda number: f"{number[0][:3]}***{number[0][-2:]}", text)
@@ -37,8 +37,12 @@ def mask(text: str) -> str:
 
 def _masked(page: Page) -> Page:
     segments = [
-        replace(each, text=mask(each.text), link=each.link if mask(each.link or "") == each.link else None)
+        replace(
+            each,
+            text=_hide_contacts(each.text),
+            link=each.link if _hide_contacts(each.link or "") == each.link else None,
+        )
         for each in page.segments
     ]
-    buttons = [each.model_copy(update={"label": mask(each.label)}) for each in page.buttons]
+    buttons = [each.model_copy(update={"label": _hide_contacts(each.label)}) for each in page.buttons]
     return replace(page, segments=segments, buttons=buttons or page.buttons, masked=True)
