@@ -4,7 +4,7 @@ import re
 
 from config.logs import redact
 from config.text import one_line
-from config.words import Text, Words, plain
+from config.words import Text, Words, detail, plain
 from storage.records.mcp import Cause
 
 DETAIL_CHARS = 300
@@ -29,4 +29,6 @@ class ServerError(Exception):
 
     def text(self, words: Words, server: str) -> Text:
         """The cause and the cure, for the owner."""
-        return words(f"mcp.fault.{self.cause}", name=server, detail=plain(self.detail))
+        # A server's last words are usually a stack trace.
+        shown = detail if self.cause == "died" else plain
+        return words(f"mcp.fault.{self.cause}", name=server, detail=shown(self.detail))

@@ -3,6 +3,7 @@
 from config.text import cut
 from config.words import code
 from pipeline.rules import events as ev
+from pipeline.rules import gist
 from pipeline.rules.turn import EdictTurn, Turn
 from storage.records.chat import Say
 from storage.records.docket import Docket, Permission, Step
@@ -37,4 +38,4 @@ def checked(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
         case ev.ServersChecked(text):
             turn.post(Say(text=text))
         case ev.Failed(detail=detail):
-            turn.say("mcp.not_checked", detail=detail)
+            turn.say("mcp.not_checked", detail=gist.explained(detail))
