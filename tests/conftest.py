@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,9 @@ from config.settings import Limits, ModelSettings, RedisSettings, Settings
 from storage.connection import connect
 from storage.server import Server
 from tests.support.ports import closed_address
+
+# The SDKs load millions of objects that live to the end. At the default pace they are walked again and again.
+gc.set_threshold(50_000)
 
 
 def is_inherited(name):

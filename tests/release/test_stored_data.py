@@ -9,7 +9,9 @@ import time
 from itertools import count
 
 import pytest
+from typer.testing import CliRunner
 
+from bot.cli import app
 from tests.fakes.telegram import Message
 from tests.release import files, story
 from tests.release.stage import DATA, staged
@@ -35,7 +37,7 @@ def test_everything_is_found_and_each_open_edict_reaches_its_report(tmp_path, ke
             restored = stage.bot.cli("restore", tmp_path / "backup.gz")
             assert restored.returncode == 0, restored.stderr
         for command, printed in seen["json"].items():
-            assert_holds(stage.bot.json(*command.split()), printed, command)
+            assert_holds(printed_by(stage, *command.split()), printed, command)
 
         stage.telegram.messages += [Message(**message) for message in seen["messages"]]
         stage.telegram.ids = count(10_000)
@@ -65,6 +67,13 @@ def clone(bundle, repo):
     return repo
 
 
+def printed_by(stage, *arguments):
+    """A command's JSON. It runs in this process, which saves starting Python for each."""
+    done = CliRunner().invoke(app, [*map(str, arguments), "--json"], env={"SANSHENG_HOME": str(stage.bot.home)})
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout)
+
+
 def assert_holds(today, released, path):
     """Today's JSON has each value that the release printed. It may have more fields."""
     if isinstance(released, dict):
@@ -82,13 +91,13 @@ def assert_holds(today, released, path):
 def check_the_reports(stage):
     for number in FINISHED_TODAY:
         assert stage.file(module(number)) == source(number)
-        shown = stage.bot.json("show", number)
+        shown = printed_by(stage, "show", number)
         assert (shown["state"], shown["report"]["status"]) == ("Done", "delivered"), shown
     for number in (story.INSPECTING, story.AUDITING):
         assert not stage.model.seen(edict=number, phase="work"), "Finished work was done again."
 
     assert module(story.SCHEDULED) in stage.file(f"edict-{story.SCHEDULED}.patch")
-    scheduled = stage.bot.json("show", story.SCHEDULED)
+    scheduled = printed_by(stage, "show", story.SCHEDULED)
     assert (scheduled["request"], scheduled["project"]) == (ORDERS[story.SCHEDULED], "cellar")
     fresh = stage.model.seen(edict=story.QUEUED, phase="work")[0]
     assert story.ADDITION in fresh.system and story.MEMORY in fresh.text

@@ -1,14 +1,6 @@
-import gc
 import socket
 
 import pytest
-
-
-@pytest.fixture(autouse=True)
-def sdks_stay_out_of_collections():
-    """lark-oapi and aiogram load so many objects that each later collection would take a second."""
-    yield
-    gc.freeze()
 
 
 @pytest.fixture

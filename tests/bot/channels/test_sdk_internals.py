@@ -6,6 +6,8 @@ import inspect
 import aiohttp
 import pytest
 
+pytestmark = pytest.mark.xdist_group("chat-sdks")
+
 
 @pytest.mark.parametrize(
     ("name", "parameters", "is_async"),

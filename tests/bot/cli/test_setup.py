@@ -167,6 +167,7 @@ def test_a_key_that_needs_a_workspace_is_asked_for_one(config, model, answer):
     assert model.requests[-1].headers[header] == "wrkspc_01"
 
 
+@pytest.mark.xdist_group("chat-sdks")
 def test_several_channels_are_tried_and_one_may_be_skipped(config, model, telegram, answer, monkeypatch):
     with FakeFeishu() as feishu, FakeSignal() as signal:
         monkeypatch.setenv("SANSHENG_FEISHU__BASE_URL", feishu.url)

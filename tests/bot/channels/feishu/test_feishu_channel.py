@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from bot.channels.feishu.channel import create
+from bot.channels import registry
 from bot.channels.protocol import (
     BadCredentials,
     ContentRefused,
@@ -40,7 +40,7 @@ def fake():
 def start(fake, tmp_path):
     def start(**changes):
         settings = Settings(home=tmp_path, feishu=FeishuSettings(**fake.settings | changes))
-        return stack.enter_context(bare(create(settings)))
+        return stack.enter_context(bare(registry.create(settings, "feishu")))
 
     with ExitStack() as stack:
         yield start
@@ -283,7 +283,7 @@ def test_reconnecting_makes_no_metered_call(fake, start):
 def test_the_proxy_carries_the_api_and_the_long_connection(fake, start, tmp_path):
     with proxy_to(fake.port) as (address, requests):
         settings = Settings(home=tmp_path, feishu=FeishuSettings(**fake.settings, proxy=address))
-        with bare(create(settings)) as bot:
+        with bare(registry.create(settings, "feishu")) as bot:
             bot.listen()
             bot.say(CHAT, plain("Done"))
     assert [line.split()[0] for line in requests] == ["POST", "GET", "POST", "CONNECT", "POST"]
