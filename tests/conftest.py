@@ -1,8 +1,11 @@
 import gc
 import os
+from types import SimpleNamespace
 
 import pytest
+from jinja2 import MemcachedBytecodeCache
 
+from config import prompting
 from config.settings import Limits, ModelSettings, RedisSettings, Settings
 from storage.connection import connect
 from storage.server import Server
@@ -10,6 +13,9 @@ from tests.support.ports import closed_address
 
 # The SDKs load millions of objects that live to the end. At the default pace they are walked again and again.
 gc.set_threshold(50_000)
+
+_compiled = {}
+COMPILED_PROMPTS = MemcachedBytecodeCache(SimpleNamespace(get=_compiled.get, set=_compiled.__setitem__))
 
 
 def is_inherited(name):
@@ -56,6 +62,8 @@ def settings(tmp_path, redis_url):
     """Settings whose store is empty, and whose model is a closed loopback port."""
     home = tmp_path / "home"
     home.mkdir()
+    # Each test has a home of its own, and would compile every prompt again.
+    prompting._environment(home).bytecode_cache = COMPILED_PROMPTS
     settings = Settings(
         home=home,
         model=ModelSettings(api_key="dummy-test-key", base_url=f"http://{closed_address()}"),

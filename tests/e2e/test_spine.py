@@ -26,6 +26,8 @@ FILES = {
 }
 VETOES = ["没有处理空文件。", "没有转义竖线。", "没有回滚说明。"]
 
+on_the_shared_bot = pytest.mark.xdist_group("spine")
+
 
 @contextmanager
 def running(home, court, fake=FakeAnthropic, **telegram_settings):
@@ -118,6 +120,7 @@ def three_vetoes():
     return in_order(*map(veto, VETOES), APPROVE)
 
 
+@on_the_shared_bot
 def test_adopting_menxias_view_has_zhongshu_work_it_in(case):
     case.order("Write a greeting", review=three_vetoes())
     case.owner.press(case.question("three times"), 2)
@@ -125,6 +128,7 @@ def test_adopting_menxias_view_has_zhongshu_work_it_in(case):
     assert len(case.seen(phase="plan")) == 4 and VETOES[2] in case.seen(phase="plan")[-1].last_text
 
 
+@on_the_shared_bot
 def test_new_instructions_and_a_long_order_reach_every_agent_whole(case):
     order = (
         "预算 1.5 万元，用 Python 3.12 和 CI/CD，见 https://example.com/a?x=1 " * 50
@@ -145,6 +149,7 @@ def test_new_instructions_and_a_long_order_reach_every_agent_whole(case):
     }
 
 
+@on_the_shared_bot
 def test_cancelling_ends_it_and_a_later_press_changes_nothing(case):
     case.order("Write a greeting", review=three_vetoes())
     question = case.question("three times")
@@ -155,6 +160,7 @@ def test_cancelling_ends_it_and_a_later_press_changes_nothing(case):
     assert (case.edict.state, case.seen(phase="work")) == ("Cancelled", [])
 
 
+@on_the_shared_bot
 def test_a_claim_of_success_with_a_failing_check_is_never_delivered(case):
     case.order(
         "Write a greeting",
@@ -167,6 +173,7 @@ def test_a_claim_of_success_with_a_failing_check_is_never_delivered(case):
     assert case.edict.report.status == "partial"
 
 
+@on_the_shared_bot
 def test_cases_4_and_18_cancel_stops_the_work_and_its_late_answer_changes_nothing(case):
     gate = threading.Event()
     case.order("Write a greeting", work=turns(write({"hello.txt": "hi"}), DONE.held(gate)))
@@ -182,6 +189,7 @@ def test_cases_4_and_18_cancel_stops_the_work_and_its_late_answer_changes_nothin
     assert (case.edict.state, case.seen(phase="inspect")) == ("Cancelled", [])
 
 
+@on_the_shared_bot
 def test_prose_a_bad_form_and_a_foreign_tool_are_corrected_and_then_fail_visibly(case):
     mistakes = (
         call("write_file", path="a", content=""),

@@ -69,7 +69,9 @@ def clone(bundle, repo):
 
 def printed_by(stage, *arguments):
     """A command's JSON. It runs in this process, which saves starting Python for each."""
-    done = CliRunner().invoke(app, [*map(str, arguments), "--json"], env={"SANSHENG_HOME": str(stage.bot.home)})
+    done = CliRunner().invoke(
+        app, [*map(str, arguments), "--json"], env={"SANSHENG_HOME": str(stage.bot.home)}
+    )
     assert done.exit_code == 0, done.output
     return json.loads(done.stdout)
 

@@ -3,11 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event
-from types import SimpleNamespace
 
-from jinja2 import MemcachedBytecodeCache
-
-from config import prompting
 from config.settings import SandboxSettings
 from pipeline.sandbox.registry import choose
 from storage import dockets, queues
@@ -19,8 +15,6 @@ from tests.support.model_steps import changed
 from tests.support.scripts import ScriptedCourt
 
 WORKERS = 2
-_compiled = {}
-COMPILED_PROMPTS = MemcachedBytecodeCache(SimpleNamespace(get=_compiled.get, set=_compiled.__setitem__))
 
 
 class Household:
@@ -41,8 +35,6 @@ class Household:
 
 def unattended(settings):
     """On a machine with no sandbox, the tests' own commands run without an approval for each."""
-    # Each test has a home of its own, and would compile every prompt again.
-    prompting._environment(settings.home).bytecode_cache = COMPILED_PROMPTS
     waived = {"sandbox": SandboxSettings(mode="none")} if choose(settings.sandbox.mode).needs_approval else {}
     return settings.model_copy(update=waived)
 

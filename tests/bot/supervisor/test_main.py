@@ -11,7 +11,7 @@ import pytest
 
 from config.settings import ModelSettings, SandboxSettings, Settings
 from pipeline.runtime.sweeper import Sweeper
-from storage import connection, dockets, queues
+from storage import dockets, migrations, queues
 from storage.backup import restore
 from storage.locks import is_running
 from tests.fakes.anthropic import FakeAnthropic, call, error, in_order, say
@@ -122,7 +122,7 @@ def test_a_running_bot_keeps_its_home_and_its_secrets_and_outlasts_a_full_disk(n
         assert secret not in bot.output + bot.log + stored + "".join(owner.texts)
 
     with bot.store() as store:
-        store.redis.incr(connection.FORMAT)
+        store.redis.incr(migrations.FORMAT)
     refused = bot.cli("run")
     assert (refused.returncode, "newer Sansheng" in refused.stderr) == (1, True)
 

@@ -143,7 +143,9 @@ def test_each_search_gives_addresses_that_need_no_approval(steps, site, model, s
     assert "Kettle\nhttps://shop.example/a" in kept(run, web_search(run, "水壶 & tea", "work"))
     assert not trail.needs_approval(store, "e1", "https://shop.example/a", "")
     if provider == "model":
-        assert ledger.edict_spend(store, 1).usd == 0.01 and model.requests[0].tools == ["web_search"]
+        # A provider that counts no tokens is charged an estimate of them, besides the search.
+        assert ledger.edict_spend(store, 1).usd == pytest.approx(0.01, abs=0.0002)
+        assert model.requests[0].tools == ["web_search"]
     else:
         [(path, headers)] = site.requests
         assert "q=%E6%B0%B4%E5%A3%B6+%26+tea" in path
