@@ -315,7 +315,7 @@ def skill_findings(settings: Settings, words: Words) -> Iterator[Diagnosis]:
     libraries = [skills.load(settings, None, None, Event())]
     for name in settings.projects:
         # A project that cannot be fetched has its own finding.
-        with suppress(ProjectError):
+        with suppress(ProjectError, OSError):
             libraries.append(skills.load(settings, name, head(settings, name), Event()))
     usable = {skill.folder.path for library in libraries for skill in library.skills.values()}
     yield Diagnosis("ok", words.line("doctor.usable", count=len(usable)))

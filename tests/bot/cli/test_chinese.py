@@ -111,13 +111,21 @@ def test_doctor_names_many_faults_with_no_english_sentence(write, config, monkey
         "signal": {"number": "+15550100", "base_url": closed},
         "sandbox": {"mode": mode},
         "agents": {"gongbu": {"coder": "codex"}},
+        "mcp": {"notes": {"command": ["gone"]}},
         "voice": {"api_key": "sk-voice"},
         "projects": {"shop": {"repo": "gone"}},
     }
     write(tomlkit.dumps(settings))
-    files = {"templates/bad.toml": "a b", "prompts/menxai.md": "a", "prompts/hubu.md": "{% if a %}"}
-    for name, text in (files | {"prompts/libu.md": "{{ a", "prompts/taizi.md": ""}).items():
-        (home / name).parent.mkdir(exist_ok=True)
+    files = {
+        "templates/bad.toml": "a b",
+        "skills/bad/SKILL.md": "a",
+        "prompts/menxai.md": "a",
+        "prompts/hubu.md": "{% if a %}",
+        "prompts/libu.md": "{{ a",
+        "prompts/taizi.md": "",
+    }
+    for name, text in files.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
     monkeypatch.setenv("PATH", str(home))
     monkeypatch.setenv("LC_ALL", "zh_CN.UTF-8")
