@@ -222,6 +222,16 @@ def test_an_archive_is_listed_with_its_true_names_and_its_files_are_read():
         unpack(outer, "absent")
 
 
+@pytest.mark.parametrize("name", ["合同/报价.csv", "目录.txt", "café.txt"])
+@pytest.mark.parametrize(
+    ("pack", "codec"), [(make.zipped_by_macos, "utf-8"), (make.zipped_by_chinese_windows, "gb18030")]
+)
+def test_names_that_are_not_flagged_are_read_as_their_system_wrote_them(pack, codec, name):
+    read = Read(data := pack(name, b"tea"))
+    assert read.lines[1:] == [f"{name} (3 bytes)"] and f'metadata_encoding="{codec}"' in read.notes
+    assert unpack(data, name) == b"tea"
+
+
 def vast_picture():
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
