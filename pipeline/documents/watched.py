@@ -42,11 +42,17 @@ def feed(data: bytes, charset: str | None) -> list[tuple[str, str]]:
     entries = [each for each in parsed.entries if each.get("title") or each.get("summary")]
     if not entries and (parsed.bozo or not parsed.get("version")):
         raise Unreadable("is a broken feed: it is not valid RSS or Atom.")
-    entries.sort(key=lambda each: each.get("published_parsed") or (), reverse=True)
+    entries.sort(
+        key=lambda each: each.get("published_parsed") or each.get("updated_parsed") or (), reverse=True
+    )
     items = []
     for entry in entries[:FEED_ITEMS]:
         title, summary = (_without_tags(entry.get(name, ""))[:ITEM_CHARS] for name in ("title", "summary"))
-        link, date = entry.get("link", "")[:ITEM_CHARS], entry.get("published", "")[:40]
+        # Atom requires only the time of the last update.
+        link, date = (
+            entry.get("link", "")[:ITEM_CHARS],
+            (entry.get("published") or entry.get("updated", ""))[:40],
+        )
         id = entry.get("id") or f"{link} {title or summary}"
         items.append((id, "\n".join(filter(None, [title, date, link, summary]))))
     return items

@@ -15,7 +15,7 @@ from PIL import Image
 from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, RectangleObject, TextStringObject
 
-from pipeline.documents import main
+from pipeline.documents import main, watched
 from pipeline.documents.archives import unpack
 from pipeline.documents.pages import Unreadable
 from tests.support import documents as make
@@ -230,6 +230,13 @@ def test_names_that_are_not_flagged_are_read_as_their_system_wrote_them(pack, co
     read = Read(data := pack(name, b"tea"))
     assert read.lines[1:] == [f"{name} (3 bytes)"] and f'metadata_encoding="{codec}"' in read.notes
     assert unpack(data, name) == b"tea"
+
+
+def test_an_atom_feed_with_only_times_of_update_is_dated_and_comes_newest_first():
+    entries = (f"<entry><id>{n}</id><title>v{n}</title><updated>2026-03-0{n}</updated></entry>" for n in "12")
+    data = f'<feed xmlns="http://www.w3.org/2005/Atom">{"".join(entries)}</feed>'.encode()
+    items = [text.split("\n")[:2] for _, text in watched.feed(data, None)]
+    assert items == [["v2", "2026-03-02"], ["v1", "2026-03-01"]]
 
 
 def vast_picture():
