@@ -21,6 +21,7 @@ from pipeline.rules import (
     debate,
     intake,
     issues,
+    mcp,
     orders,
     project_tests,
     pull_requests,
@@ -331,6 +332,7 @@ class Engine:
         turn = self._turn(_copy(docket), court)
         try:
             result = rule(turn)
+            mcp.cut_off(turn, docket)
         except IllegalMove as move:
             refused = EdictTurn(cast(Edict, docket), court, self.settings, self.words, self.now)
             refused.log(move.agent, "state_rejected", move.why, move.origin.value, move.target.value)

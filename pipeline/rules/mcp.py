@@ -32,6 +32,13 @@ def ended(turn: Turn[Docket], step: Step, result: str | None) -> None:
             turn.note_for_report("remark.mcp_unknown", tool=call.split()[0])
 
 
+def cut_off(turn: Turn[Docket], before: Docket) -> None:
+    """Tell of the calls in flight whose steps this turn has ended. No later attempt will."""
+    for step in before.steps.values():
+        if step.mcp_call and step.id not in turn.docket.steps:
+            ended(turn, step.model_copy(), None)
+
+
 def checked(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
     del turn.docket.steps[step.id]
     match outcome:

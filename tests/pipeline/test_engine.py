@@ -256,3 +256,16 @@ def test_a_scheduled_edict_takes_no_waiting_file_and_moves_no_chat(court):
         lambda engine: engine.open_scheduled(UserMessage(chat=CHAT, sender=EMPEROR, text="Write the digest"))
     )
     assert (court.edict().attachments, dockets.court(court.store).chat) == ([], FEISHU)
+
+
+@pytest.mark.parametrize("order", [ev.Kill("gongbu"), ev.Cancel(), ev.Amend("In French", [])])
+def test_an_approved_mcp_call_that_an_order_cuts_off_has_an_unknown_outcome(court, order):
+    court.open_edict()
+    edict = sim.edict().to("work")
+    edict.step().mcp_call = "shop__refund {}"
+    court.store.transact(lambda tx: dockets.save(tx, edict.docket))
+    for _ in range(2 if order == ev.Cancel() else 1):
+        court.do(lambda engine: engine.order(1, order, EMPEROR, CHAT))
+    results = [each.reason for each in audit.entries(court.store, 1) if each.action == "mcp_result"]
+    assert results == ["outcome unknown"]
+    assert any("shop__refund" in remark for remark in court.edict().remarks)
