@@ -51,6 +51,7 @@ def read(turn: Turn[Watch], found: ev.SourcesRead) -> None:
     if news or (watch.topics and _searches(turn)):
         _assign(turn, tasks.JudgeNews(message=watch.message, news=news))
     else:
+        watch.failing = False
         _nothing_new(turn)
 
 
