@@ -5,7 +5,6 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from acp import schema
 
@@ -20,13 +19,13 @@ ITEM_CHARS = 300
 MOST_CALLS = 2_000
 """Further calls in one turn are not recorded."""
 # The host records calls to the court's tools itself. Each agent has its own way of naming them.
-COURT_TOOL = re.compile(r"(mcp[_.]+|Tool: )?sansheng[_./: ]+[a-z]+(_[a-z]+)*")
+COURT_TOOL = re.compile(r"(mcp[_.]+|Tool: )?sansheng[_./: ]+([a-z]+(_[a-z]+)*|[\w-]+__[\w-]+)")
 
 
 @dataclass
 class ReportedCall:
     name: str = "tool"
-    arguments: dict[str, Any] = field(default_factory=dict)
+    arguments: dict[str, str] = field(default_factory=dict)
     result: str = ""
     failed: bool = False
     edited: list[str] = field(default_factory=list)
@@ -38,7 +37,7 @@ class Updates:
     def __init__(self) -> None:
         self.plans: deque[list[TodoItem]] = deque(maxlen=1)
         self.finished: deque[ReportedCall] = deque()
-        self.open_calls: dict[str, dict[str, Any]] = {}
+        self.open_calls: dict[str, schema.ToolCallUpdate] = {}
         self.last_message = ""
         self._message_id: str | None = None
         self._message_over = False
@@ -67,28 +66,29 @@ class Updates:
         if id not in self.open_calls and not (is_new and len(self._seen) < MOST_CALLS):
             return
         self._seen.add(id)
-        self.open_calls.setdefault(id, {}).update({name: value for name, value in update if value})
+        known = self.open_calls.get(id) or schema.ToolCallUpdate(tool_call_id=id)
+        self.open_calls[id] = known.model_copy(update={name: value for name, value in update if value})
         if update.status in ("completed", "failed"):
             self._finish(id)
 
     def _finish(self, id: str) -> None:
-        fields = self.open_calls.pop(id)
-        title, given = fields.get("title", ""), fields.get("raw_input")
+        reported = self.open_calls.pop(id)
+        title, given = reported.title or "", reported.raw_input
         if COURT_TOOL.fullmatch(title) and not (isinstance(given, dict) and given.get("command") == title):
             return
         if todos := _todos(given):
             self.plans.append(_checklist(todos))
-        content = fields.get("content", [])
+        content = reported.content or []
         texts = [getattr(getattr(each, "content", None), "text", "") for each in content]
-        paths = [each.path for each in fields.get("locations", [])]
+        paths = [each.path for each in reported.locations or []]
         paths += [each.path for each in content if isinstance(each, schema.FileEditToolCallContent)]
         arguments = list(given.items())[:ARGUMENTS] if isinstance(given, dict) else []
         call = ReportedCall(
-            name=one_line(fields.get("name") or fields.get("kind") or "tool"),
+            name=one_line(reported.name or reported.kind or "tool"),
             arguments={one_line(name): _text(value) for name, value in [("title", title), *arguments]},
-            result=_text("\n".join(filter(None, texts)) or fields.get("raw_output", "")),
-            failed=fields.get("status") != "completed",
-            edited=paths if fields.get("kind") == "edit" else [],
+            result=_text("\n".join(filter(None, texts)) or reported.raw_output or ""),
+            failed=reported.status != "completed",
+            edited=paths if reported.kind == "edit" else [],
         )
         self.finished.append(call)
 
