@@ -20,7 +20,7 @@ from pipeline.model.protocol import (
     TextPart,
     ToolCall,
 )
-from storage.records.conversation import CALL, Block, Replied
+from storage.records.conversation import CALL, Block, Replied, Resulted
 
 EMPTY = "(empty)"
 IMAGE_UNSEEN = "[The image {name} is not shown: this model cannot be sent it. Say so if it matters.]"
@@ -40,6 +40,10 @@ IMAGE_BYTES = 15_000_000
 
 def text_block(text: str) -> Block:
     return {"type": "text", "text": clean(text) if text.strip() else EMPTY}
+
+
+def result_entry(call_id: str, text: str, error: bool = True) -> Resulted:
+    return Resulted(call=call_id, content=[text_block(text)], error=error)
 
 
 def estimate_tokens(content: list[Block]) -> int:

@@ -34,12 +34,14 @@ def overspend(attempt: Attempt, agent: AgentId) -> Overspend | None:
 
 
 def answer_share(attempt: Attempt) -> float:
-    """How much of the answer phase's own budget this step has used, from 0 to 1 and beyond."""
-    spent, budget = (
-        ledger.total(attempt.store, ledger.step_account(attempt.queued.id)),
-        attempt.settings.budget,
-    )
-    return max(spent.usd / budget.answer_usd, spent.unpriced_tokens / budget.answer_tokens)
+    budget = attempt.settings.budget
+    return share_spent(attempt, attempt.queued.id, budget.answer_usd, budget.answer_tokens)
+
+
+def share_spent(attempt: Attempt, account: str, usd: float, tokens: float) -> float:
+    """How much a look-up or a debate has used of its own budget, from 0 to 1 and beyond."""
+    spent = ledger.total(attempt.store, ledger.step_account(account))
+    return max(spent.usd / usd, spent.unpriced_tokens / tokens)
 
 
 def _reached(attempt: Attempt, agent: AgentId) -> Overspend | None:

@@ -4,18 +4,18 @@ import time
 
 from config.settings import local_time
 from pipeline.agents import briefing
+from pipeline.agents.budget import share_spent
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.protocol import Phase
 from pipeline.engine.attempt import Attempt
 from pipeline.rules import debate
-from storage import ledger
 from storage.records.tasks import Debate
 
 
 def is_affordable(attempt: Attempt, task: Debate) -> bool:
     assert attempt.step.agent != "workshop"
-    spent, budget = ledger.total(attempt.store, ledger.step_account(task.id)), attempt.settings.budget
-    share = max(spent.usd / budget.debate_usd, spent.unpriced_tokens / budget.debate_tokens)
+    budget = attempt.settings.budget
+    share = share_spent(attempt, task.id, budget.debate_usd, budget.debate_tokens)
     return debate.may_speak(attempt.step.agent, share)
 
 

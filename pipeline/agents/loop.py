@@ -4,19 +4,17 @@ Each reply is stored before it is acted on, and each tool result with its effect
 step carries on from where the last attempt stopped.
 """
 
-import json
 from dataclasses import replace
 from functools import partial
-from hashlib import sha256
 
 from config.prompting import material
 from config.text import cut
 from pipeline.agents import budget, capacity, meter, parsing, thoughts
-from pipeline.agents.blocks import STORED_STOPS, ImageRoom, text_block, to_blocks, to_entry
+from pipeline.agents.blocks import STORED_STOPS, ImageRoom, result_entry, text_block, to_blocks, to_entry
 from pipeline.agents.budget import Clock
 from pipeline.agents.parsing import Flaw
 from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName, Tool, ToolError, ToolResult
-from pipeline.agents.transcript import Transcript
+from pipeline.agents.transcript import Transcript, digest
 from pipeline.engine.attempt import Attempt
 from pipeline.model import prices
 from pipeline.model.endpoint import endpoint_of
@@ -88,7 +86,7 @@ class _Loop:
         self.tools = [ToolSpec(tool.name, tool.description, tool.schema) for tool in phase.tools]
         # Stored conversations hold this digest, so what goes into it, keys included, can never change.
         tools = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in self.tools]
-        self.fingerprint = _digest(self.agent, self.endpoint.route, self.endpoint.model, phase.system, tools)
+        self.fingerprint = digest(self.agent, self.endpoint.route, self.endpoint.model, phase.system, tools)
         self.clock = Clock(attempt)
         self.transcript = Transcript(attempt)
         self.restarts = 0
@@ -109,7 +107,7 @@ class _Loop:
     def open(self) -> None:
         transcript, phase, step = self.transcript, self.phase, self.attempt.step
         # A step whose task has changed, as when more messages join a triage, must be briefed again.
-        mark = f"{step.id}:{_digest(step.task.model_dump_json())}"
+        mark = f"{step.id}:{digest(step.task.model_dump_json())}"
         resumed = transcript.step == mark
         intact = transcript.begun is not None and transcript.begun.fingerprint == self.fingerprint
         if resumed and intact:
@@ -130,12 +128,12 @@ class _Loop:
         """The result of a call that an earlier step left open. Without one the next request is invalid."""
         match self.transcript.marks.get(call.id):
             case "asked":
-                return _result(call, REPLY_FOLLOWS, error=False)
+                return result_entry(call.id, REPLY_FOLLOWS, error=False)
             case "running":
-                return _result(call, CUT_OFF)
+                return result_entry(call.id, CUT_OFF)
         if any(isinstance(tool, AnswerTool) and tool.name == call.name for tool in self.phase.tools):
-            return _result(call, RECEIVED, error=False)
-        return _result(call, NOT_RUN)
+            return result_entry(call.id, RECEIVED, error=False)
+        return result_entry(call.id, NOT_RUN)
 
     def beginning(self, summary: str, notes: str, images: bool = True) -> Begun:
         room = ImageRoom(images and self.endpoint.images)
@@ -307,7 +305,7 @@ class _Loop:
 
         def entries(tx: Tx) -> list[LogEntry]:
             if refusal := result.effects(tx) if result.effects else None:
-                return [_result(call, refusal)]
+                return [result_entry(call.id, refusal)]
             return [Resulted(call=call.id, content=content, error=result.error)]
 
         transcript.save_with(entries)
@@ -345,7 +343,7 @@ class _Loop:
 
     def correct(self, notice: str, refused: list[str] | None = None) -> Failed | None:
         """Send the reply back, as the result of each of its calls that is still open."""
-        said: list[LogEntry] = [_result(call, notice) for call in self.transcript.open_calls.values()]
+        said: list[LogEntry] = [result_entry(call.id, notice) for call in self.transcript.open_calls.values()]
         spent = self.transcript.corrections == CORRECTIONS
 
         def entries(tx: Tx) -> list[LogEntry]:
@@ -362,11 +360,3 @@ class _Loop:
     def give_up(self, detail: str) -> Failed:
         self.transcript.save(GaveUp())
         return Failed("invalid", detail)
-
-
-def _result(call: ToolCall, text: str, error: bool = True) -> Resulted:
-    return Resulted(call=call.id, content=[text_block(text)], error=error)
-
-
-def _digest(*parts: object) -> str:
-    return sha256(json.dumps(parts).encode()).hexdigest()[:16]

@@ -53,7 +53,7 @@ HELD_TOGETHER: dict[AgentId, tuple[AnswerTool, ...]] = {
     "taizi": (REMEDY, REPORT, CONFIRM),
 }
 
-Values = dict[str, Any]
+Values = dict[str, object]
 
 
 @dataclass(frozen=True)

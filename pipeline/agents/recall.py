@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
-from mimetypes import guess_type
 
 from config.decoding import decode
 from config.masking import mask
 from config.settings import local_time
 from pipeline.agents import meter
-from pipeline.documents.formats import is_plain_text
+from pipeline.documents.formats import is_media, is_plain_text
 from pipeline.engine.attempt import Attempt
 from pipeline.rules.keywords import Keywords, scores
 from pipeline.workspace import WorkspaceError
@@ -22,7 +21,6 @@ from storage.records.edict import Edict
 EDICTS_WITH_FILES_SEARCHED = 200
 BYTES_SEARCHED = 20_000_000
 DOCUMENTS_SEARCHED = 6
-NO_WORDS = ("image/", "audio/", "video/")
 
 
 @dataclass(frozen=True)
@@ -116,7 +114,7 @@ class Search:
             meter.raise_if_stopped(self.attempt)
             edict = store.get(dockets.EDICTS, hit.number)
             for name, file in (files_of(edict) if edict else {}).items():
-                text: str | None = "" if (guess_type(name)[0] or "").startswith(NO_WORDS) else None
+                text: str | None = "" if is_media(name) else None
                 if text is None and file.size <= room:
                     room -= file.size
                     text, is_document = self._text(file, documents > 0)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from hashlib import sha256
 
 from config.text import cut
 from pipeline.agents.blocks import STORED_STOPS, ImageRoom, estimate_tokens, to_part
@@ -148,3 +149,8 @@ class Transcript:
         self.tokens += estimate_tokens(content)
         if not self.open_calls:
             self.reply = None
+
+
+def digest(*parts: object) -> str:
+    """A short name for these JSON values. Conversations store it, so it can never change."""
+    return sha256(json.dumps(parts).encode()).hexdigest()[:16]

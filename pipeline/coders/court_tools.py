@@ -8,12 +8,13 @@ from pydantic import Field
 
 from config.text import cut
 from pipeline.agents import parsing
+from pipeline.agents.blocks import result_entry
 from pipeline.agents.context import AgentContext
 from pipeline.agents.loop import CUT_OFF, NOT_RUN, NOTES_CHARS, REPLY_FOLLOWS
 from pipeline.agents.tools import checklist, dependencies, editing, reading, registry
 from pipeline.agents.tools.function import tool
 from pipeline.agents.tools.protocol import AnswerTool, Phase, Tool, ToolError, ToolResult
-from pipeline.coders.journal import Journal, call_entry, result_entry
+from pipeline.coders.journal import Journal, call_entry
 from pipeline.model.protocol import ToolCall
 from pipeline.model.transport import Payload, parse_object
 from pipeline.rules.events import Outcome, Request

@@ -6,13 +6,13 @@ from secrets import token_hex
 from threading import RLock
 from typing import Any
 
-from pipeline.agents.blocks import STORED_STOPS, text_block
+from pipeline.agents.blocks import STORED_STOPS, result_entry
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools import editing
 from pipeline.agents.transcript import Transcript
 from pipeline.coders.updates import Updates
 from pipeline.rules.events import TodoSet
-from storage.records.conversation import CALL, LogEntry, Replied, Resulted
+from storage.records.conversation import CALL, LogEntry, Replied
 from storage.store import Tx
 
 CHECKPOINT_S = 5
@@ -71,7 +71,3 @@ class Journal:
 def call_entry(name: str, arguments: dict[str, Any]) -> Replied:
     block = {"type": CALL, "id": f"c{token_hex(6)}", "name": name, "input": arguments}
     return Replied(at=time.time(), content=[block], stop=STORED_STOPS["called"], context_tokens=0, garbled=[])
-
-
-def result_entry(id: str, text: str, error: bool) -> Resulted:
-    return Resulted(call=id, content=[text_block(text)], error=error)

@@ -7,7 +7,6 @@ it is briefed afresh on the last checkpoint.
 import asyncio
 from contextlib import ExitStack
 from dataclasses import replace
-from hashlib import sha256
 
 from config.prompting import PromptError
 from pipeline.agents import budget, meter, phases
@@ -17,6 +16,7 @@ from pipeline.agents.extensions import extend
 from pipeline.agents.loop import CORRECTIONS
 from pipeline.agents.tools import registry
 from pipeline.agents.tools.protocol import Content
+from pipeline.agents.transcript import digest
 from pipeline.coders import CoderError, court_tools
 from pipeline.coders.court_tools import CourtTools
 from pipeline.coders.journal import Journal
@@ -97,10 +97,10 @@ class _Work:
         self.attempt, self.settings, self.agent = attempt, attempt.settings, meter.agent_of(attempt)
         self.program = program_for(self.settings, self.agent)
         self.endpoint = endpoint_of(self.settings, self.agent)
-        self.fingerprint = _digest(self.program.coder.name, self.endpoint.route, self.endpoint.model)
+        self.fingerprint = digest(self.program.coder.name, self.endpoint.route, self.endpoint.model)
         self.context = context = AgentContext(attempt, cleanup, "work", registry.TOOL_RIGHTS)
         # Agents file a conversation under the folder that they work in, so that keeps its name.
-        context.coder_folder = _digest(attempt.step.conversation, attempt.edict.created_at)
+        context.coder_folder = digest(attempt.step.conversation, attempt.edict.created_at)
         self.phase = extend(phases.phase_with(context, court_tools.offered(context)), context, cleanup)
         self.journal = Journal(context)
         self.transcript, self.updates = self.journal.transcript, self.journal.updates
@@ -108,7 +108,8 @@ class _Work:
         self.account = _Account(attempt)
         self.clock = budget.Clock(attempt)
         self.silence_s = timing.silence_s(self.settings, attempt.docket, attempt.step)
-        self.mark = f"{attempt.step.id}:{_digest(attempt.step.task.model_dump_json())}"
+        # Unlike the built-in loop's mark, so that the loop never counts an agent's calls as its own turns.
+        self.mark = f"{attempt.step.id}:coder:{digest(attempt.step.task.model_dump_json())}"
         self.told: Told | None = None
 
     def perform(self) -> Outcome:
@@ -234,7 +235,3 @@ class _Work:
         summary = self.updates.last_message.strip()
         summary = summary or self.attempt.words.line("coder.no_summary", coder=self.program.coder.label)
         return Answered(self.tools.submitted or WorkForm(summary=summary), out_of_turns)
-
-
-def _digest(*parts: object) -> str:
-    return sha256(repr(parts).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """Tells a file's format from its content, and hands it to its parser. Only that parser is imported."""
 
+from mimetypes import guess_type
 from zipfile import ZipFile
 
 from config.decoding import decode, is_text
@@ -18,6 +19,11 @@ UNKNOWN = (
 def is_plain_text(data: bytes) -> bool:
     """PDF and RTF files can be all ASCII."""
     return is_text(data) and not data[:100].lstrip().startswith((PDF, RTF))
+
+
+def is_media(name: str) -> bool:
+    """By its name: a picture, a sound or a film, in which a search would find no words."""
+    return (guess_type(name)[0] or "").startswith(("image/", "audio/", "video/"))
 
 
 def open_document(data: bytes, *, sees: bool = False, draw: bool = False, layout: bool = False) -> Document:

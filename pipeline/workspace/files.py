@@ -20,6 +20,7 @@ from pipeline.workspace.text_file import NUMBER_MARK, TextFile, split_lines
 
 MAX_LISTED = 500
 SEARCH_S = 10
+NO_MATCH = "No line matches."
 
 
 class Files:
@@ -122,7 +123,7 @@ class Files:
             raise WorkspaceError("The search took too long. Use a simpler pattern, or fewer files.")
         if done.exit_code:
             raise WorkspaceError(found.strip())
-        return found or "No line matches."
+        return found or NO_MATCH
 
     def listing(self, path: str = ".", glob: str | None = None) -> str:
         """The files under a folder with their sizes, shallowest first if there are too many."""

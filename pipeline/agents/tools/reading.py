@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from mimetypes import guess_type
 from pathlib import PurePosixPath
 
 from pydantic import Field
@@ -11,17 +10,16 @@ from config.prompting import material
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.function import tool
 from pipeline.agents.tools.protocol import ToolError, ToolResult
-from pipeline.documents.formats import is_plain_text
+from pipeline.documents.formats import is_media, is_plain_text
 from pipeline.documents.pages import Image
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.document_reader import DocumentReader, Reading, Source
+from pipeline.workspace.files import NO_MATCH
 from pipeline.workspace.text_file import foreign_encoding
 from storage.records.base import Record
 
 DOCUMENTS_SEARCHED = 5
 DOCUMENT_SUFFIXES = (".pdf", ".doc", ".docx", ".xls", ".xlsx", ".ppt", ".pptx", ".zip", ".jpg", ".png")
-NO_WORDS = ("image/", "audio/", "video/")
-NO_MATCH = "No line matches."
 
 
 class ReadFile(Record):
@@ -122,7 +120,7 @@ def _matching_lines(context: AgentContext, call: SearchFiles) -> str:
     wanted = [
         path
         for path in (context.given_paths if files.locate(call.path) == "." else ())
-        if PurePosixPath(path).match(glob) and not (guess_type(path)[0] or "").startswith(NO_WORDS)
+        if PurePosixPath(path).match(glob) and not is_media(path)
     ]
     for count, source in enumerate(_documents(context, wanted)):
         if count >= DOCUMENTS_SEARCHED:
