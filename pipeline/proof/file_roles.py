@@ -14,6 +14,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from pipeline.proof.syntax import rust_tests
 from pipeline.scanners.changes import is_test
+from pipeline.workspace import dependency_files
 
 TEST_CASES = re.compile(r"(^|/)test[_-][^/]*\.\w+$|(_test|_spec|\.test|\.spec|[a-z]Tests?)\.\w+$")
 TEST_SUPPORT = re.compile(
@@ -123,12 +124,7 @@ def _split_rust(source: bytes) -> tuple[bytes, bytes]:
 
 
 def _load(name: str, data: bytes) -> MutableMapping[str, Any]:
-    text = data.decode("utf-8-sig")
-    if name == "setup.cfg":
-        parser = configparser.RawConfigParser()
-        parser.read_string(text)
-        return {section: dict(parser[section]) for section in parser.sections()}
-    return dict(json.loads(text or "{}")) if name.endswith(".json") else tomlkit.parse(text).unwrap()
+    return dependency_files.parse(name, data.decode("utf-8-sig")) if data else {}
 
 
 def _dump(name: str, manifest: MutableMapping[str, Any]) -> bytes:

@@ -88,9 +88,9 @@ def report(turn: Turn[Docket], step: Step, event: ev.Interim) -> str | None:
         case ev.SetupRuled(setup), _ if isinstance(turn, EdictTurn):
             turn.edict.keep_setup(setup, step)
             turn.log(step.agent, "setup_allowed" if setup.allowed else "setup_refused", setup.work.commit)
-        case ev.HostActionBegun(), tasks.RunHostAction() as errand:
-            errand.begun = True
-            turn.log("engine", "errand_begun", errand.offer.command)
+        case ev.HostActionBegun(), tasks.RunHostAction() as task:
+            task.begun = True
+            turn.log("engine", "errand_begun", task.offer.command)
         case _, tasks.Work(subtask=id) if isinstance(turn, EdictTurn):
             return requests.reported(turn, turn.edict.subtasks[id], event)
     return None

@@ -95,8 +95,8 @@ def _do(attempt: Attempt) -> Outcome:
             return unpublish(attempt)
         case Gather(as_diff=as_diff):
             return gather_diff(attempt) if as_diff else gather(attempt)
-        case RunHostAction() as errand:
-            return run_host_action(attempt, errand)
+        case RunHostAction() as task:
+            return run_host_action(attempt, task)
         case ReadGitHub():
             return read_github(attempt)
         case WatchPullRequest():
@@ -106,4 +106,4 @@ def _do(attempt: Attempt) -> Outcome:
         case CheckServers() as check:
             return check_servers(attempt, check)
         case task:
-            raise TypeError(f"{task.kind} is not a chore.")
+            raise TypeError(f"{task.kind} is not a code step.")

@@ -138,12 +138,8 @@ def _rewrite(repo: ScratchRepo, head: Snapshot) -> str:
     """The same head always gives the same commits, so a follow-up's branch continues the earlier one."""
     assert head.base
     tip, previous = head.base, repo.listing(head.base)
-    log = repo.git(
-        "log", "--reverse", "-z", "--date=raw", "--format=%H%n%ad%n%B", f"{head.base}..{head.commit}"
-    )
-    for record in log.decode(errors="replace").split("\0")[:-1]:
-        commit, date, message = record.split("\n", 2)
-        tree = without_attachments(repo.listing(commit), previous)
+    for commit in repo.log(head.base, head.commit):
+        tree = without_attachments(repo.listing(commit.id), previous)
         if tree != previous:
-            tip, previous = repo.commit(repo.write(tree), tip, message, date), tree
+            tip, previous = repo.commit(repo.write(tree), tip, commit.message, commit.date), tree
     return tip

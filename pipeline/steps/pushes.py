@@ -3,8 +3,6 @@
 import re
 from dataclasses import replace
 
-from config.loading import secrets
-from config.logs import conceal, redact
 from config.masking import mask
 from config.text import cut, one_line
 from config.words import flatten
@@ -14,6 +12,7 @@ from pipeline.projects.host_actions import Overtaken, Push
 from pipeline.projects.mirror import Mirror
 from pipeline.rules import issues, reports
 from pipeline.rules.events import HostActionBegun, HostActionRan
+from pipeline.steps.diffs import for_chat
 from pipeline.workspace import dependency_files
 from pipeline.workspace.scratch_repo import ScratchRepo
 from storage.dockets import EDICTS
@@ -92,14 +91,11 @@ def on_pull_request(edict: Edict, repo: ScratchRepo, commit: str) -> str:
     """The edict's own commits, laid on its pull request's branch so that a plain push takes them."""
     if not (edict.update and (tip := edict.update.onto) and edict.head):
         return commit
-    log = repo.git(
-        "log", "--reverse", "-z", "--date=raw", "--format=%T%n%ad%n%B", f"{edict.head.base}..{commit}"
-    )
-    records = [record.split("\n", 2) for record in log.decode(errors="replace").split("\0")[:-1]]
-    start = repo.line("rev-parse", f"{tip}^{{tree}}")
-    held = max((at + 1 for at, (tree, _, _) in enumerate(records) if tree == start), default=0)
-    for tree, date, message in records[held:]:
-        tip = repo.commit(tree, tip, message, date)
+    assert edict.head.base
+    commits, start = repo.log(edict.head.base, commit), repo.line("rev-parse", f"{tip}^{{tree}}")
+    held = max((at + 1 for at, each in enumerate(commits) if each.tree == start), default=0)
+    for each in commits[held:]:
+        tip = repo.commit(each.tree, tip, each.message, each.date)
     return tip
 
 
@@ -167,8 +163,7 @@ def _reference(edict: Edict, issue: Issue, push: Push) -> str:
 
 
 def _masked(attempt: Attempt, text: str) -> str:
-    conceal(secrets(attempt.settings))
-    return redact(mask(text))
+    return for_chat(mask(text), attempt.settings)
 
 
 def _quoted(text: str) -> str:

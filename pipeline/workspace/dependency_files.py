@@ -65,16 +65,17 @@ def essence(path: str, data: bytes) -> str:
     name, text = path.rpartition("/")[2], data.decode("utf-8-sig", errors="surrogateescape")
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError, configparser.Error):
         if name in DECISIVE:
-            return "\n".join(sorted(_settings(_parsed(name, text), DECISIVE[name])))
+            return "\n".join(sorted(_settings(parse(name, text), DECISIVE[name])))
         if name in ("package-lock.json", "npm-shrinkwrap.json", "uv.lock", "Cargo.lock"):
-            return json.dumps(_without_own_version(_parsed(name, text)), sort_keys=True, default=str)
+            return json.dumps(_without_own_version(parse(name, text)), sort_keys=True, default=str)
     if name == "go.mod" or name.endswith((".txt", ".in")):
         lines = (re.sub(r"(^|\s)(#|//).*", "", line).strip() for line in text.splitlines())
         return "\n".join(filter(None, lines))
     return text
 
 
-def _parsed(name: str, text: str) -> dict[str, Any]:
+def parse(name: str, text: str) -> dict[str, Any]:
+    """A manifest or a lock file. Raises `ValueError`, `TypeError` or `configparser.Error`."""
     if name == "setup.cfg":
         parser = configparser.RawConfigParser()
         parser.read_string(text)

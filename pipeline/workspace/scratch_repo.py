@@ -37,6 +37,14 @@ class TreeEntry:
     size: int = field(compare=False)
 
 
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    tree: str
+    date: str
+    message: str
+
+
 Tree = dict[str, TreeEntry]
 """Every file by its path, which may hold surrogates if it is not UTF-8."""
 
@@ -158,6 +166,11 @@ class ScratchRepo:
         parents = ["-p", parent] if parent else []
         dates = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date} if date else {}
         return self.line("commit-tree", tree, *parents, stdin=message.replace("\0", "").encode(), env=dates)
+
+    def log(self, base: str, tip: str) -> list[Commit]:
+        """The commits after `base`, oldest first."""
+        log = self.git("log", "--reverse", "-z", "--date=raw", "--format=%H%n%T%n%ad%n%B", f"{base}..{tip}")
+        return [Commit(*each.split("\n", 3)) for each in log.decode(errors="replace").split("\0")[:-1]]
 
     def save(self, commit: str, parent: Snapshot | None) -> Snapshot:
         """Store what a commit adds to its ancestor `parent`, so that any host can rebuild it."""
