@@ -23,6 +23,9 @@ from pipeline.rules.turn import EdictTurn, Turn
 from storage.records.chat import File, Option
 from storage.records.docket import Desk, Docket, Question
 
+TAKE_INSTRUCTIONS = ("adopt_plan", "adopt_view", "begin", "proceed", "replan", "retry", "more_time")
+"""Text that comes with one of these options is added to the order."""
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -54,15 +57,7 @@ def rule(turn: Turn[Docket], question: Question, choice: Choice) -> None:
 
 def _rule_on_edict(turn: EdictTurn, question: Question, choice: Choice) -> None:
     edict, action = turn.edict, choice.option.action
-    if choice.text and action in (
-        "adopt_plan",
-        "adopt_view",
-        "begin",
-        "proceed",
-        "replan",
-        "retry",
-        "more_time",
-    ):
+    if choice.text and action in TAKE_INSTRUCTIONS:
         edict.instructions.append(choice.text)
     match question.kind, action:
         case "offer", _:
