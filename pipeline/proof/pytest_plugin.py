@@ -5,10 +5,18 @@ It runs under the project's own Python, so it keeps to old syntax and imports no
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 from pathlib import Path
 from typing import Any
+
+
+def pytest_addoption() -> None:
+    # This is called before the project's code is loaded. Searching pytest's own objects for garbage, at its
+    # end, would take a quarter of a short run. PyPy cannot freeze.
+    if "SANSHENG_PYTEST" in os.environ and hasattr(gc, "freeze"):
+        gc.freeze()
 
 
 def pytest_configure(config: Any) -> None:
