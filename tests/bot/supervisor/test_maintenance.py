@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.supervisor.maintenance import GRACE_S, Maintenance
+from bot.supervisor.maintenance import Maintenance
 from bot.supervisor.pool import Pool
 from config.settings import ModelSettings, SandboxSettings
 from pipeline.engine.engine import Engine
@@ -21,6 +21,7 @@ from tests.support.waiting import until
 
 CHAT = Chat(channel="terminal", id="local")
 MESSAGE = UserMessage(chat=CHAT, sender=Person(channel="terminal", id="local"), text="Write a greeting")
+GRACE_S = 0.5
 
 
 class Process:
@@ -34,7 +35,9 @@ class Process:
 
 
 @pytest.fixture
-def supervisor(store, settings):
+def supervisor(store, settings, monkeypatch):
+    monkeypatch.setattr("bot.supervisor.maintenance.GRACE_S", GRACE_S)
+    monkeypatch.setattr("bot.supervisor.maintenance.TICK_S", 0.02)
     workers, host = {}, WorkerHost(store, settings)
     maintenance = Maintenance(host, Pool(host, lambda name, target: workers.setdefault(name, Process())))
 
