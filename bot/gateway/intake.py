@@ -13,7 +13,7 @@ from bot.commands.dispatch import parse
 from bot.gateway import access, attachments
 from bot.gateway.attachments import Fetched
 from bot.gateway.context import GatewayContext, PerChatTasks
-from bot.gateway.routing import Router
+from bot.gateway.routing import Router, read_ahead
 from pipeline.rules.triage import means_stop
 from storage import inbox, outbox, people, sent
 from storage.records.chat import Chat, Say
@@ -103,6 +103,7 @@ class Intake:
         def route(tx: Tx) -> Chat | None:
             if not _take(tx, pieces):
                 return None
+            read_ahead(tx, inbound)
             meaning = access.read(tx, context.settings, inbound)
             router = Router(tx, context.settings, context.channel.traits, context.words(tx), inbound, meaning)
             router.route(fetched)

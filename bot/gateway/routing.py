@@ -13,7 +13,7 @@ from config.text import cut
 from config.words import Text, Words, join
 from pipeline.engine.engine import Engine
 from pipeline.rules.triage import means_stop
-from storage import dockets, outbox, people, sent
+from storage import dockets, outbox, people, preferences, sent
 from storage.records.chat import ChannelName, Chat, Person, Say, UserMessage
 from storage.records.messages import Inbound
 from storage.store import Reader, Tx, key
@@ -24,8 +24,26 @@ REPLIED_CHARS = 4_000
 
 def emperors_chat(reader: Reader, channel: ChannelName) -> Chat | None:
     """Where an emperor last spoke on the channel."""
-    raw = reader.read(key("emperors-chat", channel))
+    raw = reader.read(_emperors_chat_key(channel))
     return None if raw is None else Chat.model_validate_json(raw)
+
+
+def _emperors_chat_key(channel: ChannelName) -> str:
+    return key("emperors-chat", channel)
+
+
+def read_ahead(tx: Tx, inbound: Inbound) -> None:
+    """Read at once what routing any message needs. Each key read alone costs two round trips."""
+    sender = Person(channel=inbound.chat.channel, id=inbound.sender)
+    tx.read_ahead(
+        preferences.RECORD_KEY,
+        people.MEMBERS.key(sender.key),
+        people.private_chat_key(sender),
+        access.MINUTES.key(sender.key),
+        _emperors_chat_key(sender.channel),
+        dockets.record_key(dockets.COURT),
+        dockets.record_key(dockets.desk_key(inbound.chat)),
+    )
 
 
 @dataclass(frozen=True)
@@ -147,7 +165,7 @@ class Router:
     def _note_chat(self, person: Person) -> None:
         chat = self.meaning.chat
         if person.role == "emperor" and emperors_chat(self.tx, chat.channel) != chat:
-            self.tx.set(key("emperors-chat", chat.channel), chat.model_dump_json().encode())
+            self.tx.set(_emperors_chat_key(chat.channel), chat.model_dump_json().encode())
 
     def _reply(self, text: Text) -> None:
         if text:

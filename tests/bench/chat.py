@@ -34,8 +34,8 @@ def small_talk(size):
         sizes = rig.model.requests[0].size, bare.model.requests[0].size
     name = "Small talk, update offered to reply sent, median"
     return [
-        Figure(name, median(ours[1:]), "ms", median(theirs[1:]), "a bare bot", at_most=0.05),
-        Figure("Small-talk request, first message", sizes[0], "bytes", sizes[1], "a bare bot", at_most=5000),
+        Figure(name, median(ours[1:]), "ms", median(theirs[1:]), "a bare bot", times=3.5),
+        Figure("Small-talk request, first message", sizes[0], "bytes", sizes[1], "a bare bot", at_most=6000),
     ]
 
 

@@ -25,7 +25,7 @@ def measure(size):
         samples = [gap for _ in range(size(10)) for gap in sample(rig)]
     bare = median(bare_hops(size(100)))
     name = "A hand-off, answer received to next request sent, median"
-    return [Figure(name, median(samples), "ms", bare, "a bare durable RQ hop", times=3)]
+    return [Figure(name, median(samples), "ms", bare, "a bare durable RQ hop", times=2)]
 
 
 def vetoing_court():
