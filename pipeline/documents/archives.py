@@ -1,7 +1,6 @@
 """Zip archives, which the newer Office files are too: limits, listings, and taking out one file."""
 
 import re
-from contextlib import suppress
 from io import BytesIO
 from zipfile import ZipFile, ZipInfo
 
@@ -12,7 +11,6 @@ UNPACKED_MB = 500
 MEMBER_MB = 50
 MOST_MEMBERS = 20_000
 ENCRYPTED_FLAG, UTF8_FLAG = 0x1, 0x800
-MADE_ON_WINDOWS = 0
 NAMED_PARTS = 6
 UNSHOWN_PARTS = {
     "Pictures, audio or video": re.compile(r"(^|/)(media|Pictures)/."),
@@ -46,8 +44,8 @@ def listing(archive: ZipFile) -> Document:
         for name, member in files.items()
     ]
     notes = ["It is a zip archive, so its files are listed. To read or search one, add /NAME to the path."]
-    if codec := next(filter(None, map(_unflagged_codec, files.values())), None):
-        notes.append(f'A script must open it with metadata_encoding="{codec}", or it garbles the names.')
+    if any(name != member.filename and not name.isascii() for name, member in files.items()):
+        notes.append('A script must open it with metadata_encoding="gb18030", or it garbles the names.')
     return from_pages(paginate(rows or ["No files."]), notes, "the contents of its files")
 
 
@@ -90,20 +88,9 @@ def _files(archive: ZipFile) -> dict[str, ZipInfo]:
 
 
 def _true_name(member: ZipInfo) -> str:
+    """Chinese Windows writes names in its own encoding, unflagged. `zipfile` has read those as cp437."""
     name = member.orig_filename
-    if codec := _unflagged_codec(member):
+    if not member.flag_bits & UTF8_FLAG:
         # Not `metadata_encoding`, with which one name in another encoding makes the archive unreadable.
-        name = name.encode("cp437").decode(codec, errors="replace")
+        name = name.encode("cp437").decode("gb18030", errors="replace")
     return name.replace("\\", "/").lstrip("/")
-
-
-def _unflagged_codec(member: ZipInfo) -> str | None:
-    """That of a name which `zipfile` has misread as cp437. macOS writes UTF-8, and Chinese Windows GBK."""
-    if member.flag_bits & UTF8_FLAG or member.orig_filename.isascii():
-        return None
-    # Some GBK names, such as 目录, are valid UTF-8 too.
-    if member.create_system != MADE_ON_WINDOWS:
-        with suppress(UnicodeDecodeError):
-            member.orig_filename.encode("cp437").decode("utf-8")
-            return "utf-8"
-    return "gb18030"

@@ -28,17 +28,9 @@ def zipped(files):
 
 
 def zipped_by_chinese_windows(name, data):
-    return with_zip_field(_zipped_unflagged(name.encode("gbk"), data), 5, "B", 0)
-
-
-def zipped_by_macos(name, data):
-    return with_zip_field(_zipped_unflagged(name.encode(), data), 5, "B", 3)
-
-
-def _zipped_unflagged(name, data):
-    """`zipfile` flags a name that is not ASCII as UTF-8, so the name goes in afterwards."""
-    stand_in = "N" * len(name)
-    return zipped({stand_in: data}).replace(stand_in.encode(), name)
+    """`zipfile` flags a name that is not ASCII as UTF-8, so the GBK goes in afterwards."""
+    stand_in = "N" * len(name.encode("gbk"))
+    return zipped({stand_in: data}).replace(stand_in.encode(), name.encode("gbk"))
 
 
 def with_zip_field(data, offset, layout, value):

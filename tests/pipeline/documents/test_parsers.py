@@ -222,16 +222,6 @@ def test_an_archive_is_listed_with_its_true_names_and_its_files_are_read():
         unpack(outer, "absent")
 
 
-@pytest.mark.parametrize("name", ["合同/报价.csv", "目录.txt", "café.txt"])
-@pytest.mark.parametrize(
-    ("pack", "codec"), [(make.zipped_by_macos, "utf-8"), (make.zipped_by_chinese_windows, "gb18030")]
-)
-def test_names_that_are_not_flagged_are_read_as_their_system_wrote_them(pack, codec, name):
-    read = Read(data := pack(name, b"tea"))
-    assert read.lines[1:] == [f"{name} (3 bytes)"] and f'metadata_encoding="{codec}"' in read.notes
-    assert unpack(data, name) == b"tea"
-
-
 def test_an_atom_feed_with_only_times_of_update_is_dated_and_comes_newest_first():
     entries = (f"<entry><id>{n}</id><title>v{n}</title><updated>2026-03-0{n}</updated></entry>" for n in "12")
     data = f'<feed xmlns="http://www.w3.org/2005/Atom">{"".join(entries)}</feed>'.encode()
