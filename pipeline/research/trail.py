@@ -57,9 +57,13 @@ def note(tx: Tx, docket: str, how: Literal["found", "fetched"], urls: Iterable[s
 
 
 def needs_approval(reader: Reader, docket: str, url: str, emperors_words: str) -> bool:
+    return PRIVATE in _read(reader, docket) and not is_given(reader, docket, url, emperors_words)
+
+
+def is_given(reader: Reader, docket: str, url: str, text: str) -> bool:
+    """Whether the address is in the text, came from a search or was fetched before. No model made it up."""
     trail, address = _read(reader, docket), plain(url)
-    known = f"found {address}" in trail or f"fetched {address}" in trail
-    return PRIVATE in trail and not known and address not in mentioned(emperors_words)
+    return f"found {address}" in trail or f"fetched {address}" in trail or address in mentioned(text)
 
 
 def is_research(reader: Reader, edict: Edict, path: str, text: str) -> bool:

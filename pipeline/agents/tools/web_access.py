@@ -11,12 +11,13 @@ from pipeline.agents.tools.reading import as_material
 from pipeline.engine.attempt import Attempt
 from pipeline.model.protocol import Message, ModelError, ModelRequest, TextPart
 from pipeline.research import ResearchError, trail
+from pipeline.research.addresses import links
 from pipeline.research.download import Download, download, is_text
 from pipeline.research.search import SearchResult, ask_service
 from pipeline.rules.events import NeedsApproval, OverBudget
 from pipeline.workspace import WorkspaceError
 from pipeline.workspace.document_reader import DocumentReader, Source
-from storage.records.docket import Desk, Permission
+from storage.records.docket import Desk, Permission, Watch
 from storage.records.edict import Edict
 from storage.records.tasks import JudgeNews, LookInto
 
@@ -88,7 +89,9 @@ def fetch_url(attempt: Attempt, url: str, offset: int = 0) -> ToolResult | Needs
     url = url.strip() if "://" in url else f"https://{url.strip()}"
     if len(url) > URL_CHARS:
         raise ToolError(f"The address is longer than {URL_CHARS} characters.")
-    if trail.needs_approval(attempt.store, attempt.docket.key, url, _emperors_words(attempt)):
+    if isinstance(attempt.docket, Watch):
+        _refuse_unless_given(attempt, attempt.docket, url)
+    elif trail.needs_approval(attempt.store, attempt.docket.key, url, _emperors_words(attempt)):
         permission = Permission(need="fetch", subject=url)
         match attempt.verdict(permission):
             case None:
@@ -105,6 +108,18 @@ def fetch_url(attempt: Attempt, url: str, offset: int = 0) -> ToolResult | Needs
     return ToolResult(
         content, effects=lambda tx: trail.note(tx, attempt.docket.key, "fetched", [url, found.url])
     )
+
+
+def _refuse_unless_given(attempt: Attempt, watch: Watch, url: str) -> None:
+    """A run holds the emperor's notes. It does not ask for approval, or a page could stall the watch."""
+    task = attempt.step.task
+    news = task.news.values() if isinstance(task, JudgeNews) else []
+    given = "\n".join([watch.message.text, *watch.sources, *links("\n".join(news))])
+    if not trail.is_given(attempt.store, watch.key, url, given):
+        raise ToolError(
+            "A watch fetches only an address from the emperor, a search or the news that it was shown, "
+            "exactly as it is written there. Go on without this one."
+        )
 
 
 def _content(attempt: Attempt, found: Download, offset: int) -> Content:
@@ -130,7 +145,7 @@ def _content(attempt: Attempt, found: Download, offset: int) -> Content:
 
 def _emperors_words(attempt: Attempt) -> str:
     docket, task = attempt.docket, attempt.step.task
-    said = [task.message.text] if isinstance(task, LookInto | JudgeNews) else []
+    said = [task.message.text] if isinstance(task, LookInto) else []
     if isinstance(docket, Edict):
         said += [docket.request, *docket.instructions]
     elif isinstance(docket, Desk):
