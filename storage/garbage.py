@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from redis import RedisError
 
-from storage import dockets, inbox, queues
+from storage import dockets, inbox, outbox, queues
 from storage.files import index
 from storage.files.backends import IN_REDIS
 from storage.pages import PAGES
@@ -69,5 +69,7 @@ def _oldest_writer(store: Store) -> float:
     """When the oldest running step or unhandled message began. Either may yet name a file that it stored."""
     now = time.time()
     steps = [lease.epoch / 1e6 for lease in queues.survey(store).leases]
-    messages = [each.at for channel in get_args(ChannelName) for each in inbox.waiting(store, channel)]
+    # Nobody is handling a message whose channel has no gateway. The next one fetches its files afresh.
+    served = [channel for channel in get_args(ChannelName) if store.redis.exists(outbox.lease_key(channel))]
+    messages = [each.at for channel in served for each in inbox.waiting(store, channel)]
     return min([now, *steps, *messages])

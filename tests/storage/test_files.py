@@ -3,7 +3,7 @@ from io import BytesIO
 
 import pytest
 
-from storage import blobs, garbage, inbox, steps
+from storage import blobs, garbage, inbox, outbox, steps
 from storage.errors import FileGone, FilesUnavailable
 from storage.files.backends import Folder
 from storage.records.chat import Chat
@@ -90,6 +90,7 @@ def test_a_file_waits_for_the_step_or_the_message_that_may_yet_name_it(store):
     blobs.put(store, b"deliverable")
     message = Inbound(id="1", chat=Chat(channel="signal", id="7"), sender="7", at=time.time())
     store.transact(lambda tx: inbox.add(tx, message))
+    store.redis.set(outbox.lease_key("signal"), "a gateway")
     blobs.put(store, b"attachment")
     collect(store)
     assert len(stored_contents(store)) == 2
@@ -99,6 +100,14 @@ def test_a_file_waits_for_the_step_or_the_message_that_may_yet_name_it(store):
     store.transact(lambda tx: inbox.take(tx, message))
     collect(store)
     assert stored_contents(store) == []
+
+
+def test_a_message_stranded_on_a_channel_that_is_off_keeps_no_file(store):
+    message = Inbound(id="1", chat=Chat(channel="signal", id="7"), sender="7", at=time.time())
+    store.transact(lambda tx: inbox.add(tx, message))
+    blobs.put(store, b"newer garbage")
+    collect(store)
+    assert stored_contents(store) == [] and len(inbox.waiting(store, "signal")) == 1
 
 
 def test_content_stored_again_while_its_old_copy_is_being_deleted_survives(store, folder):
