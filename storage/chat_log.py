@@ -41,6 +41,10 @@ def around(reader: Reader, id: int, reach: int, keep: int) -> list[Exchange]:
     return reader.many(EXCHANGES, [each for each in range(id - reach, id + reach + 1) if each in kept])
 
 
+def has_begun(reader: Reader) -> bool:
+    return _last(reader) > 0
+
+
 def _kept(reader: Reader, keep: int) -> range:
     last = _last(reader)
     return range(max(1, last - keep + 1), last + 1)

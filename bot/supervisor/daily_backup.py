@@ -11,7 +11,7 @@ from pathlib import Path
 from bot.supervisor.children import ChildMain
 from config.settings import Settings
 from pipeline.sandbox.disk import DiskWatch
-from storage import dockets, outbox, people, preferences, schedules
+from storage import chat_log, dockets, memory, outbox, people, preferences, schedules
 from storage.backup import IncompleteBackup, backup
 from storage.connection import connect
 from storage.records.chat import Say
@@ -54,12 +54,10 @@ class DailyBackup:
                 self._running = self._start("backup", partial(take, self._settings, now)), disk
 
     def _is_due(self, now: float) -> bool:
-        # Backups of a store that was just emptied must not push out those that could refill it.
-        has_edicts = dockets.open_count(self._store) or dockets.closed_ids(self._store, 1)
-        has_data = has_edicts or self._store.members(schedules.SCHEDULES.index)
         taken = [*_dailies(self._settings), *backup_folder(self._settings.home).glob(INCOMPLETE)]
         is_fresh = any(abs(now - file.stat().st_mtime) < DAY_S for file in taken)
-        return bool(self._settings.backup.keep and has_data and not is_fresh)
+        # Backups of a store that was just emptied must not push out those that could refill it.
+        return bool(self._settings.backup.keep) and not is_fresh and _has_data(self._store)
 
     def _watch(self, process: BaseProcess, disk: DiskWatch, now: float) -> None:
         if no_room := process.exitcode is None and disk.filling():
@@ -93,6 +91,11 @@ def take(settings: Settings, now: float) -> int:
         return 1
     log.info("Saved the daily backup")
     return 0
+
+
+def _has_data(store: Store) -> bool:
+    tables = (dockets.EDICTS, schedules.SCHEDULES, memory.BOOKS)
+    return bool(store.redis.exists(*(table.index for table in tables))) or chat_log.has_begun(store)
 
 
 def _save(store: Store, settings: Settings, draft: Path) -> None:

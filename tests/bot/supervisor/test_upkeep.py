@@ -9,7 +9,8 @@ import pytest
 from bot.supervisor.daily_backup import DAY_S, RETRY_S, DailyBackup
 from bot.supervisor.disk_warning import DiskWarning
 from pipeline.engine import scheduling
-from storage import blobs, dockets
+from pipeline.engine.engine import Engine
+from storage import blobs, dockets, memory
 from storage.backup import restore
 from storage.records.chat import Chat, Person, UserMessage
 from storage.records.owner import Timing
@@ -79,6 +80,18 @@ def test_a_store_that_holds_only_a_reminder_is_backed_up(court):
     chat, person = Chat(channel="telegram", id="1"), Person(channel="telegram", id="1", role="emperor")
     message, now = UserMessage(chat=chat, sender=person, text="tea"), time.time()
     court.store.transact(lambda tx: scheduling.create(tx, "reminder", Timing(at=now + DAY_S), message, now))
+    assert back_up(court, 60)
+
+
+def test_a_store_that_holds_only_a_note_is_backed_up(court):
+    court.store.transact(lambda tx: memory.add(tx, memory.SHARED, "Prefers tea"))
+    assert back_up(court, 60)
+
+
+def test_a_store_that_holds_only_chat_is_backed_up(court):
+    chat, person = Chat(channel="telegram", id="1"), Person(channel="telegram", id="1")
+    message = UserMessage(chat=chat, sender=person, text="tea")
+    court.store.transact(lambda tx: Engine(tx, court.settings).note_told(message, "Tea is served."))
     assert back_up(court, 60)
 
 
