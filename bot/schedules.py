@@ -70,10 +70,20 @@ def _remind(engine: Engine, reminder: Schedule, due: float) -> None:
     ]
     if reminder.recurs:
         buttons[-1] = Button(label=words.line("remind.stop"), command=f"/remind remove {reminder.id}")
+        if _is_stranded(engine.tx, message.chat, buttons[-1].command):
+            return
     outbox.post(engine.tx, message.chat, Say(text=join(lines), buttons=buttons))
     for file in message.files:
         outbox.post(engine.tx, message.chat, Send(file=file))
     engine.note_told(message, f"(sent reminder {reminder.id}) {message.text}")
+
+
+def _is_stranded(tx: Tx, chat: Chat, command: str) -> bool:
+    """Whether a message with this button still waits for a channel that is off or down."""
+    if (health := outbox.health(tx, chat.channel)) and health.ok:
+        return False
+    waiting = (each.body for each in outbox.watch(tx, chat) if isinstance(each.body, Say))
+    return any(button.command == command for body in waiting for button in body.buttons)
 
 
 def _skip(tx: Tx, settings: Settings, schedule: Schedule, why: SkipReason, chat: Chat) -> None:

@@ -67,6 +67,20 @@ def test_runs_missed_while_down_happen_once(store, berlin):
     assert edicts_after(store, berlin, "2027-02-01T12:00Z", "2027-02-01T12:01Z") == [1, 1]
 
 
+def test_a_recurring_reminder_waits_only_once_for_a_channel_that_is_off(store, berlin):
+    for id, text in (1, "stretch"), (2, "drink"):
+        message = UserMessage(chat=CHAT, sender=EMPEROR, text=text)
+        reminder = Schedule(id=id, kind="reminder", cron="0 * * * *", message=message, after=0)
+        store.transact(lambda tx, reminder=reminder: tx.put(SCHEDULES, reminder.id, reminder))
+    for hour in (1, 2, 3):
+        tick(store, berlin, hour * 3600)
+    first, second = said(store)
+    assert "stretch" in first and "drink" in second
+    store.transact(lambda tx: outbox.remove(tx, outbox.waiting(tx, CHAT)[0]))
+    tick(store, berlin, 4 * 3600)
+    assert len(said(store)) == 2 and "stretch" in said(store)[-1]
+
+
 def test_several_processes_ticking_together_start_one_edict(store, berlin):
     add(store, "0 9 * * *", "2027-01-04T06:00Z")
     with ThreadPoolExecutor(8) as pool:
