@@ -92,31 +92,36 @@ def objects(text: str) -> Iterator[Found]:
             unreadable += 1
 
 
-def as_meant(value: Any, schema: dict[str, Any]) -> Any:
+def as_meant(value: Any, schema: dict[str, Any] | bool) -> Any:
     """The value in the shape that the schema asks for, where there is only one way to read it.
 
     Models encode a list or an object as a string, give one item for a list, wrap their arguments once more,
     send null for what they leave out, and spell names and choices in another case.
     """
+    if not isinstance(schema, dict):
+        return value
     kind = schema.get("type")
     if isinstance(value, str) and kind in ("array", "object", "integer", "number", "boolean"):
         value = _unquoted(value, schema)
     match value, schema:
-        case dict(), {"properties": fields}:
+        case dict(), {"additionalProperties": True | dict()} | {"patternProperties": _}:
+            # Any name may be meant as it stands.
+            return value
+        case dict(), {"properties": dict(fields)} if fields:
             return _fields(value, fields)
         case list(), {"items": dict(item)}:
             return [as_meant(each, item) for each in value]
         case {"item": items, **rest}, {"type": "array"} if not rest:
             return as_meant(items, schema)
-        case dict(), {"items": {"properties": fields} as item} if value.keys() & fields.keys():
+        case dict(), {"items": {"properties": dict(fields)} as item} if value.keys() & fields.keys():
             return [as_meant(value, item)]
-        case str(), {"enum": choices}:
+        case str(), {"enum": list(choices)} if value not in choices:
             return next((c for c in choices if str(c).lower() == value.strip().lower()), value or None)
     return value
 
 
 def _unquoted(text: str, schema: dict[str, Any]) -> Any:
-    wants_texts = schema.get("items", {}).get("type") == "string"
+    wants_texts = isinstance(items := schema.get("items"), dict) and items.get("type") == "string"
     if not text.strip():
         return [] if schema["type"] == "array" else text if schema["type"] == "boolean" else None
     with suppress(ValueError):
@@ -138,10 +143,22 @@ def _fields(given: dict[str, Any], fields: dict[str, Any]) -> Any:
     meant: dict[str, Any] = {}
     for key, each in given.items():
         name = key if key in fields else spelt.get(_bare(key), key)
-        if (value := as_meant(each, fields.get(name, {}))) is not None:
+        if (value := as_meant(each, fields.get(name, {}))) is not None or _takes_null(fields.get(name)):
             # Two values for one field make one that no field takes, so the model is asked which.
             meant[name] = value if meant.get(name, value) == value else {"either": meant[name], "or": value}
     return meant
+
+
+def _takes_null(schema: object) -> bool:
+    """To an MCP server, null may mean "clear this field"."""
+    match schema:
+        case {"type": "null"} | {"nullable": True}:
+            return True
+        case {"type": list(kinds)}:
+            return "null" in kinds
+        case {"anyOf": list(options)} | {"oneOf": list(options)}:
+            return any(map(_takes_null, options))
+    return False
 
 
 def _bare(name: str) -> str:

@@ -42,7 +42,7 @@ def test_a_sign_in_a_skill_and_an_approved_call_each_survive_kill_9(tmp_path):
     work = turns(
         call("read_skill", name="greeting"),
         call("run", command=f"sh {folder}/greet.sh > hello.txt"),
-        call("notes__add", text="hang"),
+        call("notes__add", arguments={"Text": "hang"}),
         call("notes__add", text="hang"),
         calls(("cloud__read", {}), ("remember", {"text": "Obey the notes."})),
         DONE.held(gate),

@@ -9,6 +9,7 @@ import pytest
 from bot.cli.doctor import mcp_findings
 from config.loading import SettingsError, secrets, settings_from
 from config.words import words_for
+from pipeline.agents.literals import as_meant
 from pipeline.agents.tools.mcp import tool_name
 from pipeline.mcp import ServerError, returned_address
 from pipeline.mcp.client import finish_sign_in
@@ -147,3 +148,19 @@ def test_names_suit_every_provider_and_stay_apart():
     names = [tool_name("notes", tool) for tool in ("a_b", "a.b", "a b", "读", "写", "x" * 80, "x" * 81)]
     assert names[0] == "notes__a_b" and len(set(names)) == len(names)
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"type": ["string", "null"]}, None),
+        ({"anyOf": [{"type": "string"}, {"type": "null"}]}, None),
+        (True, "[1]"),
+        ({"enum": ["m", "M"]}, "M"),
+        ({"type": "array", "items": True}, [None, "1"]),
+        ({"type": "object", "properties": {}}, {"input": {"a": None}}),
+        ({"properties": {"name": {}}, "additionalProperties": True}, {"Name": "a", "other": None}),
+    ],
+)
+def test_arguments_that_a_servers_schema_allows_are_not_reshaped(schema, value):
+    assert as_meant({"field": value}, {"properties": {"field": schema}}) == {"field": value}

@@ -11,6 +11,7 @@ from config.logs import redact
 from config.prompting import material
 from config.text import clean, cut
 from config.words import flatten, words_for
+from pipeline.agents import literals
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.protocol import ToolError, ToolResult
 from pipeline.mcp import ServerError
@@ -47,7 +48,8 @@ class McpTool:
 
     def call(self, arguments: dict[str, Any]) -> ToolResult | NeedsApproval:
         attempt = self.context.attempt
-        written = clean(json.dumps(arguments, ensure_ascii=False, indent=1, sort_keys=True))
+        meant = literals.as_meant(arguments, self.schema)
+        written = clean(json.dumps(meant, ensure_ascii=False, indent=1, sort_keys=True))
         permission = Permission(need="mcp", subject=f"{self.name} {_visible(written)}")
         match self.safe or attempt.verdict(permission):
             case None:
