@@ -49,9 +49,8 @@ def program_for(settings: Settings, agent: AgentId) -> Program:
 
 
 def wrong_format(coder: Coder, wanted: str, endpoint: Endpoint, agent: AgentId) -> CoderError:
-    said = endpoint.words.line(
-        "coder.format", coder=coder.label, wanted=wanted, api=endpoint.api, agent=agent
-    )
+    key = "coder.fallback_format" if endpoint.section == "fallback" else "coder.format"
+    said = endpoint.words.line(key, coder=coder.label, wanted=wanted, api=endpoint.api, agent=agent)
     return CoderError(said)
 
 

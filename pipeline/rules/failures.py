@@ -28,7 +28,7 @@ def failed(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
             del turn.edict.steps[step.id]
             turn.say("gather_failed", why=gist.explained(fault.detail))
         case tasks.Work(subtask=id), "coder":
-            _built_in_stands_in(turn, step, turn.edict.subtasks[id], fault.detail)
+            _built_in_stands_in(turn, step, turn.edict.subtasks[id], fault)
         case _, "transient" | "breaker" if step.agent != "workshop":
             _unavailable(turn, step, tripped=fault.kind == "breaker")
         case _:
@@ -37,16 +37,19 @@ def failed(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
             _unrecoverable(turn, step, fault)
 
 
-def _built_in_stands_in(turn: EdictTurn, step: Step, subtask: Subtask, why: str) -> None:
+def _built_in_stands_in(turn: EdictTurn, step: Step, subtask: Subtask, fault: ev.Failed) -> None:
     """It goes on from the coding agent's last checkpoint. The ministry itself is not at fault."""
     assert step.agent != "workshop"
     name = turn.settings.coder_of(step.agent) or ""
     names = {"coder": CODERS.get(name, name), "agent": _introduced(turn, step.agent)}
     if turn.words.line("remark.coder", **names) not in turn.edict.remarks:
-        turn.say("trouble.coder", why=gist.explained(why), **names)
+        turn.say("trouble.coder", why=gist.explained(fault.detail), **names)
     turn.note_for_report("remark.coder", **names)
     turn.log("taizi", "stand_in", f"degradation, work: built-in for {name} on {subtask.id}", to=step.agent)
-    subtask.coder_failed = True
+    if fault.by_fallback:
+        subtask.coder_failed_on_fallback = True
+    else:
+        subtask.coder_failed = True
     turn.replace(step)
 
 

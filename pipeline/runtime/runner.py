@@ -20,6 +20,7 @@ from pipeline.abort import Aborted
 from pipeline.agents import phases, transcription
 from pipeline.engine.attempt import Attempt
 from pipeline.engine.engine import Engine
+from pipeline.rules import fallback
 from pipeline.rules.events import Baselined, Failed, Integrated, Outcome, Verified
 from pipeline.runtime.hosts import has_project
 from pipeline.runtime.sweeper import abandon, describe
@@ -217,4 +218,6 @@ def _is_for_a_coder(attempt: Attempt) -> bool:
     agent, task = attempt.step.agent, attempt.step.task
     if agent == "workshop" or not (isinstance(task, Work) and attempt.settings.coder_of(agent)):
         return False
-    return not attempt.edict.subtasks[task.subtask].coder_failed
+    subtask = attempt.edict.subtasks[task.subtask]
+    on_fallback = fallback.serves(attempt.settings, attempt.court, agent, time.time())
+    return not (subtask.coder_failed or (subtask.coder_failed_on_fallback and on_fallback))

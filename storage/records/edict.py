@@ -112,6 +112,8 @@ class Subtask(Record):
     requests: int = 0
     failed_by: list[AgentId] = []
     coder_failed: bool = False
+    coder_failed_on_fallback: bool = False
+    """The built-in ministry does the work, but only while the second provider serves."""
     """A coding agent could not work on it, so built-in ministries do from now on."""
     trouble: str = ""
     helps: str | None = None

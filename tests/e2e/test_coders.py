@@ -101,6 +101,7 @@ def test_stopping_a_deaf_agent_leaves_no_process_and_keeps_its_edits(tmp_path):
         assert court.report(1).proof == "proved"
         assert court.edict(1).subtasks["T1"].summary == "Turn 2, told of the interruption: True"
         court.owner.say("Write it once more")
+        court.end(2, "/kill gongbu 2")
         court.end(2, "/cancel 2")
 
 
