@@ -57,13 +57,14 @@ def move_resting(store: Store, closed_before: float) -> Iterator[None]:
                 yield
 
 
-def remove(tx: Tx, key: str) -> None:
-    """Delete a key, from Redis and from its page."""
-    name = cast(str, pages.page_of(key))
-    old = _digest(tx, name)
-    if key in (page := tx.pages.load(old)):
-        _replace(tx, name, old, page, {each: page[each] for each in page if each != key})
-    unset(tx, key)
+def remove(tx: Tx, *keys: str) -> None:
+    """Delete keys, from Redis and from their pages. A transaction can rewrite each page only once."""
+    for name in {cast(str, pages.page_of(key)) for key in keys}:
+        old = _digest(tx, name)
+        if (page := tx.pages.load(old)).keys() & keys:
+            _replace(tx, name, old, page, {each: page[each] for each in page if each not in keys})
+    for key in keys:
+        unset(tx, key)
 
 
 def unset(tx: Tx, key: str) -> None:

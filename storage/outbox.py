@@ -63,6 +63,13 @@ def details(reader: Reader, chat: Chat, number: int) -> str | None:
     return None if raw is None else raw.decode()
 
 
+def drop_details(tx: Tx, edict: int) -> None:
+    """Delete what the messages about an edict kept behind Details."""
+    tx.watch(_details_of(edict))
+    for name in (*tx.members(_details_of(edict)), _details_of(edict)):
+        tx.unset(name)
+
+
 def waiting(reader: Reader, chat: Chat) -> list[Outbound]:
     """Oldest first. Progress is not among them: see `stale_progress`."""
     return readable(reader, chat)[0]
@@ -178,6 +185,11 @@ def _stale_key(chat: Chat) -> str:
     return key("stale", chat.key)
 
 
+def _details_of(edict: int) -> str:
+    """The key of the set of the keys of an edict's Details texts."""
+    return key("details-of", edict)
+
+
 def _parse(line: bytes) -> Outbound | None:
     try:
         return Outbound.model_validate_json(line)
@@ -211,7 +223,11 @@ def _queue(
 ) -> None:
     if isinstance(body, Say) and (hidden := [span.text for span in body.text if span.kind == "detail"]):
         number = tx.next_id("details")
-        tx.set(key("details", chat.key, number), "\n\n".join(hidden).encode(), DETAILS_KEPT_S)
+        name = key("details", chat.key, number)
+        tx.set(name, "\n\n".join(hidden).encode(), DETAILS_KEPT_S)
+        if edict is not None:
+            tx.write(lambda pipe: pipe.sadd(_details_of(edict), name))
+            tx.write(lambda pipe: pipe.expire(_details_of(edict), DETAILS_KEPT_S))
         body = body.model_copy(update={"details": number})
     outbound = Outbound(id=uuid4().hex, chat=chat, body=body, edict=edict, notice=notice, about=list(about))
     line = outbound.model_dump_json()

@@ -74,7 +74,17 @@ def delete_edict(tx: Tx, edict: Edict) -> None:
     tx.write(lambda pipe: pipe.srem(dockets.MEMORIALS.index, id))
     tx.write(lambda pipe: pipe.srem(memory.BOOKS.index, book))
     dockets.unmark_closed(tx, edict)
+    _drop_decisions(tx, id)
     _drop_dead_letters(tx, id)
+    outbox.drop_details(tx, id)
+
+
+def _drop_decisions(tx: Tx, edict: int) -> None:
+    """One that is still open stays, since other dockets share it."""
+    own = (tx.get(dockets.DECISIONS, each.id) for each in tx.all(dockets.DECISIONS) if each.edict == edict)
+    if settled := [each.id for each in own if each and each.outcome is not None]:
+        archive.remove(tx, *map(dockets.DECISIONS.key, settled))
+        tx.write(lambda pipe: pipe.srem(dockets.DECISIONS.index, *settled))
 
 
 def _drop_dead_letters(tx: Tx, edict: int) -> None:

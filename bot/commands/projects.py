@@ -15,9 +15,11 @@ from config.words import join
 from pipeline.projects import url_problem
 from pipeline.projects.sources import clone_url, without_credentials
 from pipeline.rules.court import end_network_grant
+from pipeline.rules.pull_requests import is_followed
 from pipeline.rules.time_parser import parse_delay
-from storage import dockets
+from storage import dockets, steps
 from storage.records.chat import Button
+from storage.records.edict import Edict
 from storage.records.work import ProjectCommands
 
 COMMAND_CHARS = 4000
@@ -158,8 +160,7 @@ def _remove(call: Call) -> None:
     name = project_named(call, call.arguments.word(), "/project remove")
     if name in call.configured.projects:
         raise Refusal(call.words("project_command.configured", name=name))
-    if working := next((each for each in dockets.open_edicts(call.tx) if each.project == name), None):
-        raise Refusal(call.words("project_command.busy", name=name, id=working.id))
+    _refuse_if_in_use(call, name)
     del call.preferences.projects[name]
     call.preferences.found_commands.pop(name, None)
     call.preferences.project_commands.pop(name, None)
@@ -168,3 +169,12 @@ def _remove(call: Call) -> None:
     call.save_preferences()
     call.engine.change_court(lambda court: end_network_grant(court, name))
     call.say(call.words("project_command.removed", name=name))
+
+
+def _refuse_if_in_use(call: Call, name: str) -> None:
+    """A closed edict may still have a step there, such as a push or following its pull request."""
+    stepping = (dockets.load(call.tx, step.docket) for step in call.tx.all(steps.STEPS))
+    for edict in (*dockets.open_edicts(call.tx), *stepping):
+        if isinstance(edict, Edict) and edict.project == name:
+            why = "following" if is_followed(edict) else "busy"
+            raise Refusal(call.words(f"project_command.{why}", name=name, id=edict.id))

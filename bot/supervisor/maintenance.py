@@ -46,6 +46,7 @@ class Maintenance:
         self._jobs = [
             *self._after_deaths,
             PeriodicJob("the queues", 600, sweeper.tidy),
+            PeriodicJob("coders' homes", 30, lambda: folders.sweep_coder_homes(settings, store)),
             PeriodicJob("the log", 60, lambda: logs.rotate(settings.home)),
             *more_jobs,
         ]

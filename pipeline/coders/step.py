@@ -142,7 +142,8 @@ class _Work:
         """One run of the agent's process. None if it is to be started again."""
         begun = self.transcript.begun
         earlier = begun.session if begun and begun.fingerprint == self.fingerprint else ""
-        home = coder_home(self.settings, self.context.coder_folder or "", keep=bool(earlier))
+        folder = self.context.coder_folder or ""
+        home = coder_home(self.settings, self.attempt.edict.id, folder, keep=bool(earlier))
         placement = Placement(self.program, self.context.workspace.offline_view(), home)
         try:
             outcome = asyncio.run(self.supervise(placement, earlier, news))

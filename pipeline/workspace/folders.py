@@ -17,6 +17,8 @@ from config.settings import Limits, Settings
 from pipeline.abort import Aborted
 from pipeline.sandbox.directory import SandboxDir
 from pipeline.sandbox.registry import choose
+from storage.dockets import EDICTS
+from storage.store import Reader
 
 SPARE_IDLE_S = 3600
 CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -98,13 +100,21 @@ def _vacate(folder: Path) -> bool:
     return not folder.exists()
 
 
-def coder_home(settings: Settings, name: str, keep: bool) -> Path:
+def coder_home(settings: Settings, edict: int, folder: str, keep: bool) -> Path:
     """A coding agent's home, which outlives the attempt. Without `keep`, it is emptied first."""
+    name = f"{edict}-{folder}"
     if not keep:
         remove(area(settings, "coders") / name)
     home = area(settings, "coders", name)
     home.touch()
     return home
+
+
+def sweep_coder_homes(settings: Settings, store: Reader) -> None:
+    """Remove the homes whose edict has been deleted, on this host or on another."""
+    for home in area(settings, "coders").iterdir():
+        if not store.redis.sismember(EDICTS.index, home.name.partition("-")[0]):
+            remove(home)
 
 
 def sandbox_dir(

@@ -5,10 +5,11 @@ from datetime import date
 
 import pytest
 
+from config.words import Span, plain
 from pipeline.rules import triage
 from pipeline.runtime.sweeper import expire_edicts
 from storage import audit, conversations, dockets, ledger, memory, outbox, sent
-from storage.records.chat import Chat
+from storage.records.chat import Chat, Decision, Say
 from storage.records.report import Spend
 from storage.store import key
 from tests.fakes.anthropic import say
@@ -141,6 +142,29 @@ def test_the_owner_sees_what_takes_the_space_and_deletes_an_edict_with_its_files
     assert memory.entries(store, memory.memo_of(1)) == [] and conversations.tool_calls(store, 1) == {}
     owner.say("/files 2")
     assert owner.wait_for(lambda m: m.file_name == "other.txt" and m.id > sure.id).data == delivered.data
+
+
+@pytest.mark.parametrize("archived", [True, False])
+def test_deleting_an_edict_takes_its_decisions_and_details_and_no_others(
+    bot, store, owner, delivered, archived
+):
+    chat = store.get(dockets.EDICTS, 1).chat
+
+    def ask(tx):
+        for id, edict, outcome in (1, 1, "Yes"), (2, 1, "No"), (3, 2, "Yes"), (4, 1, None):
+            about = {"edict": edict, "kind": "budget", "chat": chat, "owner": None, "outcome": outcome}
+            dockets.save_decision(tx, Decision(id=id, text=[], options=[], asked_at=0, dockets=[], **about))
+            outbox.post(
+                tx, chat, Say(text=[*plain("Why"), Span(kind="detail", text=f"About {edict}")]), edict
+            )
+
+    store.transact(ask)
+    settle(bot, owner)
+    if archived:
+        archive_all(store)
+    owner.ask("/delete 1 confirm", "deleted")
+    assert [each.id for each in store.many(dockets.DECISIONS, range(5))] == [3, 4]
+    assert store.redis.mget(store.redis.keys(key("details", "*"))) == [b"About 2"]
 
 
 def test_deleting_an_expired_edict_lets_no_other_escape_retention(bot, store, owner, delivered):

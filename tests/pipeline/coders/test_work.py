@@ -1,15 +1,20 @@
 """A scripted coding agent does a subtask, under the real engine and sandbox."""
 
 import json
+import time
 
 import pytest
 
+from pipeline.engine.engine import Engine
+from pipeline.workspace import folders
 from storage import conversations, ledger
 from storage.records.edict import State
 from tests.fakes.anthropic import error, in_order, say
 from tests.fakes.mcp import command
+from tests.fakes.openai import FakeChat
 from tests.support import scripts
-from tests.support.coders import CHECK_DOUBLE, needs_bubblewrap
+from tests.support.coders import CHECK_DOUBLE, PLAN_DOUBLE, needs_bubblewrap
+from tests.support.drain import drain
 from tests.support.repos import make_repo
 from tests.support.scripts import plan, subtask
 
@@ -220,6 +225,33 @@ def test_a_file_too_large_to_save_is_sent_back_and_an_answer_needs_submit_work(c
     court.say()
     assert "could not be saved" in court.prompts[1] and "big.bin" in court.prompts[1]
     assert (court.edict().subtasks["T1"].answer, court.edict().report.proof) == ("42", "judged")
+
+
+def test_it_has_the_subtask_back_after_a_second_provider_that_lacks_its_format(court):
+    def serve_until(at):
+        return lambda engine: engine.change_court(lambda record: record.fallback_until.update(model=at))
+
+    first_try = scripts.turns(scripts.write({"double.py": "def double(n):\n    return 0\n"}), scripts.DONE)
+    with FakeChat(scripts.ScriptedCourt(plan=PLAN_DOUBLE, work=first_try)) as second:
+        court.plays("model(); shell(WRITE_DOUBLE)", fallback={"name": "spare", **second.settings})
+        court.engine(serve_until(time.time() + 600))
+        message = court.message("Write a doubling function")
+        court.store.transact(lambda tx: Engine(tx, court.settings).receive(message))
+        drain(court.store, court.settings, until=lambda: len(second.seen(phase="work")) >= 2)
+        assert "the second provider speaks openai-chat" in court.said and "agents.gongbu" not in court.said
+        court.engine(serve_until(0))
+    assert court.prompts and court.edict().report.proof == "proved"
+
+
+def test_its_home_goes_when_its_edict_is_deleted(court):
+    court.plays("shell(WRITE_DOUBLE)")
+    court.say()
+    homes = folders.area(court.settings, "coders")
+    folders.sweep_coder_homes(court.settings, court.store)
+    assert len(list(homes.iterdir())) == 1
+    court.engine(lambda engine: engine.delete(court.edict()))
+    folders.sweep_coder_homes(court.settings, court.store)
+    assert list(homes.iterdir()) == []
 
 
 def test_an_agent_that_never_stops_calling_runs_out_of_turns(court):
