@@ -5,7 +5,7 @@ from pipeline.mcp import REDIRECT
 from storage import audit, dockets, memory, people, preferences, roster, schedules
 from storage.records.edict import State
 from storage.records.forms import RosterChange
-from storage.records.tasks import CheckServers
+from storage.records.tasks import CheckServers, WatchPullRequest
 from tests.support.gateway import chat_of
 from tests.support.waiting import until
 
@@ -86,6 +86,23 @@ def test_mcp_names_the_servers_and_a_pasted_sign_in_never_reaches_taizi(bot, sto
     owner.ask("/mcp ntoes", "The servers are: notes")
     [step] = dockets.desk(store, chat_of(owner)).steps.values()
     assert step.task == CheckServers(address=address)
+
+
+def test_a_project_stays_while_a_pull_request_in_it_is_followed(bot, store, owner):
+    owner.press(owner.ask("/project add file:///srv/git/shop.git", "Added shop"), 1)
+    owner.wait_for("now go to shop")
+    owner.ask("/edict Add a footer", "#1")
+
+    def follow(tx):
+        edict = tx.get(dockets.EDICTS, 1)
+        [step] = edict.steps.values()
+        edict.state, step.task = State.DONE, WatchPullRequest()
+        dockets.save(tx, edict)
+        dockets.mark_closed(tx, edict, 0)
+
+    store.transact(follow)
+    owner.ask("/project remove shop", "still following its pull request")
+    assert "shop" in in_force(bot).projects
 
 
 def test_a_project_is_added_chosen_and_removed(bot, store, owner):

@@ -9,10 +9,9 @@ import pytest
 from bot.supervisor.daily_backup import DAY_S, RETRY_S, DailyBackup
 from bot.supervisor.disk_warning import DiskWarning
 from pipeline.engine import scheduling
-from pipeline.engine.engine import Engine
-from storage import blobs, dockets, memory
+from storage import blobs, chat_log, dockets, memory
 from storage.backup import restore
-from storage.records.chat import Chat, Person, UserMessage
+from storage.records.chat import Chat, Exchange, Person, UserMessage
 from storage.records.owner import Timing
 from tests.pipeline.test_engine import Court
 
@@ -89,9 +88,8 @@ def test_a_store_that_holds_only_a_note_is_backed_up(court):
 
 
 def test_a_store_that_holds_only_chat_is_backed_up(court):
-    chat, person = Chat(channel="telegram", id="1"), Person(channel="telegram", id="1")
-    message = UserMessage(chat=chat, sender=person, text="tea")
-    court.store.transact(lambda tx: Engine(tx, court.settings).note_told(message, "Tea is served."))
+    exchange = Exchange(at=0, chat="telegram:1", person="telegram:1", said="Tea?", answer="At four.")
+    court.store.transact(lambda tx: chat_log.append(tx, exchange, keep=10))
     assert back_up(court, 60)
 
 
