@@ -10,7 +10,8 @@ from bot.commands.arguments import Arguments
 from config.settings import Settings, local_time
 from config.text import shorten
 from config.words import Text, Words, join, words_for
-from pipeline.engine.engine import Engine, held_for
+from pipeline.engine.engine import Engine
+from pipeline.engine.rule_runner import held_for
 from storage import audit, outbox, preferences
 from storage.records.chat import Button, Say, UserMessage
 from storage.records.docket import HoldReason

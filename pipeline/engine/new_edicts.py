@@ -3,19 +3,11 @@
 import re
 
 from config.settings import Settings
-from pipeline.rules import (
-    issues,
-    pull_requests,
-)
+from pipeline.rules import issues, pull_requests
 from pipeline.rules.plans import title_from
-from storage import (
-    dockets,
-    preferences,
-)
+from storage import dockets, preferences
 from storage.records.chat import Person, UserMessage
-from storage.records.docket import (
-    EdictRequest,
-)
+from storage.records.docket import EdictRequest
 from storage.records.edict import Edict
 from storage.store import Reader, Tx
 

@@ -10,7 +10,8 @@ from typing import cast
 from config.logs import redact
 from config.settings import Settings
 from config.text import clean
-from pipeline.engine.engine import Engine, held_for
+from pipeline.engine.engine import Engine
+from pipeline.engine.rule_runner import held_for
 from pipeline.research import trail
 from pipeline.rules.gist import explained
 from storage import audit, dockets, outbox, preferences, queues, space, steps
