@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -32,6 +33,9 @@ Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 ProjectName = Annotated[str, Field(pattern=r"^\w[\w.-]{0,39}$")]
 ServerName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,29}$")]
+CommandLine = Annotated[
+    list[str], BeforeValidator(lambda line: shlex.split(line) if isinstance(line, str) else line)
+]
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 DEFAULT_TRIAGE_MODEL = "claude-haiku-5-5"
@@ -115,15 +119,10 @@ class AgentSettings(EndpointSettings):
 class CoderSettings(Section):
     """Any agent that speaks the Agent Client Protocol on its standard input and output."""
 
-    command: list[str] = []
+    command: CommandLine = []
     read_only: list[str] = []
     env: dict[str, str] = {}
     """Its variables, in which `{url}`, `{key}` and `{model}` are filled in."""
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _as_words(cls, command: object) -> object:
-        return shlex.split(command) if isinstance(command, str) else command
 
     @field_validator("env")
     @classmethod
@@ -298,7 +297,7 @@ class VoiceSettings(Section):
 
 
 class McpServer(Section):
-    command: list[str] = []
+    command: CommandLine = []
     url: Url | None = None
     env: dict[str, str | SecretStr] = {}
     token: SecretStr | None = None
@@ -308,11 +307,6 @@ class McpServer(Section):
     tools: list[str] | None = None
     """If set, the only ones that are offered."""
     timeout_s: PositiveFloat = 60
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _split(cls, command: object) -> object:
-        return shlex.split(command) if isinstance(command, str) else command
 
     @field_validator("env")
     @classmethod

@@ -28,7 +28,7 @@ COMPANION_BYTES = 2 * 10**6
 
 
 @dataclass
-class Schedule:
+class SendOrder:
     """When one chat's messages may be tried. It is not stored: after a restart all are due."""
 
     sending: set[str] = field(default_factory=set)
@@ -67,35 +67,35 @@ class Delivery:
     def __init__(self, context: GatewayContext, on_due: Callable[[Chat], None]) -> None:
         """A chat's task ends when nothing can be sent now. `on_due` is called when that may have changed."""
         self._context, self._on_due = context, on_due
-        self._schedules: defaultdict[Chat, Schedule] = defaultdict(Schedule)
+        self._orders: defaultdict[Chat, SendOrder] = defaultdict(SendOrder)
         self.tasks = PerChatTasks(context, self._drain)
 
     async def _drain(self, chat: Chat) -> None:
-        context, schedule = self._context, self._schedules[chat]
-        schedule.tried.clear()
+        context, order = self._context, self._orders[chat]
+        order.tried.clear()
         while True:
             # Noted first: a send that ends during the read may or may not be in what is read.
-            busy = set(schedule.sending)
+            busy = set(order.sending)
             queue, destination = await context.read(partial(self._look, chat))
-            outbound = schedule.next(queue, busy, context.online)
+            outbound = order.next(queue, busy, context.online)
             if outbound is None:
                 break
             if outbound.about and not any(each.id in outbound.about for each in queue):
                 await context.transact(partial(outbox.remove, outbound=outbound))
                 continue
-            schedule.tried.add(outbound.id)
+            order.tried.add(outbound.id)
             is_text = isinstance(outbound.body, Say)
             hold_s = TEXT_HOLD_S if is_text else OTHER_HOLD_S
             # The chat waits once for each kind of message, and not again for every file of ten that fail.
             patient = not any(each.delay and each.body.kind == outbound.body.kind for each in queue)
             sender = OutboundSender(context, outbound, destination, hold_s if patient else 0)
             companion = _companion(outbound, queue, busy) if destination.traits.caption_limit else None
-            schedule.sending.update(each.id for each in (outbound, companion) if each)
-            attempt = context.spawn(self._attempt(schedule, sender, companion))
+            order.sending.update(each.id for each in (outbound, companion) if each)
+            attempt = context.spawn(self._attempt(order, sender, companion))
             if not ((patient or is_text) and await _ends_in_time(attempt, sender, hold_s)):
                 context.spawn(self._wake_after(chat, attempt))
-        if not queue and not schedule.sending:
-            del self._schedules[chat]
+        if not queue and not order.sending:
+            del self._orders[chat]
 
     def _look(self, chat: Chat, store: Store) -> tuple[list[Outbound], Destination]:
         queue, damaged = outbox.readable(store, chat)
@@ -107,25 +107,25 @@ class Delivery:
             traits = replace(traits, buttons_need_setup=False)
         return queue, Destination(sent.address(store, chat), traits, self._context.words(store))
 
-    async def _attempt(self, schedule: Schedule, sender: OutboundSender, companion: Outbound | None) -> None:
+    async def _attempt(self, order: SendOrder, sender: OutboundSender, companion: Outbound | None) -> None:
         context, outbound, began = self._context, sender.outbound, time.time()
         try:
             await sender.deliver(companion)
-            schedule.tried.clear()
+            order.tried.clear()
             if outbound.delay:
                 # The fault has passed, most likely for the others too.
-                schedule.retry_at.clear()
+                order.retry_at.clear()
         # Bad credentials end the process by way of `listen`; the message waits for the next one.
         except (Unavailable, BadCredentials) as error:
             pause = await context.transact(partial(undelivered.postpone, context, outbound, error, began))
-            schedule.retry_at[outbound.id] = time.monotonic() + pause
+            order.retry_at[outbound.id] = time.monotonic() + pause
             if error.retry_after:
-                schedule.limited_until[outbound.body.kind] = schedule.retry_at[outbound.id]
+                order.limited_until[outbound.body.kind] = order.retry_at[outbound.id]
             context.spawn(self._wake_after(outbound.chat, asyncio.sleep(pause)))
         except Exception as error:
             await context.transact(partial(undelivered.give_up, context, outbound, error))
         finally:
-            schedule.sending.difference_update(each.id for each in (outbound, companion) if each)
+            order.sending.difference_update(each.id for each in (outbound, companion) if each)
 
     async def _wake_after(self, chat: Chat, event: Awaitable[None]) -> None:
         await event

@@ -24,7 +24,7 @@ from storage.records.conversation import CALL, Block, Replied, Resulted
 
 EMPTY = "(empty)"
 IMAGE_UNSEEN = "[The image {name} is not shown: this model cannot be sent it. Say so if it matters.]"
-IMAGE_NO_ROOM = "[The image {name} is not shown: this conversation holds as many images as it can.]"
+IMAGE_OVER_QUOTA = "[The image {name} is not shown: this conversation holds as many images as it can.]"
 STORED_STOPS: dict[Stop, str] = {
     "finished": "end_turn",
     "called": "tool_use",
@@ -55,35 +55,35 @@ def estimate_tokens(content: list[Block]) -> int:
 
 
 @dataclass(frozen=True)
-class ImageRoom:
+class ImageQuota:
     """How many more images a conversation can take."""
 
     allowed: bool
     count: int = IMAGES
     size: int = IMAGE_BYTES
 
-    def after(self, content: list[Block]) -> "ImageRoom":
+    def after(self, content: list[Block]) -> "ImageQuota":
         sizes = [len(block["source"]["data"]) for block in content if block["type"] == "image"]
-        return ImageRoom(self.allowed, self.count - len(sizes), self.size - sum(sizes))
+        return ImageQuota(self.allowed, self.count - len(sizes), self.size - sum(sizes))
 
 
-def to_blocks(content: Content, room: ImageRoom, limit: int | None = None) -> list[Block]:
+def to_blocks(content: Content, quota: ImageQuota, limit: int | None = None) -> list[Block]:
     """Never empty. An image that cannot be sent is named, and each text is cut to `limit`."""
     blocks: list[Block] = []
     for part in [content] if isinstance(content, str) else content:
         if isinstance(part, Image):
-            blocks.append(_image_block(part, room.after(blocks)))
+            blocks.append(_image_block(part, quota.after(blocks)))
         elif part.strip():
             blocks.append(text_block(cut(part, limit) if limit else part))
     return blocks or [text_block("")]
 
 
-def _image_block(image: Image, room: ImageRoom) -> Block:
+def _image_block(image: Image, quota: ImageQuota) -> Block:
     data = b64encode(image.data).decode()
-    if not room.allowed:
+    if not quota.allowed:
         return text_block(IMAGE_UNSEEN.format(name=image.name))
-    if room.count < 1 or room.size < len(data):
-        return text_block(IMAGE_NO_ROOM.format(name=image.name))
+    if quota.count < 1 or quota.size < len(data):
+        return text_block(IMAGE_OVER_QUOTA.format(name=image.name))
     return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": data}}
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from config.prompting import material
 from config.text import cut
 from pipeline.agents import budget, capacity, meter, parsing, thoughts
-from pipeline.agents.blocks import STORED_STOPS, ImageRoom, result_entry, text_block, to_blocks, to_entry
+from pipeline.agents.blocks import STORED_STOPS, ImageQuota, result_entry, text_block, to_blocks, to_entry
 from pipeline.agents.budget import Clock
 from pipeline.agents.parsing import Flaw
 from pipeline.agents.tools.protocol import AnswerTool, Phase, PhaseName, Tool, ToolError, ToolResult
@@ -120,7 +120,7 @@ class _Loop:
         elif intact:
             phase.shown.update(transcript.shown)
             opening = (phase.continuation or phase.briefing)()
-            transcript.stage(Told(content=to_blocks(opening, transcript.room), shown=phase.shown))
+            transcript.stage(Told(content=to_blocks(opening, transcript.image_quota), shown=phase.shown))
         else:
             transcript.stage(self.beginning(transcript.summary, transcript.recap()))
 
@@ -136,16 +136,16 @@ class _Loop:
         return result_entry(call.id, NOT_RUN)
 
     def beginning(self, summary: str, notes: str, images: bool = True) -> Begun:
-        room = ImageRoom(images and self.endpoint.images)
+        quota = ImageQuota(images and self.endpoint.images)
         earlier = [text_block(f"{EARLIER}\n{material(notes, 'your notes')}")] if notes else []
         self.phase.shown.clear()
-        content = to_blocks(self.phase.briefing(), room) + earlier
+        content = to_blocks(self.phase.briefing(), quota) + earlier
         return Begun(
             agent=self.agent,
             fingerprint=self.fingerprint,
             content=content,
             summary=summary,
-            images=room.allowed,
+            images=quota.allowed,
             shown=self.phase.shown,
         )
 
@@ -164,8 +164,10 @@ class _Loop:
         if not transcript.last_call and transcript.turns and self.is_running_out():
             notice = f"{LAST_CALL} {parsing.how_to_answer(self.phase)}"
             transcript.stage(Told(content=[text_block(notice)], last_call=True))
-        room = capacity.more_output(self.endpoint, transcript.cut_offs, transcript.tokens, self.most_output)
-        return self.send(replace(self.request(self.phase.name), max_tokens=room))
+        max_tokens = capacity.more_output(
+            self.endpoint, transcript.cut_offs, transcript.tokens, self.most_output
+        )
+        return self.send(replace(self.request(self.phase.name), max_tokens=max_tokens))
 
     def send(self, request: ModelRequest) -> Outcome | None:
         doubts: list[int] = []
@@ -245,7 +247,7 @@ class _Loop:
     def restart(self, failure: Failed) -> Outcome | None:
         """Rule H1: begin anew after a rejected request. The fault may be in the history, or in an image."""
         transcript = self.transcript
-        had_images = transcript.room != ImageRoom(transcript.room.allowed)
+        had_images = transcript.image_quota != ImageQuota(transcript.image_quota.allowed)
         if self.restarts == RESTARTS or not (transcript.replies or had_images):
             return failure
         self.restarts += 1
@@ -300,7 +302,7 @@ class _Loop:
             return outcome
         result = ToolResult(outcome) if isinstance(outcome, str) else outcome
         content = to_blocks(
-            result.content, transcript.room, self.attempt.settings.limits.output_chars + NOTES_CHARS
+            result.content, transcript.image_quota, self.attempt.settings.limits.output_chars + NOTES_CHARS
         )
 
         def entries(tx: Tx) -> list[LogEntry]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from config.prompting import PromptError
 from config.roles import MINISTRIES, AgentId
-from pipeline.agents import briefing, debate, rote, taizi
+from pipeline.agents import briefing, debate, easy_calls, taizi
 from pipeline.agents.context import AgentContext
 from pipeline.agents.extensions import extend
 from pipeline.agents.loop import converse
@@ -219,7 +219,9 @@ def _perform(attempt: Attempt) -> Outcome:
     if still_down := probe_first(attempt):
         return still_down
     # An easy task goes to taizi's cheaper model first. If that fails, the agent's own is tried.
-    if (cheaper := rote.on_taizis_model(attempt)) and not isinstance(outcome := _converse(cheaper), Failed):
+    if (cheaper := easy_calls.on_taizis_model(attempt)) and not isinstance(
+        outcome := _converse(cheaper), Failed
+    ):
         return outcome
     return _converse(attempt)
 

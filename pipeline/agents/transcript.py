@@ -5,7 +5,7 @@ from collections.abc import Callable
 from hashlib import sha256
 
 from config.text import cut
-from pipeline.agents.blocks import STORED_STOPS, ImageRoom, estimate_tokens, to_part
+from pipeline.agents.blocks import STORED_STOPS, ImageQuota, estimate_tokens, to_part
 from pipeline.engine.attempt import Attempt
 from pipeline.model.protocol import Message, Part, ToolCall, ToolOutput
 from storage.conversations import Log, calls_in
@@ -92,7 +92,7 @@ class Transcript:
         self.shown: dict[str, str] = {}
         self.replies = 0
         self.tokens = 0
-        self.room = ImageRoom(images)
+        self.image_quota = ImageQuota(images)
         self.last_call = False
 
     def _clear_counts(self) -> None:
@@ -145,7 +145,7 @@ class Transcript:
             parts = [ToolOutput(result.call, parts, result.error)]
         earlier = self.messages.pop().parts if self.messages and self.messages[-1].role == "user" else []
         self.messages.append(Message("user", [*earlier, *parts]))
-        self.room = self.room.after(content)
+        self.image_quota = self.image_quota.after(content)
         self.tokens += estimate_tokens(content)
         if not self.open_calls:
             self.reply = None

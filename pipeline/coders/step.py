@@ -229,7 +229,7 @@ class _Work:
         return text
 
     def plain(self, content: Content) -> str:
-        return text_of(to_blocks(content, self.transcript.room))
+        return text_of(to_blocks(content, self.transcript.image_quota))
 
     def answer(self, out_of_turns: bool) -> Answered:
         """Its word counts for nothing: only `submit_work` can give an answer in place of changed files."""

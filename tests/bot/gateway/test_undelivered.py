@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from bot.gateway.delivery import Schedule
+from bot.gateway.delivery import SendOrder
 from config.words import own
 from storage import blobs, outbox
 from storage.errors import FilesUnavailable
@@ -137,11 +137,11 @@ def test_older_text_is_tried_first_and_is_not_overtaken_while_the_connection_is_
     chat = Chat(channel="telegram", id="1")
     old = Outbound(id="old", chat=chat, body=say("old"), delay=Delay(since=0))
     new = Outbound(id="new", chat=chat, body=say("new"))
-    schedule = Schedule(retry_at={"old": math.inf})
-    assert schedule.next([old, new], set(), online=True) == old
-    schedule.tried.add("old")
-    assert schedule.next([old, new], set(), online=True) == new
-    assert schedule.next([old, new], set(), online=False) is None
+    order = SendOrder(retry_at={"old": math.inf})
+    assert order.next([old, new], set(), online=True) == old
+    order.tried.add("old")
+    assert order.next([old, new], set(), online=True) == new
+    assert order.next([old, new], set(), online=False) is None
 
 
 def test_a_file_is_given_up_after_a_day_and_can_be_asked_for(

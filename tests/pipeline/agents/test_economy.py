@@ -1,4 +1,4 @@
-"""The court makes few calls, sends nothing twice, and gives rote calls to the cheaper model."""
+"""The court makes few calls, sends nothing twice, and gives easy calls to the cheaper model."""
 
 import pytest
 
@@ -95,7 +95,7 @@ def test_the_structure_review_uses_taizis_endpoint_and_price_in_menxias_name(har
 
 
 @pytest.mark.parametrize("choice", ["model", "base_url", "effort", "/model", "model.name"])
-def test_the_owners_choice_of_model_holds_for_rote_calls_too(harness, choice):
+def test_the_owners_choice_of_model_holds_for_easy_calls_too(harness, choice):
     own = {"model": DEFAULT_MODEL, "base_url": harness.model.url, "effort": "low"}
     if choice in own:
         harness.configure(agents={"menxia": AgentSettings(**{choice: own[choice]})})
@@ -108,7 +108,7 @@ def test_the_owners_choice_of_model_holds_for_rote_calls_too(harness, choice):
 
 
 @pytest.mark.parametrize("status", [401, 500])
-def test_a_rote_call_that_fails_is_made_to_the_agents_own_model(harness, status):
+def test_an_easy_call_that_fails_is_made_to_the_agents_own_model(harness, status):
     assert structure_reviews(harness, review=in_order(error(status), APPROVE)) == [
         DEFAULT_TRIAGE_MODEL,
         DEFAULT_MODEL,

@@ -1,4 +1,4 @@
-"""Rote calls: those that ask so little that taizi's cheaper model can answer them."""
+"""Easy calls: those that ask so little that taizi's cheaper model can answer them."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ def on_taizis_model(attempt: Attempt) -> Attempt | None:
     settings, agent = attempt.settings, agent_of(attempt)
     own = settings.agent(agent)
     chosen = own.model or own.base_url or own.api or own.effort or settings.model.name
-    if chosen or not _is_rote(attempt) or attempt.step.error or attempt.court.is_tripped("taizi"):
+    if chosen or not _is_easy(attempt) or attempt.step.error or attempt.court.is_tripped("taizi"):
         return None
     lent = settings.agent("taizi").model_copy(
         update={"model": settings.model_of("taizi"), "timeout_s": own.timeout_s}
@@ -20,7 +20,7 @@ def on_taizis_model(attempt: Attempt) -> Attempt | None:
     return replace(attempt, settings=settings.model_copy(update={"agents": settings.agents | {agent: lent}}))
 
 
-def _is_rote(attempt: Attempt) -> bool:
+def _is_easy(attempt: Attempt) -> bool:
     match attempt.step.task:
         case tasks.Review():
             return attempt.edict.mode == "fast_track"
