@@ -144,7 +144,7 @@ class WorkForm(Record):
 
 
 class Finding(Record):
-    rule: str = Field(description='R01 to R10, "check" or "bug"')
+    rule: str = Field(description='R01 to R10, "check", "bug" or "order"')
     path: str
     reason: str = Field(description="The line, what is wrong with it, and the cure")
 
