@@ -88,7 +88,7 @@ def test_an_offered_answer_shows_its_question_and_its_option(bot, store, owner):
     tell(bot, owner, "Compare kettles", edict(needs=["search"]))
     [request] = tell(bot, owner, "drop that one", offer("/decide 1 2"))
     assert "/decide 1 2: Cancel" in request.text
-    offered = owner.wait_for("It answers Cancel")
+    offered = owner.wait_for("This chooses Cancel")
     assert "needs web search" in offered.text
     owner.press(offered, 1)
     owner.wait_for("is cancelled")
