@@ -24,11 +24,6 @@ def is_inherited(name):
     )
 
 
-def pytest_xdist_auto_num_workers():
-    """Many tests wait for processes and timers, so one worker for each core leaves cores idle."""
-    return 2 * (os.cpu_count() or 1)
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """Some tests log half of a surrogate pair, which xdist cannot send from its workers."""
