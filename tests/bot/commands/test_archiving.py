@@ -24,7 +24,7 @@ FIGURES = b"month,total\n" + b"May,17\n" * 200_000
 def settle(bot, owner):
     """Do all the work, and wait until everything is sent."""
     bot.work()
-    owner.ask("/whoami", "")
+    owner.ask("/whoami", "Role: emperor")
     until(lambda: not outbox.chats(bot.store, "telegram"))
 
 
