@@ -81,6 +81,13 @@ class Transcribed:
 
 
 @dataclass(frozen=True)
+class MessagesSplit:
+    """Joined messages hold several requests. `starts` numbers those, from 1, that begin a new one."""
+
+    starts: frozenset[int]
+
+
+@dataclass(frozen=True)
 class DebateSpent:
     """The debate's own budget leaves no room for this speech."""
 
@@ -296,6 +303,7 @@ Outcome = (
     | OverBudget
     | NeedsApproval
     | Transcribed
+    | MessagesSplit
     | DebateSpent
     | ServersChecked
     | Trial

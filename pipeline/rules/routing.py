@@ -129,6 +129,9 @@ def finish(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
         case _ if isinstance(turn, EdictTurn):
             del turn.docket.steps[step.id]
             _succeeded(turn, step, outcome)
+        case ev.MessagesSplit():
+            del turn.docket.steps[step.id]
+            triage.split(cast(Turn[Desk], turn), step, outcome)
         case ev.SourcesRead():
             del turn.docket.steps[step.id]
             watches.read(cast(Turn[Watch], turn), outcome)

@@ -12,7 +12,8 @@ PLEASANTRY = re.compile(
     re.IGNORECASE,
 )
 QUESTION = re.compile(
-    r"[?？吗呢]\W*$|^\W*(who|what|when|where|why|how|which|is|are|does|did)\b|什么|怎么|多少|[哪谁]|如何",
+    r"[?？吗呢]\W*$|^\W*(who|what|when|where|why|how|which|is|are|does|did|can|do you)\b"
+    r"|什么|怎么|多少|[哪谁]|如何|能不能|能否",
     re.IGNORECASE,
 )
 REQUEST = re.compile(
@@ -22,10 +23,20 @@ REQUEST = re.compile(
     r"|帮|请(?!问)|麻烦|能不能|能否|可以|给我|[写做改修画算查]|生成|整理|翻译|转换|调研|对比|分析|总结",
     re.IGNORECASE,
 )
+# These ask what the bot is able to do, in the words of a polite request.
+ABILITY = re.compile(
+    r"\b(can|could) you (hear|see|listen|speak|talk|understand|remember)\b(?! (if|whether|to)\b)"
+    r"|\bwhat (else )?can you\b|(能不能|能否|可以|能|会)(听|说|看[到见懂]|理解|记[得住]|[做干]些?(什么|啥))",
+    re.IGNORECASE,
+)
+
+
+def asks_for_work(text: str) -> bool:
+    return bool(REQUEST.search(ABILITY.sub("", text)))
 
 
 def may_be_an_order(text: str) -> bool:
     """False only for a pleasantry, or a short question that asks for no work. In doubt, it may be."""
     if not re.search(r"\w", PLEASANTRY.sub("", text)):
         return False
-    return len(text) > QUESTION_CHARS or bool(REQUEST.search(text)) or not QUESTION.search(text)
+    return len(text) > QUESTION_CHARS or asks_for_work(text) or not QUESTION.search(text)

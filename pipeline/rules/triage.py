@@ -3,11 +3,11 @@
 from config.masking import mask
 from config.text import cut
 from config.words import Text, markdown
-from pipeline.rules import breakers, gist, recovery, timing
+from pipeline.rules import breakers, gist, joining, recovery, timing
 from pipeline.rules import events as ev
 from pipeline.rules.plans import title_from
 from pipeline.rules.remedies import shorten
-from pipeline.rules.small_talk import may_be_an_order
+from pipeline.rules.small_talk import asks_for_work, may_be_an_order
 from pipeline.rules.turn import Offer, Steer, Turn
 from storage.records import forms, tasks
 from storage.records.chat import Exchange, File, Option, Person, Say, UserMessage
@@ -30,17 +30,17 @@ def hear(turn: Turn[Desk], message: UserMessage) -> None:
     running = next((step for step in desk.steps.values() if isinstance(step.task, tasks.Triage)), None)
     current = running.task.message if running and isinstance(running.task, tasks.Triage) else None
     last = desk.queue[-1] if desk.queue else current
-    joins = last is not None and _may_join(turn, last, message)
+    joins = last is not None and joining.may_join(last, message, turn.settings.limits)
     if not (message.text.strip() or joins or message.recording):
         _keep_files(turn, message)
         return
     if not (message.recording or message.unread_time):
         message = _with_what_was_unclear(turn, with_waiting_files(turn, message))
     if last and joins and desk.queue:
-        desk.queue[-1] = _joined(last, message)
+        desk.queue[-1] = joining.joined(last, message)
     elif last and joins:
         turn.revoke(lambda step: step is running)
-        desk.queue.append(_joined(last, message))
+        desk.queue.append(joining.joined(last, message))
     else:
         desk.queue.append(message)
     # A new message is a fair moment to find out whether the key has been mended.
@@ -59,42 +59,20 @@ def hear_first(turn: Turn[Desk], message: UserMessage) -> None:
         _keep_files(turn, message)
         return
     message = with_waiting_files(turn, message)
-    if queue and _may_join(turn, message, queue[0]):
-        message = _joined(message, queue.pop(0))
+    if queue and joining.may_join(message, queue[0], turn.settings.limits):
+        message = joining.joined(message, queue.pop(0))
     queue.insert(0, message)
 
 
 def _with_what_was_unclear(turn: Turn[Desk], message: UserMessage) -> UserMessage:
     """Withdraw taizi's question to this person, and join the message that it was about."""
     for question in list(turn.docket.questions.values()):
-        if question.message and question.message.sender.key == message.sender.key:
+        unclear = question.message
+        if unclear and unclear.sender.key == message.sender.key and not joining.is_separate(unclear, message):
             del turn.docket.questions[question.id]
-            message = _joined(question.message, message)
+            answer = message.model_copy(update={"is_answer": not asks_for_work(message.text)})
+            message = joining.joined(unclear, answer)
     return message
-
-
-def _may_join(turn: Turn[Desk], first: UserMessage, second: UserMessage) -> bool:
-    limits = turn.settings.limits
-    return (
-        first.sender.key == second.sender.key
-        and not (first.recording or second.recording)
-        and not (first.unread_time or second.unread_time)
-        and len(first.text) + len(second.text) <= limits.message_chars
-        and len(first.files) + len(second.files) <= limits.attachments
-    )
-
-
-def _joined(first: UserMessage, second: UserMessage) -> UserMessage:
-    return second.model_copy(
-        update={
-            "text": "\n\n".join(filter(None, [first.text, second.text])),
-            "files": first.files + second.files,
-            "about": second.about or first.about,
-            "replied_text": second.replied_text or first.replied_text,
-            "selection": second.selection or first.selection,
-            "spoken": first.spoken or second.spoken,
-        }
-    )
 
 
 def _keep_files(turn: Turn[Desk], message: UserMessage) -> None:
@@ -119,12 +97,30 @@ def read_next(turn: Turn[Desk]) -> None:
         turn.assign("taizi", (tasks.Transcribe if message.recording else tasks.Triage)(message=message))
 
 
+def split(turn: Turn[Desk], step: Step, found: ev.MessagesSplit) -> None:
+    """The requests go back to the head of the queue, in the order in which they came."""
+    assert isinstance(step.task, tasks.Triage)
+    requests = joining.split(step.task.message, found.starts)
+    turn.docket.queue[:0] = requests
+    turn.log("taizi", "triage", f"split into {len(requests)} requests")
+    read_next(turn)
+
+
+def _as_one_request(turn: Turn[Desk], message: UserMessage) -> UserMessage:
+    """Code cannot tell that a single answer covers every joined message, so the sender is told of it."""
+    if joining.may_hide_a_request(message):
+        turn.say("desk.read_as_one", count=len(message.parts))
+    return joining.without_parts(message)
+
+
 def answered(turn: Turn[Desk], step: Step, form: forms.Form) -> None:
     assert isinstance(step.task, tasks.Triage | tasks.LookInto)
     message = step.task.message
     if message.spoken and isinstance(form, forms.EdictForm | forms.AskForm | forms.LookForm):
         # A transcript leaves taizi's question open, until taizi has gone on without the answer.
         message = _with_what_was_unclear(turn, message)
+    if not isinstance(form, forms.AskForm):
+        message = _as_one_request(turn, message)
     match form:
         case forms.Prose(text=text):
             converse(turn, message, text)
@@ -270,12 +266,13 @@ def _take_offer(turn: Turn[Desk], person: Person, number: int) -> EdictRequest |
 def clarified(turn: Turn[Desk], question: Question, option: Option, text: str) -> None:
     assert question.message
     said = f"{option.label} {text}".strip() if option.action == "answer" else ""
-    answer = with_waiting_files(turn, question.message.model_copy(update={"text": said, "files": []}))
+    tapped = question.message.model_copy(update={"text": said, "files": [], "parts": [], "is_answer": True})
+    answer = with_waiting_files(turn, tapped)
     if said:
-        turn.docket.queue.append(_joined(question.message, answer))
+        turn.docket.queue.append(joining.joined(question.message, answer))
         read_next(turn)
     else:
-        turn.effects.append(EdictRequest(message=_joined(question.message, answer)))
+        turn.effects.append(EdictRequest(message=joining.joined(question.message, answer)))
 
 
 def failed(turn: Turn[Desk], step: Step, fault: ev.Failed) -> None:
@@ -321,5 +318,5 @@ def pinged(turn: Turn[Desk], step: Step) -> None:
     breakers.mark_down(turn, "taizi", step.error)
     turn.log("taizi", "stand_in", "degradation: the message counts as an edict", "taizi", "zhongshu")
     turn.say_once("taizi", "trouble.taizi", why=gist.explained(step.error))
-    turn.effects.append(EdictRequest(message=step.task.message))
+    turn.effects.append(EdictRequest(message=_as_one_request(turn, step.task.message)))
     read_next(turn)

@@ -80,6 +80,10 @@ class UserMessage(Record):
     """Some of the text is a transcript, and may have been misheard."""
     unread_time: bool = False
     """It is a command whose time code could not parse. taizi may read it, but never as an order."""
+    parts: list["UserMessage"] = []
+    """The messages that were joined to make this one, until taizi has taken them as one request."""
+    is_answer: bool = False
+    """As such a part, it only answers taizi's question."""
 
 
 class Exchange(Stored):

@@ -16,13 +16,14 @@ from pipeline.agents.tools import (
     reading,
     remember,
     requests,
+    splitting,
     trial,
     web,
 )
 from pipeline.agents.tools.function import Declaration
 from pipeline.agents.tools.protocol import Tool
 
-TRIAGE = (remember.remember_in_chat,)
+TRIAGE = (remember.remember_in_chat, splitting.split_messages)
 LOOKUP = (
     reading.read_file,
     reading.list_files,

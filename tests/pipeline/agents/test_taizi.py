@@ -23,6 +23,20 @@ def test_the_first_small_talk_request_is_under_6000_bytes(harness):
     assert "Good morning, Majesty." in harness.said
 
 
+def test_taizi_may_split_messages_that_came_together_and_then_answers_each(harness):
+    def answer(request):
+        if "split_messages" in request.tools:
+            return call("split_messages", starts=[2] if request.turn else [3])
+        return say("It is noon." if "<emperor>\nWhat time" in request.text else "Meow.")
+
+    harness.script(triage=answer)
+    messages = [harness.message("Talk like a cat"), harness.message("What time is it?")]
+    harness.engine(lambda engine: [engine.receive(message) for message in messages])
+    assert "1. Talk like a cat\n2. What time is it?\n" in harness.model.requests[0].text
+    assert "from 2 to 2" in str(harness.results())
+    assert harness.said == "Meow.\nIt is noon."
+
+
 def open_paused_edict(harness, sender, title):
     harness.script(triage=edict(title))
     harness.say(f"Please {title}", sender=sender, until="triage")

@@ -50,10 +50,15 @@ def test_what_may_have_been_an_order():
         "你好",
         "好的，辛苦了",
         "进展怎么样了",
+        "can you hear voice notes?",
+        "What can you do",
+        "你可以听语音吗",
+        "你能做什么？",
     ]
     orders = [
         "the login page is broken",
         "Can you sort my photos?",
+        "can you see if the site is up?",
         "ok, do it",
         "能帮我订个计划吗？",
         "周报",

@@ -154,6 +154,66 @@ def test_b10_pieces_are_triaged_together_but_not_with_another_persons():
     assert desk.end().step().task.message.text == "Hi"
 
 
+def read_in_turn(desk):
+    texts = []
+    while desk.running:
+        texts.append(desk.step().task.message.text)
+        desk.end()
+    return texts
+
+
+@pytest.mark.parametrize("reminder", ["Oh, and remind me tomorrow at 9 to pay", "明天9点提醒我交房租"])
+def test_b10_a_reminder_joins_neither_an_order_nor_a_question_about_one(reminder):
+    assert read_in_turn(sim.desk().hear("Add search").hear(reminder)) == ["Add search", reminder]
+    desk = sim.desk().hear("Mend the shop").end(ASK).hear(reminder)
+    assert (read_in_turn(desk), desk.question.message.text) == ([reminder], "Mend the shop")
+
+
+@pytest.mark.parametrize(
+    "pieces", [("Remind me at 9", "sorry, remind me at 10"), ("Write a timer", "it should remind me hourly")]
+)
+def test_b10_a_correction_that_speaks_of_reminding_still_joins(pieces):
+    assert read_in_turn(sim.desk().hear(pieces[0]).hear(pieces[1])) == ["\n\n".join(pieces)]
+
+
+def test_b10_replies_about_two_edicts_are_read_apart():
+    assert read_in_turn(sim.desk().hear("In blue", about=1).hear("Drop it", about=2)) == [
+        "In blue",
+        "Drop it",
+    ]
+
+
+def test_b10_taizi_splits_joined_messages_and_each_request_keeps_its_files_and_its_place():
+    desk = sim.desk().hear("Write a poem").hear("a short one").hear("Chart this").hear("", files=[SHEET])
+    desk.hear("Hi", GUEST).end(ev.MessagesSplit(frozenset({3}))).end(ticket()).end(ticket())
+    orders = [(found.message.text, found.message.files) for found in desk.of(EdictRequest)]
+    assert orders == [("Write a poem\n\na short one", []), ("Chart this", [SHEET])]
+    assert (desk.said, read_in_turn(desk)) == ([], ["Hi"])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        ticket(),
+        forms.Prose(text="Done."),
+        forms.LookForm(question="Which?"),
+        forms.AmendForm(id=3, text="More"),
+        forms.SteerForm(id=3, action="pause"),
+        forms.OfferForm(commands=[forms.OfferedCommand(text="/status")]),
+    ],
+)
+def test_b10_one_answer_to_two_possible_orders_is_never_silent(answer):
+    desk = sim.desk().hear("Draw a cat").hear("Hold number 3").end(answer).through()
+    assert sum("2 messages as one request" in text for text in desk.said) == 1
+
+
+def test_b10_a_greeting_a_file_or_an_answer_is_no_second_request():
+    desk = sim.desk().hear("Hello").hear("Mend the shop").hear("", files=[SHEET]).end(ASK).rule("answer")
+    assert desk.end(ASK).hear("South").end(ticket()).said == []
+    desk.hear("Mend the shop").end(ASK).hear("Write a poem").end(ticket())
+    assert "as one request" in desk.said[0]
+
+
 def test_b10_a_bare_file_calls_no_model_and_joins_that_persons_next_message():
     desk = sim.desk().hear("", files=[SHEET])
     assert (desk.running, "sales.xlsx" in desk.said[0]) == ([], True)
