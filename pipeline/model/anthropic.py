@@ -6,7 +6,6 @@ on garbled ones, losing the usage; so the reply is put together here, from the s
 
 import asyncio
 import json
-import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -88,17 +87,7 @@ class AnthropicModel(Model):
 @cache
 def _sdk(url: str, key: str | None, loop: asyncio.AbstractEventLoop | None) -> anthropic.AsyncAnthropic:
     """One for each event loop: its connections belong to that loop, and so are never shared across a fork."""
-    for name in INHERITED:
-        os.environ.pop(name, None)
-    # An explicit key keeps the SDK from looking for one elsewhere. A local server needs none, and takes any.
-    return anthropic.AsyncAnthropic(
-        api_key=key or "none",
-        base_url=url,
-        max_retries=0,
-        timeout=transport.TIMEOUT,
-        open_telemetry=False,
-        http_client=transport.http_client(url),
-    )
+    return anthropic.AsyncAnthropic(**transport.sdk_options(url, key, INHERITED), open_telemetry=False)
 
 
 def _body(endpoint: Endpoint, request: ModelRequest) -> Payload:

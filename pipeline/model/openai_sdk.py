@@ -4,7 +4,6 @@ The SDK's own accumulators glue parallel calls together when a server numbers th
 """
 
 import asyncio
-import os
 from collections.abc import Callable
 from functools import cache
 
@@ -80,13 +79,4 @@ def usage_from(counts: Payload, sent: int, chars: int) -> Usage:
 @cache
 def _sdk(url: str, key: str | None, loop: asyncio.AbstractEventLoop | None) -> openai.AsyncOpenAI:
     """One for each event loop: its connections belong to that loop, and so are never shared across a fork."""
-    for name in INHERITED:
-        os.environ.pop(name, None)
-    # An explicit key keeps the SDK from looking for one elsewhere. A local server needs none, and takes any.
-    return openai.AsyncOpenAI(
-        api_key=key or "none",
-        base_url=url,
-        max_retries=0,
-        timeout=transport.TIMEOUT,
-        http_client=transport.http_client(url),
-    )
+    return openai.AsyncOpenAI(**transport.sdk_options(url, key, INHERITED))

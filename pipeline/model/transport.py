@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterable, Callable
+import os
+from collections.abc import AsyncIterable, Callable, Iterable
 from functools import cache
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -47,6 +48,20 @@ def http_client(url: str) -> httpx2.AsyncClient:
     """For a format to hand to its SDK. It follows no redirect, which could carry the key to another host."""
     local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
     return httpx2.AsyncClient(trust_env=not local, verify=_certificates())
+
+
+def sdk_options(url: str, key: str | None, inherited: Iterable[str]) -> dict[str, Any]:
+    """The arguments that both SDKs' clients take. Unsets the `inherited` variables, which they would obey."""
+    for name in inherited:
+        os.environ.pop(name, None)
+    return {
+        # An explicit key keeps the SDK from looking for one elsewhere. A local server takes any.
+        "api_key": key or "none",
+        "base_url": url,
+        "max_retries": 0,
+        "timeout": TIMEOUT,
+        "http_client": http_client(url),
+    }
 
 
 def headers(endpoint: Endpoint, request: ModelRequest, omit: object) -> dict[str, Any]:
