@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any, get_args, get_origin
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from platformdirs import user_data_path
@@ -94,6 +95,11 @@ def normalise_proxy_variables() -> None:
         scheme, _, rest = value.strip().partition("://")
         if name.lower() in ("all_proxy", "http_proxy", "https_proxy") and scheme.lower() == "socks":
             os.environ[name] = f"socks5://{rest}"
+
+
+def may_use_proxy(url: str) -> bool:
+    """False for a server on this machine, which the proxy in the environment may not reach."""
+    return urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1")
 
 
 def secrets(settings: BaseModel) -> list[str]:

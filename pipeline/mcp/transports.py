@@ -21,6 +21,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from config.loading import may_use_proxy
 from config.settings import McpServer
 from pipeline.mcp import ServerError
 from pipeline.sandbox.directory import NETWORK_VARIABLES
@@ -132,6 +133,7 @@ class HttpTransport:
         http = httpx2.AsyncClient(
             auth=self._auth,
             timeout=None,
+            trust_env=may_use_proxy(self._url),
             # The bound is on the bytes that arrive, so they must not expand.
             headers={"accept-encoding": "identity"},
             event_hooks={"response": [self._watch]},

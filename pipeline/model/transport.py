@@ -6,10 +6,10 @@ import os
 from collections.abc import AsyncIterable, Callable, Iterable
 from functools import cache
 from typing import Any, Protocol
-from urllib.parse import urlsplit
 
 import httpx2
 
+from config.loading import may_use_proxy
 from config.text import clean
 from pipeline.model import errors
 from pipeline.model.endpoint import Endpoint
@@ -46,8 +46,7 @@ class StreamedReply(Protocol):
 
 def http_client(url: str) -> httpx2.AsyncClient:
     """For a format to hand to its SDK. It follows no redirect, which could carry the key to another host."""
-    local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-    return httpx2.AsyncClient(trust_env=not local, verify=_certificates())
+    return httpx2.AsyncClient(trust_env=may_use_proxy(url), verify=_certificates())
 
 
 def sdk_options(url: str, key: str | None, inherited: Iterable[str]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from config.loading import may_use_proxy
 from config.settings import SearchSettings
 from config.text import clean
 from pipeline.research import ResearchError
@@ -39,13 +40,15 @@ async def _get(url: str, params: dict[str, str], headers: dict[str, str], cure: 
     import httpx2
 
     try:
-        async with httpx2.AsyncClient(timeout=None) as client:
+        async with httpx2.AsyncClient(timeout=None, trust_env=may_use_proxy(url)) as client:
             response = await client.get(url, params=params, headers=headers)
         if response.status_code == 429:
             raise ResearchError("The search service is limiting requests. Search less often.")
         if response.is_success and isinstance(answer := response.json(), dict):
             return answer
         fault = f"status {response.status_code}"
+    except (httpx2.ConnectError, httpx2.ProxyError, httpx2.InvalidURL) as error:
+        fault, cure = str(error) or type(error).__name__, "search.base_url and the network"
     except (httpx2.HTTPError, ValueError) as error:
         fault = type(error).__name__
     raise ResearchError(f"The search failed ({fault}). The owner should check {cure}.")
@@ -56,8 +59,8 @@ def read_results(results: object, snippet: str) -> list[SearchResult]:
     return [
         SearchResult(
             clean(str(each["url"])),
-            str(each.get("title") or ""),
-            str(each.get(snippet) or "")[:SNIPPET_CHARS],
+            clean(str(each.get("title") or "")),
+            clean(str(each.get(snippet) or ""))[:SNIPPET_CHARS],
         )
         for each in (results if isinstance(results, list) else [])
         if isinstance(each, dict) and each.get("url")

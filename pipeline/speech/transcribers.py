@@ -8,6 +8,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from subprocess import PIPE
 
+from config.loading import may_use_proxy
 from config.settings import VoiceSettings
 from config.text import clean, one_line
 from pipeline.speech import SpeechError, whisper
@@ -34,15 +35,21 @@ async def _by_service(voice: VoiceSettings, audio: Audio) -> str:
     assert voice.url
     key = voice.api_key.get_secret_value().strip() if voice.api_key else ""
     try:
-        async with httpx2.AsyncClient(timeout=None) as client:
+        async with httpx2.AsyncClient(timeout=None, trust_env=may_use_proxy(voice.url)) as client:
             response = await client.post(
                 voice.url,
                 headers={"Authorization": f"Bearer {key}"} if key else {},
                 data={"model": voice.model or DEFAULT_MODEL, "response_format": "json"},
                 files={"file": (f"voice.{audio.suffix}", audio.data, audio.media_type)},
             )
+    except UnicodeEncodeError as error:
+        raise SpeechError("key") from error
+    except (httpx2.InvalidURL, ValueError) as error:
+        raise SpeechError("refused", str(error)) from error
     except httpx2.HTTPError as error:
-        raise SpeechError("unreachable", type(error).__name__, transient=True) from error
+        # The text of other errors may quote a header, and so the key.
+        cause = str(error) if isinstance(error, httpx2.ConnectError) else ""
+        raise SpeechError("unreachable", cause or type(error).__name__, transient=True) from error
     status, said = response.status_code, response.text
     with suppress(ValueError):
         match response.json():

@@ -14,6 +14,7 @@ from storage import ledger
 from storage.records.docket import Permission
 from tests.fakes.anthropic import FakeAnthropic, Reply, in_order, say
 from tests.support.model_steps import Steps
+from tests.support.ports import closed_address
 from tests.support.web import Site, pdf
 
 
@@ -131,7 +132,9 @@ def test_after_a_private_read_a_new_address_waits_for_the_emperor(steps, site, s
 
 
 @pytest.mark.parametrize("provider", ["searxng", "brave", "model"])
-def test_each_search_gives_addresses_that_need_no_approval(steps, site, model, store, provider):
+def test_each_search_gives_addresses_that_need_no_approval(steps, site, model, store, provider, monkeypatch):
+    # A service on this machine is reached directly.
+    monkeypatch.setenv("http_proxy", f"http://{closed_address()}")
     hits = [{"url": "https://shop.example/a", "title": "Kettle"}, {"title": "No address"}]
     site.serve("/search", json.dumps({"results": hits}).encode())
     site.serve("/res/v1/web/search", json.dumps({"web": {"results": hits}}).encode())
@@ -160,6 +163,7 @@ def test_each_search_gives_addresses_that_need_no_approval(steps, site, model, s
         ({"provider": "brave"}, "search.api_key"),
         ({"provider": "searxng"}, "json is among the formats"),
         ({"provider": "searxng", "base_url": None}, "search.base_url"),
+        ({"provider": "brave", "api_key": "k", "base_url": "http://127.0.0.1:PORT"}, "PORT.*search.base_url"),
     ],
 )
 def test_a_search_that_cannot_run_names_the_setting(steps, site, model, search, cure):
