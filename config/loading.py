@@ -97,6 +97,11 @@ def normalise_proxy_variables() -> None:
             os.environ[name] = f"socks5://{rest}"
 
 
+def expand_home(typed: str) -> Path:
+    """Like `Path.expanduser`, which raises on a slip such as `~code/app`. Here that is a missing folder."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
 def may_use_proxy(url: str) -> bool:
     """False for a server on this machine, which the proxy in the environment may not reach."""
     return urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1")

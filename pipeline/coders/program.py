@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from config.loading import expand_home
 from config.roles import AgentId
 from config.settings import Settings
 from config.words import Words
@@ -79,7 +80,7 @@ def locate(coder: Coder, words: Words) -> Program:
 
 
 def _listed(coder: Coder) -> list[Path]:
-    return [Path(name).expanduser().absolute() for name in coder.read_only]
+    return [expand_home(name).absolute() for name in coder.read_only]
 
 
 def _folders(listed: list[Path]) -> list[Path]:

@@ -5,6 +5,7 @@ branches or stashes, and the owner may rebase or prune while an edict runs.
 """
 
 import fcntl
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
 
+from config.loading import expand_home
 from config.settings import Settings
 from pipeline.projects import submodules
 from pipeline.projects.shell import Exit, HostShell, ProjectError
@@ -132,7 +134,7 @@ class Mirror:
     def _check_source(self) -> None:
         if self.checkout is None and not is_url(self.source):
             raise self.host.error("repo.bad_url", url=self.shown_source)
-        if self.checkout and not self.checkout.is_dir():
+        if self.checkout and not os.path.isdir(self.checkout):  # noqa: PTH112
             raise self.host.error("repo.missing", name=self.name, path=self.source)
 
     def _empty(self) -> ProjectError:
@@ -175,7 +177,7 @@ def check(settings: Settings, name: str) -> str | None:
         mirror = Mirror(settings, name)
         mirror.check()
         for folder in mirror.project.read_only:
-            if not Path(folder).expanduser().is_dir():
+            if not os.path.isdir(expand_home(folder)):  # noqa: PTH112
                 raise mirror.host.error("repo.no_folder", name=name, path=folder)
     except ProjectError as error:
         return str(error)

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from config.loading import expand_home
 from config.settings import Settings
 from config.words import Words
 
@@ -30,7 +31,7 @@ def checkout(settings: Settings, name: str) -> Path | None:
     repo = settings.projects[name].repo
     if ADDRESS.match(repo) or repo.startswith("-"):
         return None
-    return (settings.home / Path(repo).expanduser()).absolute()
+    return (settings.home / expand_home(repo)).absolute()
 
 
 def is_url(text: str) -> bool:

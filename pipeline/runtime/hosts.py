@@ -1,5 +1,6 @@
 """Which RQ queues the workers on this host serve, and in what order. A project's steps need its checkout."""
 
+import os
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -22,7 +23,8 @@ def has_project(settings: Settings, name: str) -> bool:
     if name not in settings.projects:
         return False
     folder = checkout(settings, name)
-    return folder is None or folder.exists()
+    # `Path.exists` raises on a folder that this user may not enter.
+    return folder is None or os.path.exists(folder)  # noqa: PTH110
 
 
 def by_priority(queue_names: Iterable[QueueName]) -> list[QueueName]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from threading import Event
 from urllib.parse import unquote
 
+from config.loading import expand_home
 from pipeline.sandbox.protocol import PRIVATE_SYSTEM, SYSTEM_PATH, Sandbox, View, system_folders
 from pipeline.sandbox.python import Python
 from pipeline.sandbox.toolchains import SECRET_FILES, Toolchain, discover
@@ -81,7 +82,7 @@ class SandboxDir:
         """For commands without the network, which must make do with what a setup has installed."""
         self._read_only = read_only
         self._hidden = [*({hide.resolve(), Path.home().resolve()} - {Path("/")}), *PRIVATE_SYSTEM]
-        listed = [Path(name).expanduser().resolve() for name in read_only or ()]
+        listed = [expand_home(name).resolve() for name in read_only or ()]
         self._hidden += filter(os.path.isfile, (each / name for each in listed for name in SECRET_FILES))
 
     @cached_property

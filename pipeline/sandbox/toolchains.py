@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from config.loading import expand_home
 from pipeline.sandbox.protocol import SYSTEM_PATH
 
 PIN_FILES = {".nvmrc": "node", ".node-version": "node", ".python-version": "python"}
@@ -51,7 +52,7 @@ class Toolchain:
 def discover(read_only: Sequence[str] = (), checkout: Path | None = None) -> Toolchain:
     """The listed folders, then each manager's programs, in the versions that the checkout asks for."""
     found, pins = Toolchain(), _pins(checkout) if checkout else {}
-    for folder in (Path(name).expanduser().absolute() for name in read_only):
+    for folder in (expand_home(name).absolute() for name in read_only):
         found.readable.append(folder)
         found.before_system.append(folder / "bin" if (folder / "bin").is_dir() else folder)
     for manager in MANAGERS:
@@ -156,7 +157,7 @@ MANAGERS: Sequence[Callable[[Toolchain, Pins], None]] = (
 
 def _folder(variable: str, *usual: str) -> Path:
     names = [os.environ[variable]] if os.environ.get(variable) else usual
-    folders = [Path(name).expanduser().absolute() for name in names]
+    folders = [expand_home(name).absolute() for name in names]
     return next(filter(os.path.isdir, folders), folders[0]).resolve()
 
 

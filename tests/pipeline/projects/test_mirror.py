@@ -8,6 +8,7 @@ from config.settings import Settings
 from config.words import words_for
 from pipeline import projects
 from pipeline.projects import ProjectError
+from pipeline.runtime.hosts import has_project
 from tests.support.repos import commit, git, make_repo, with_project
 
 
@@ -60,6 +61,13 @@ def test_a_host_fetches_a_commit_that_it_lacks_even_off_the_branch(settings, rep
     assert git(projects.repository(settings, "shop", side), "show", f"{side}:b") == "b"
     with pytest.raises(ProjectError, match="no longer has the commit"):
         projects.repository(settings, "shop", "1" * 40)
+
+
+@pytest.mark.parametrize("path", ["~no-such-user/shop", "/" + "x" * 300])
+def test_a_path_that_cannot_be_looked_up_is_a_missing_folder(settings, repo, path):
+    assert not has_project(with_project(settings, path), "shop")
+    assert "projects.shop.repo" in projects.check(with_project(settings, path), "shop")
+    assert "projects.shop.read_only" in projects.check(with_project(settings, repo, read_only=[path]), "shop")
 
 
 def test_a_lock_left_by_a_killed_fetch_blocks_nothing(settings, repo):
