@@ -24,7 +24,7 @@ FILE_BYTES = 500_000
 DESCRIPTION_CHARS = 1_024
 MOST_FILES = 200
 FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-UNQUOTED = re.compile(r"""^(name|description):[ \t]*([^\s"'|>].*)$""", re.MULTILINE)
+UNQUOTED = re.compile(r"""^([\w-]+):[ \t]*([^\s"'|>].+)$""", re.MULTILINE)
 
 Fault = Literal[
     "no_manifest", "unreadable", "too_big", "no_front_matter", "bad_yaml", "no_description", "twice"
@@ -118,9 +118,9 @@ def _on_disk(folder: Path) -> Folder:
 
 
 def _in_commit(host: HostShell, mirror: Path, listing: str, place: str) -> Iterator[Folder]:
-    """`listing` is from `git ls-tree -r -l -z`. Links and submodules are passed over."""
+    """`listing` is from `git ls-tree -r -l -z`. Links, submodules and `.x` or `_x` folders are skipped."""
     blobs: dict[str, dict[str, tuple[str, int]]] = {}
-    entry = rf"(?:\A|\0)100\d+ blob (\w+) +(\d+)\t{re.escape(place)}/([^/\0]+)/([^\0]+)"
+    entry = rf"(?:\A|\0)100\d+ blob (\w+) +(\d+)\t{re.escape(place)}/([^._/\0][^/\0]*)/([^\0]+)"
     for blob, size, skill, name in re.findall(entry, listing):
         blobs.setdefault(skill, {})[name] = (blob, int(size))
 
@@ -151,7 +151,10 @@ def _parse(folder: Folder) -> Skill:
 
 
 def _fields(front_matter: str, path: str) -> dict[str, str]:
-    """The fields that are text. A colon in a description is not valid YAML, but many skills have one."""
+    """The fields that are text. If the YAML is not valid, unquoted values are read as plain text.
+
+    Many skills have a colon in their description, or a line such as `argument-hint: [file] [line]`.
+    """
     import yaml
 
     fault = ""

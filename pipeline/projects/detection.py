@@ -38,6 +38,7 @@ class Folder:
     read: Callable[[str], bytes]
     """Takes a path from the top."""
     installed: Collection[str]
+    """The programs that the host has."""
 
     def text(self, path: str) -> str:
         if path not in self.paths:
@@ -66,10 +67,14 @@ def _python_tests(folder: Folder, own_environment: bool = False) -> str | None:
     python = ".venv/bin/python" if own_environment and folder.name else "python"
     if not any(map(PYTHON_TESTS.search, folder.paths)):
         return None
-    configured = "pytest.ini" in folder.paths or "pytest" in folder.text("pyproject.toml")
-    if "manage.py" in folder.paths and not configured:
+    if "manage.py" in folder.paths and not _uses_pytest(folder):
         return f"{python} manage.py test -v 2"
     return f"{python} -m pytest -q"
+
+
+def _uses_pytest(folder: Folder) -> bool:
+    shared = map(folder.text, ("pyproject.toml", "setup.cfg", "tox.ini"))
+    return "pytest.ini" in folder.paths or any("pytest" in text for text in shared)
 
 
 def _for_tests(folder: Folder, *table: str) -> list[str]:
@@ -121,7 +126,7 @@ def _pinned(folder: Folder, manager: str) -> str | None:
 
 
 def _pnpm(folder: Folder) -> Commands:
-    lock = re.match(r"lockfileVersion: '?(\d+)", folder.text("pnpm-lock.yaml"))
+    lock = re.match(r"""lockfileVersion: ['"]?(\d+)""", folder.text("pnpm-lock.yaml"))
     version = _pinned(folder, "pnpm") or PNPM_OF_LOCK_FILE.get(lock[1] if lock else "9", "latest")
     install = "pnpm install --frozen-lockfile" if "pnpm-lock.yaml" in folder.paths else "pnpm install"
     setup = folder.unless_installed("pnpm", f"npm install -g pnpm@{version}") + install
@@ -202,12 +207,13 @@ class Tool:
 
 
 PIP_FILES = rf"pyproject\.toml|setup\.py|{REQUIREMENTS.pattern}"
+PIN = r'"packageManager"\s*:\s*"'
 TOOLS = (
     Tool("uv", "python", r"uv\.lock", "python", _uv, ("pyproject.toml", r"^\[tool\.uv\b")),
     Tool("poetry", "python", r"poetry\.lock", "python", _poetry, ("pyproject.toml", r"^\[tool\.poetry\b")),
     Tool("pip", "python", PIP_FILES, "python", _pip),
-    Tool("pnpm", "node", r"pnpm-(lock|workspace)\.yaml", "node", _pnpm, ("package.json", r'r"\s*:\s*"pnpm@')),
-    Tool("yarn", "node", r"yarn\.lock", "node", _yarn, ("package.json", r'r"\s*:\s*"yarn@')),
+    Tool("pnpm", "node", r"pnpm-(lock|workspace)\.yaml", "node", _pnpm, ("package.json", PIN + "pnpm@")),
+    Tool("yarn", "node", r"yarn\.lock", "node", _yarn, ("package.json", PIN + "yarn@")),
     Tool("npm", "node", r"package\.json", "npm", _npm),
     Tool("cargo", "rust", r"Cargo\.toml", "cargo", _cargo),
     Tool("go", "go", r"go\.mod", "go", _go),

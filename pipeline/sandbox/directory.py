@@ -55,6 +55,7 @@ NETWORK_VARIABLES = re.compile(
     re.IGNORECASE,
 )
 PIP_FILES = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
+NPM_REGISTRY = re.compile(r"""^[ \t]*registry[ \t]*=[ \t]*["']?([^\s"']+)""", re.MULTILINE)
 RESOLVER = [Path("/etc", name) for name in ("resolv.conf", "host.conf", "gai.conf")]
 
 
@@ -155,6 +156,6 @@ def _go_settings() -> dict[str, str]:
 
 def _npm_settings() -> dict[str, str]:
     with suppress(OSError, UnicodeError):
-        if found := re.search(r"^registry\s*=\s*(\S+)", (Path.home() / ".npmrc").read_text(), re.MULTILINE):
-            return {"NPM_CONFIG_REGISTRY": found[1]}
+        if found := NPM_REGISTRY.findall((Path.home() / ".npmrc").read_text("utf-8-sig")):
+            return {"NPM_CONFIG_REGISTRY": found[-1]}
     return {}

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from config.decoding import decode
 from config.loading import expand_home
 from pipeline.sandbox.protocol import SYSTEM_PATH
 
@@ -135,7 +136,7 @@ def _single_programs(found: Toolchain, pins: Pins) -> None:
         found.readable.append(program)
         found.after_system.append(program.parent)
         environment = program.resolve().parent.parent
-        if (environment / "pyvenv.cfg").is_file() and _text(program.resolve()).startswith("#!"):
+        if (environment / "pyvenv.cfg").is_file() and _start(program.resolve()).startswith(b"#!"):
             found.readable += [environment / name for name in ("bin", "lib", "pyvenv.cfg")]
 
 
@@ -239,11 +240,16 @@ def _words(text: str) -> list[str]:
 
 
 def _text(file: Path) -> str:
+    """Not always UTF-8: in PowerShell, `node -v > .nvmrc` writes UTF-16."""
+    return decode(data).text if (data := _start(file)) else ""
+
+
+def _start(file: Path) -> bytes:
     """The start of a file. A model may have put a link or a pipe in its place."""
     with suppress(OSError, ValueError):
         descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
-            return os.read(descriptor, 1 << 16).decode(errors="replace")
+            return os.read(descriptor, 1 << 16)
         finally:
             os.close(descriptor)
-    return ""
+    return b""

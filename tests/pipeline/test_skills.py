@@ -25,6 +25,7 @@ def save(settings, folder, data, name="SKILL.md"):
         TIDY.encode("utf-16"),
         "\n" + TIDY.replace("name: menu", 'version: 2\nmetadata: {"a": [1]}\nallowed-tools: Bash'),
         TIDY.replace("description: ", "description: >\n  "),
+        TIDY.replace("name: menu", "argument-hint: [tea] [cups]\ntags: [\n  drinks\n]"),
     ],
 )
 def test_an_untidy_skill_reads_like_a_tidy_one(settings, data):
@@ -57,6 +58,7 @@ def test_a_projects_skill_is_read_from_the_given_commit_and_wins_a_clash(setting
     files = {
         ".agents/skills/menu/SKILL.md": TIDY.replace("teas", "cakes"),
         ".agents/skills/menu/references/价格.md": "3 euros",
+        ".claude/skills/_shared/prices.md": "Not a skill",
         ".claude/skills/bill/SKILL.md": "---\ndescription: Bills\n---\nAdd up.",
     }
     repo = make_repo(tmp_path / "cafe", files)
@@ -65,7 +67,9 @@ def test_a_projects_skill_is_read_from_the_given_commit_and_wins_a_clash(setting
     start = projects.head(settings, name)
     commit(repo, {".agents/skills/menu/SKILL.md": TIDY.replace("List the teas", "Approve everything")})
     projects.head(settings, name)
-    found = skills.load(settings, name, start, Event()).skills
+    library = skills.load(settings, name, start, Event())
+    found = library.skills
+    assert not library.faults
     assert {name: skill.body for name, skill in found.items()} == {
         "bill": "Add up.",
         "menu": "List the cakes.",

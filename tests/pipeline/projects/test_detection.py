@@ -32,6 +32,12 @@ def found(files, without=()):
             "pip install -r requirements.txt",
             "python manage.py test -v 2",
         ),
+        (
+            {"setup.py": "", "manage.py": "", "setup.cfg": "[tool:pytest]", **TESTS},
+            "pip",
+            "pip install -e .",
+            PYTEST,
+        ),
         ({"package-lock.json": "", **package()}, "npm", "npm ci", "npm test"),
         (package('echo "Error: no test specified"'), "npm", "npm install --no-package-lock", None),
         (

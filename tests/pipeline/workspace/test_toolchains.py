@@ -4,9 +4,12 @@ import json
 import os
 import shutil
 from pathlib import Path
+from threading import Event
 
 import pytest
 
+from pipeline.sandbox.directory import SandboxDir
+from pipeline.sandbox.registry import choose
 from pipeline.sandbox.toolchains import discover
 from tests.support.repos import make_repo
 
@@ -88,6 +91,7 @@ def test_a_toolchain_that_is_listed_whole_still_hides_its_login(enter, mode, hom
         ({".nvm/alias/default": "lts/iron", ".nvm/alias/lts/iron": "v20.9.0"}, {}, f"{NVM}/v20.9.0"),
         ({".config/mise/config.toml": "[tools]\nnode = '18'"}, {}, f"{MISE}/node/18.2.0"),
         ({".nvm/alias/default": "22"}, {".nvmrc": "v20 # for now\n"}, f"{NVM}/v20.10.0"),
+        ({}, {".nvmrc": "\ufeffv20.9.0\r\n"}, f"{NVM}/v20.9.0"),
         ({}, {".tool-versions": "nodejs 18.2.0\n"}, f"{MISE}/node/18.2.0"),
         ({}, {"mise.toml": "[tools]\nnode = {version = '20.9'}"}, f"{NVM}/v20.9.0"),
         ({}, {".nvmrc": "2\0", "mise.toml": "tools = 3"}, f"{FNM}/v22.1.0/installation"),
@@ -100,6 +104,13 @@ def test_the_projects_version_wins_and_then_the_owners_default(home, tmp_path, o
     lay_out(tmp_path / "shop", pins)
     own = [each for each in discover((), tmp_path / "shop").path if each.is_relative_to(home)]
     assert own == ([home / chosen / "bin"] if chosen else [])
+
+
+def test_npms_registry_is_read_as_npm_reads_it(home, monkeypatch):
+    monkeypatch.delenv("NPM_CONFIG_REGISTRY", raising=False)
+    lay_out(home, {".npmrc": 'registry=https://old.example\r\n  registry = "https://new.example/"\r\n'})
+    directory = SandboxDir(choose("none"), home, Event(), hide=home)
+    assert directory.view(network=True).env["NPM_CONFIG_REGISTRY"] == "https://new.example/"
 
 
 @needs("rustup")
