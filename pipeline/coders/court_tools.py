@@ -15,6 +15,7 @@ from pipeline.agents.tools import checklist, dependencies, editing, reading, reg
 from pipeline.agents.tools.function import tool
 from pipeline.agents.tools.protocol import AnswerTool, Phase, Tool, ToolError, ToolResult
 from pipeline.coders.journal import Journal, call_entry
+from pipeline.mcp.servers import NAME_CHARS, provider_safe
 from pipeline.model.protocol import ToolCall
 from pipeline.model.transport import Payload, parse_object
 from pipeline.rules.events import Outcome, Request
@@ -25,6 +26,8 @@ from storage.records.forms import WorkForm
 from storage.store import Tx
 
 MCP_VERSION = "2025-06-18"
+LONGEST_PREFIX = "mcp__sansheng__"
+"""What an agent puts before each name. It counts towards the providers' limit."""
 AGENTS_OWN = (
     *(reading.read_file, reading.list_files, reading.search_files),
     *(editing.write_file, editing.edit_file, editing.run, checklist.todo),
@@ -66,6 +69,9 @@ class CourtTools:
         self.waiting: tuple[str, Payload] | None = None
         """The call for whose result the agent has to be stopped."""
         self._context, self._phase, self._journal = context, phase, journal
+        self._listed = {
+            provider_safe(each.name, NAME_CHARS - len(LONGEST_PREFIX)): each for each in phase.own_tools
+        }
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         message = parse_object((await request.read()).decode(errors="replace")) or {}
@@ -84,12 +90,13 @@ class CourtTools:
             case {"method": "ping"}:
                 return {}
             case {"method": "tools/list"}:
-                tools = self._phase.own_tools
                 listed = [
-                    {"name": t.name, "description": t.description, "inputSchema": t.schema} for t in tools
+                    {"name": name, "description": each.description, "inputSchema": each.schema}
+                    for name, each in self._listed.items()
                 ]
                 return {"tools": listed}
             case {"method": "tools/call", "params": {"name": str(name), **rest}}:
+                name = self._listed[name].name if name in self._listed else name
                 given = rest.get("arguments")
                 text, error = await asyncio.to_thread(
                     self._call, name, given if isinstance(given, dict) else {}

@@ -1,5 +1,6 @@
 """The owner's servers as one step sees them. Tool lists are cached, so most steps start no server."""
 
+import re
 import time
 from difflib import get_close_matches
 from hashlib import sha256
@@ -21,6 +22,8 @@ FRESH_S = 600
 FAULT_FRESH_S = 60
 KEPT_S = 7 * 86400
 NAMES_SHOWN = 12
+NAME_CHARS = 64
+"""The longest tool name that every provider takes."""
 
 
 class Servers:
@@ -57,9 +60,21 @@ class Servers:
             connection.close()
 
 
+def tool_name(server: str, tool: str) -> str:
+    return provider_safe(f"{server}__{tool}")
+
+
+def provider_safe(name: str, chars: int = NAME_CHARS) -> str:
+    """A tool's name in the characters that every provider takes. One that had to change gets a digest."""
+    plain = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+    if plain == name and len(name) <= chars:
+        return name
+    return f"{plain[: chars - 7]}_{sha256(name.encode()).hexdigest()[:6]}"
+
+
 def is_among(server: str, tool: ServerTool, names: list[str]) -> bool:
     """The owner may write a tool's name as the server does, or as the chat shows it."""
-    return tool.name in names or f"{server}__{tool.name}" in names
+    return not {tool.name, f"{server}__{tool.name}", tool_name(server, tool.name)}.isdisjoint(names)
 
 
 def chosen(settings: Settings, name: str, listing: ToolListing) -> list[ServerTool]:

@@ -10,10 +10,10 @@ from bot.cli.doctor import mcp_findings
 from config.loading import SettingsError, secrets, settings_from
 from config.words import words_for
 from pipeline.agents.literals import as_meant
-from pipeline.agents.tools.mcp import tool_name
 from pipeline.mcp import ServerError, returned_address
 from pipeline.mcp.client import finish_sign_in
-from pipeline.mcp.servers import Servers
+from pipeline.mcp.servers import Servers, is_among, tool_name
+from storage.records.mcp import ServerTool
 from tests.fakes.mcp import FakeMcp, command
 from tests.support.model_steps import changed
 from tests.support.ports import closed_address
@@ -148,6 +148,9 @@ def test_names_suit_every_provider_and_stay_apart():
     names = [tool_name("notes", tool) for tool in ("a_b", "a.b", "a b", "读", "写", "x" * 80, "x" * 81)]
     assert names[0] == "notes__a_b" and len(set(names)) == len(names)
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
+    assert is_among(
+        "notes", ServerTool(name="a.b", description="", input_schema={}, read_only=False), [names[1]]
+    )
 
 
 @pytest.mark.parametrize(

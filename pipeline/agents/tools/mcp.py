@@ -1,10 +1,8 @@
 """The tools of the owner's MCP servers. They act outside the sandbox, so most wait for a tap (rule F8)."""
 
 import json
-import re
 import unicodedata
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
 
 from config.logs import redact
@@ -15,13 +13,12 @@ from pipeline.agents import literals
 from pipeline.agents.context import AgentContext
 from pipeline.agents.tools.protocol import ToolError, ToolResult
 from pipeline.mcp import ServerError
-from pipeline.mcp.servers import Servers
+from pipeline.mcp.servers import Servers, tool_name
 from pipeline.rules.authority import ToolRight
 from pipeline.rules.events import McpCallBegun, McpCallEnded, NeedsApproval, Troubled
 from storage.records.docket import Permission
 from storage.records.mcp import ServerTool
 
-NAME_CHARS = 64
 DESCRIPTION_CHARS = 2_000
 REFUSED_KEYWORDS = ("$schema", "anyOf", "oneOf", "allOf", "not", "enum")
 """Providers refuse these at the top of a schema. The server still checks the arguments."""
@@ -89,15 +86,6 @@ def report_fault(context: AgentContext, server: str, error: ServerError) -> str:
     if error.cause == "sign_in":
         return f"The emperor has yet to sign in to the MCP server {server}; /mcp {server} gives the link."
     return material(flatten(error.text(words_for("en"), server)), "server fault")
-
-
-def tool_name(server: str, tool: str) -> str:
-    """`SERVER__tool`, in the characters that every provider takes. One that had to change gets a digest."""
-    name = f"{server}__{tool}"
-    plain = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
-    if plain == name and len(name) <= NAME_CHARS:
-        return name
-    return f"{plain[: NAME_CHARS - 7]}_{sha256(name.encode()).hexdigest()[:6]}"
 
 
 def _visible(text: str) -> str:

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from pipeline.coders import court_tools
 from pipeline.engine.engine import Engine
 from pipeline.workspace import folders
 from storage import conversations, ledger
@@ -111,6 +112,23 @@ def test_it_gets_the_owners_mcp_tools_with_the_same_tap(court, tmp_path):
     assert court.decide(1).kind == "approval"
     assert notes.read_text() == "Tea\nCake\n" and court.edict().report.status == "delivered"
     assert "stands in" not in court.said
+
+
+def test_a_long_tool_name_leaves_room_for_the_agents_own_prefix(court, tmp_path, monkeypatch):
+    # The fake server's names are too short to reach the real limit.
+    monkeypatch.setattr(court_tools, "NAME_CHARS", 45)
+    (tmp_path / "notes.txt").write_text("Tea\n")
+    court.plays(
+        """
+        model(prompt)
+        [name] = [each["name"] for each in mcp("tools/list")["tools"] if each["name"].startswith("nnn")]
+        assert len("mcp__sansheng__" + name) == 45 and "Tea" in court(name)
+        shell(WRITE_DOUBLE)
+        """,
+        mcp={"n" * 30: {"command": command(tmp_path / "notes.txt"), "safe": ["read"], "tools": ["read"]}},
+    )
+    court.say()
+    assert court.edict().report.status == "delivered" and "stands in" not in court.said
 
 
 def test_it_asks_for_paths_disputes_a_check_and_asks_for_the_network(court):
