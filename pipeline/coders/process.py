@@ -114,7 +114,7 @@ class AgentProcess:
         self._watched_at = time.monotonic()
         if self._disk.filling():
             return process.DISK_FULL
-        return process.excess(self._running.pid, _limits(settings))
+        return process.exceeded_limit(self._running.pid, _limits(settings))
 
     async def wait(self, seconds: float = EXIT_S) -> None:
         deadline = time.monotonic() + seconds
@@ -142,7 +142,7 @@ async def started(
         launcher = [*INSIDE, "start", str(theirs.fileno()), placement.view.env["HOME"]]
         argv = [*launcher, json.dumps(setup.files), *placement.program.argv]
         sandbox = choose(settings.sandbox.mode)
-        launch = stack.enter_context(sandbox.launch(view, process.limited(argv, _limits(settings))))
+        launch = stack.enter_context(sandbox.launch(view, process.with_ulimits(argv, _limits(settings))))
         launch = replace(launch, descriptors=(*launch.descriptors, theirs.fileno()))
         server = await _server(handler, stack)
         running = stack.enter_context(process.spawn(launch, view, subprocess.PIPE, errors_apart=True))

@@ -25,7 +25,7 @@ OWN_MARK = "<!-- sansheng -->"
 PLAIN = {"GH_PAGER": "", "GH_FORCE_TTY": "", "CLICOLOR_FORCE": "0", "GH_DEBUG": "0", "NO_COLOR": "1"}
 NO_LOGIN = re.compile(rb"gh auth login|HTTP 401|Bad credentials|GH_TOKEN")
 NOT_FOUND = re.compile(rb"HTTP 404|Could not resolve to")
-PASSING_FAULT = re.compile(rb"HTTP (5\d\d|429)|rate limit|error connecting|dial |timeout|EOF|connection re")
+TRANSIENT = re.compile(rb"HTTP (5\d\d|429)|rate limit|error connecting|dial |timeout|EOF|connection re")
 ADDRESS = re.compile(
     r"(?:\w+://)?(?:[^/@]+@)?(?P<host>\w[\w.-]*)(?::\d+/|[:/])(?P<path>[\w.-]+/[\w.-]+?)(?:\.git)?/?"
 )
@@ -85,13 +85,13 @@ class GitHub:
 
     host: HostShell
 
-    def attempt(self, arguments: Sequence[str], stdin: str = "", cwd: Path = Path("/")) -> Exit:
+    def try_run(self, arguments: Sequence[str], stdin: str = "", cwd: Path = Path("/")) -> Exit:
         if not installed():
             raise self.host.error("github.no_gh")
         return self.host.run(["gh", *arguments], cwd, env=PLAIN, stdin=stdin.encode(), limit_s=LIMIT_S)
 
     def run(self, arguments: Sequence[str], stdin: str = "") -> Exit:
-        done = self.attempt(arguments, stdin)
+        done = self.try_run(arguments, stdin)
         if done.code != 0:
             raise self.error(done)
         return done
@@ -102,7 +102,7 @@ class GitHub:
         cause = self.host.words.line("github.failed", cause=one_line(self.host.cause(done), 200))
         if NOT_FOUND.search(done.stderr):
             return NotFound(cause)
-        return ProjectError(cause, transient=done.code is None or bool(PASSING_FAULT.search(done.stderr)))
+        return ProjectError(cause, transient=done.code is None or bool(TRANSIENT.search(done.stderr)))
 
     def issue(self, repository: str, number: int) -> Issue:
         fields = "title,body,state,url,author,comments"
@@ -123,7 +123,7 @@ class GitHub:
 
     def status(self, link: PullLink) -> PullStatus:
         [found] = self._json(["pr", "view", link.url, "--json", "state,headRefOid,statusCheckRollup"])
-        checks = _newest(found.get("statusCheckRollup") or [])
+        checks = _without_superseded(found.get("statusCheckRollup") or [])
         results = [_result(check) for check in checks]
         failed = [_job(check) for check in checks if _result(check) in FAILING]
         waiting = any(result not in FAILING + PASSING for result in results)
@@ -140,9 +140,9 @@ class GitHub:
         if not (match := JOB_URL.search(job.url)):
             return ""
         request = _api(link, f"actions/jobs/{match[1]}/logs")
-        done = self.attempt(request)
+        done = self.try_run(request)
         if done.code != 0 and b"--allow-escape-sequences" in done.stderr:
-            done = self.attempt([*request, "--allow-escape-sequences"])
+            done = self.try_run([*request, "--allow-escape-sequences"])
         if done.code != 0:
             raise self.error(done)
         log = done.stdout
@@ -220,7 +220,7 @@ def _comment(kind: str, post: Node) -> Comment:
     )
 
 
-def _newest(checks: list[Node]) -> list[Node]:
+def _without_superseded(checks: list[Node]) -> list[Node]:
     """A run that was cancelled for a later one stays in the list, under the same name."""
     named = {
         (check.get("workflowName"), check.get("name")) for check in checks if _result(check) != "CANCELLED"

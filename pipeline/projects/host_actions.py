@@ -141,7 +141,7 @@ class Push:
         gh = github.GitHub(host)
         cause = host.words.line("github.no_gh")
         if self.uses_gh and github.installed():
-            done = gh.attempt(self._gh_arguments, self.body or "", home)
+            done = gh.try_run(self._gh_arguments, self.body or "", home)
             # It may have been opened by hand, or by a try that a crash cut off.
             exists = b"already exists" in done.stderr and github.link_in(host.cause(done), self.branch)
             if done.code == 0 or exists:
@@ -182,6 +182,8 @@ class Push:
 
 @dataclass(frozen=True)
 class Merger:
+    """Merging an edict's branch into the owner's checkout."""
+
     mirror: Mirror
     checkout: Path
     target: str
@@ -236,10 +238,8 @@ class Merger:
         return {entry[3:] for entry in status.split(b"\0") if entry}
 
     def _contains(self, descendant: str, ancestor: str) -> bool:
-        return (
-            self.mirror.host.try_git(self.checkout, "merge-base", "--is-ancestor", ancestor, descendant).code
-            == 0
-        )
+        done = self.mirror.host.try_git(self.checkout, "merge-base", "--is-ancestor", ancestor, descendant)
+        return done.code == 0
 
     def _merge_aside(self, tip: str) -> str:
         """Make the merge commit in a scratch clone, so that a conflict never reaches the owner's files."""
@@ -271,6 +271,8 @@ def _named(paths: list[bytes]) -> str:
 
 @dataclass(frozen=True)
 class Action:
+    """A command from the project's `actions` setting."""
+
     mirror: Mirror
     name: str
     commit: str

@@ -35,7 +35,7 @@ class Incoming:
 
     @cached_property
     def paths(self) -> set[bytes]:
-        """Empty once the branch holds the work, whether it was merged, squashed or rebased onto it."""
+        """The files that a merge would change. Empty once the work is merged, squashed or rebased."""
         paths = changed_paths(self.host, self.repo, self.since, self.commit)
         return paths and paths & changed_paths(self.host, self.repo, self.tip, self.commit)
 

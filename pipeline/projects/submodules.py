@@ -31,7 +31,7 @@ LISTING = TypeAdapter(list[Submodule])
 
 
 def listed(mirror: Path, commit: str) -> list[Submodule] | None:
-    """Each before those inside it. None if this host has yet to look."""
+    """A commit's submodules, each before those inside it. None until this host has fetched them."""
     listing = mirror / "submodules" / f"{commit}.json"
     return LISTING.validate_json(listing.read_bytes()) if listing.exists() else None
 
@@ -48,7 +48,7 @@ def fill(mirror: Path, commit: str, work: Path) -> list[Submodule]:
 
 
 class Fetcher:
-    """The caller holds the mirror's lock."""
+    """Fetches a commit's submodules, nested ones too. The caller holds the mirror's lock."""
 
     def __init__(self, host: HostShell, mirror: Path, source: str, checkout: Path | None) -> None:
         self._host, self._mirror, self._source, self._checkout = host, mirror, source, checkout

@@ -29,12 +29,12 @@ SOURCES = re.compile(
 
 
 def note_private(tx: Tx, docket: str) -> None:
-    """A project or an attachment has been read, and an address could now carry it away."""
+    """Record that a project or an attachment has been read, which a made-up URL could now leak."""
     _add(tx, docket, [PRIVATE])
 
 
 def note_material(tx: Tx, docket: str, conversation: str) -> None:
-    """The conversation holds text from outside the court, which may be trying to give it orders."""
+    """Record that the conversation holds untrusted text, which may be a prompt injection."""
     _add(tx, docket, [f"material {conversation}"])
 
 
@@ -43,7 +43,7 @@ def holds_material(reader: Reader, docket: str, conversation: str) -> bool:
 
 
 def note_sources(tx: Tx, step: str, sources: list[str]) -> None:
-    """What a look-up has recalled, likeliest first. A later search or reading goes before an earlier one."""
+    """Record the sources that a step has read from the history, latest call first, for its reply to cite."""
     earlier = recalled_sources(tx, step)
     tx.set(key("sources", step), " ".join(dict.fromkeys([*sources, *earlier])).encode(), DESK_TRAIL_S)
 

@@ -16,11 +16,11 @@ from storage import dockets, preferences
 from storage.store import Store, Tx
 
 LIMIT_S = 1
-"""The supervisor waits for a look, so a stalled disk must not hold it. The next look goes on from there."""
+"""For all the git commands of one `look`, which blocks the supervisor. The next one checks the rest."""
 
 
 class MergeWatch:
-    """Starts no process while nothing is on offer, and then one for each branch that is merged into."""
+    """Polls the branches that open offers would merge into. It runs no git while no offer is open."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings

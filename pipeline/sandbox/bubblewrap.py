@@ -11,7 +11,7 @@ from pathlib import Path
 
 from config.words import Translatable
 from pipeline.sandbox.process import try_out
-from pipeline.sandbox.protocol import Launch, Sandbox, View, holding
+from pipeline.sandbox.protocol import Launch, Sandbox, View, enclosing
 
 TMPFS_BYTES = 512 << 20
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -74,14 +74,14 @@ def _try_versions(program: str) -> Sandbox | str:
 
 def _mounts(view: View) -> list[str]:
     roots = view.roots()
-    covered = [path for path in view.hidden if path.is_dir() and holding(path, roots)]
+    covered = [path for path in view.hidden if path.is_dir() and enclosing(path, roots)]
     mounts = {path: ["--ro-bind", str(path), str(path)] for path in roots}
     mounts |= {path: ["--tmpfs", str(path)] for path in covered}
-    secrets = [path for path in view.hidden if path.is_file() and holding(path, roots)]
+    secrets = [path for path in view.hidden if path.is_file() and enclosing(path, roots)]
     mounts |= {path: ["--ro-bind", "/dev/null", str(path)] for path in secrets}
     mounts |= {path: ["--bind", str(path), str(path)] for path in view.writable}
     for path in sorted(view.readable):
-        if not holding(path, mounts) and path.exists() and (real := path.resolve()) != path:
+        if not enclosing(path, mounts) and path.exists() and (real := path.resolve()) != path:
             mounts[path] = ["--symlink", str(real), str(path)]
     sealed = [word for path in covered for word in ("--remount-ro", str(path))]
     return [word for path in sorted(mounts) for word in mounts[path]] + sealed

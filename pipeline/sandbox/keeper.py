@@ -1,6 +1,6 @@
 """The program inside a `Session`'s sandbox. It starts each job, and tells the host what the job does.
 
-Standard input brings a line of JSON for each order: [job, argv] starts a job, and [job, null] ends it.
+Standard input brings a line of JSON for each request: [job, argv] starts a job, and [job, null] ends it.
 Standard output carries frames. Only this file and `launcher` are in the sandbox, so it imports no other.
 """
 
@@ -42,7 +42,10 @@ def relay(job: int, output: int) -> bool:
 
 
 def any_left(job: int, child: int, output: int) -> bool:
-    """Collect the job's dead. Only Linux hands orphans to this process, so their group is asked too."""
+    """Reap the job's exited processes, and tell whether any still runs.
+
+    Only Linux reparents orphans to this process, so the process group is checked too.
+    """
     with suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == child:
@@ -64,7 +67,7 @@ def supervise(job: int, argv: list[bytes], lifeline: int) -> None:
     if (child := os.fork()) == 0:
         for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (theirs, 1), (theirs, 2)):
             os.dup2(source, target)
-        launcher.become(argv, -1, b"")
+        launcher.exec_command(argv)
     os.close(theirs)
     os.set_blocking(output, False)
     watched = [lifeline, signals, output]

@@ -10,7 +10,7 @@ from pathlib import Path
 from config.words import Translatable
 from pipeline.sandbox import seccomp
 from pipeline.sandbox.process import try_out
-from pipeline.sandbox.protocol import Launch, Sandbox, View, holding
+from pipeline.sandbox.protocol import Launch, Sandbox, View, enclosing
 from pipeline.sandbox.unconfined import through_launcher
 
 DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "random", "urandom")]
@@ -80,7 +80,7 @@ def find() -> Sandbox | str:
 
 def _around(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:
     """A rule covers a whole tree, so a folder with something hidden in it is granted piece by piece."""
-    if not any(holding(each, [path]) for each in hidden):
+    if not any(enclosing(each, [path]) for each in hidden):
         yield path
     elif path not in hidden:
         for child in path.iterdir():

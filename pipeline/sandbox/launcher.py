@@ -20,11 +20,12 @@ LINUX = sys.platform == "linux"
 LIBC = ctypes.CDLL(None, use_errno=True)
 
 
-class Program(ctypes.Structure):
+class SockFprog(ctypes.Structure):
     _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
 
 
 def call(function: str, *arguments: int) -> None:
+    """Call a libc function that returns 0 on success."""
     padded = (*arguments, 0, 0, 0, 0)[:5]
     if getattr(LIBC, function)(*map(ctypes.c_ulong, padded)) != 0:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
@@ -37,11 +38,12 @@ def confine(ruleset: int, seccomp: bytes) -> None:
     call("syscall", LANDLOCK_RESTRICT_SELF, ruleset)
     os.close(ruleset)
     if seccomp:
-        program = Program(len(seccomp) // 8, seccomp)
+        program = SockFprog(len(seccomp) // 8, seccomp)
         call("prctl", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, ctypes.addressof(program))
 
 
-def become(argv: list[str] | list[bytes], ruleset: int, seccomp: bytes) -> None:
+def exec_command(argv: list[str] | list[bytes], ruleset: int = -1, seccomp: bytes = b"") -> None:
+    """Replace this forked child with the command, confined if there is a ruleset. Never returns."""
     try:
         os.setsid()
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -91,7 +93,7 @@ def kill(pid: int) -> None:
 
 
 def reap(child: int) -> None:
-    """Orphans come to this process, so it has no descendant once it has no child."""
+    """Kill every descendant. This process adopts orphans, so none is left once it has no child."""
     while True:
         kill(-child)
         try:
@@ -105,7 +107,7 @@ def reap(child: int) -> None:
 
 
 def adopt_orphans() -> int:
-    """Returns a pipe that gets the number of each SIGCHLD and SIGTERM."""
+    """Become a subreaper. Returns a pipe that gets the number of each SIGCHLD and SIGTERM."""
     if LINUX:
         call("prctl", PR_SET_CHILD_SUBREAPER, 1)
     signals, wake = os.pipe()
@@ -122,7 +124,7 @@ def main() -> None:
     signals = adopt_orphans()
     child = os.fork()
     if child == 0:
-        become(argv, int(ruleset), bytes.fromhex(seccomp))
+        exec_command(argv, int(ruleset), bytes.fromhex(seccomp))
     try:
         code = wait(child, int(lifeline), signals)
     finally:

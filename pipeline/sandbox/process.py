@@ -83,7 +83,7 @@ def execute(
     began, disk = time.monotonic(), DiskWatch(view.cwd)
     output, errors = Capture(bounds.keep), Capture(4000)
     with ExitStack() as stack:
-        launch = stack.enter_context(sandbox.launch(view, limited(argv, bounds.limits)))
+        launch = stack.enter_context(sandbox.launch(view, with_ulimits(argv, bounds.limits)))
         source = stack.enter_context(TemporaryFile()) if stdin else None
         if source:
             source.write(stdin)
@@ -128,8 +128,8 @@ def try_out(sandbox: Sandbox) -> Sandbox | str:
     return Translatable("sandbox.trial_failed", cause=cause)
 
 
-def limited(argv: list[str], limits: Limits | None) -> list[str]:
-    """The kernel's limits are a backstop, for what grows faster than `excess` looks."""
+def with_ulimits(argv: list[str], limits: Limits | None) -> list[str]:
+    """The command under the kernel's limits: a backstop for bursts between two calls of `exceeded_limit`."""
     if limits is None:
         return argv
     # More than the work may hold, since a command's scratch and build files count too.
@@ -161,7 +161,7 @@ def _supervise(
         if disk.filling():
             return DISK_FULL
         if bounds.limits and now - watched > WATCH_S:
-            if over := excess(process.pid, bounds.limits):
+            if over := exceeded_limit(process.pid, bounds.limits):
                 return over
             watched = time.monotonic()
         if pipes.get_map():
@@ -180,8 +180,11 @@ def _read(pipes: selectors.BaseSelector) -> None:
             pipes.unregister(pipe.fileobj)
 
 
-def excess(pid: int, limits: Limits) -> str | None:
-    """The kernel limits neither root's processes nor a whole tree's memory, so both are counted here."""
+def exceeded_limit(pid: int, limits: Limits) -> str | None:
+    """The limit that a process's descendants have passed, if any, worded for a model.
+
+    The kernel limits neither root's processes nor a whole tree's memory, so both are counted here.
+    """
     family: list[psutil.Process] = []
     with suppress(psutil.Error):
         family = psutil.Process(pid).children(recursive=True)
@@ -197,6 +200,7 @@ def excess(pid: int, limits: Limits) -> str | None:
 
 
 def end(process: "subprocess.Popen[bytes]", launch: Launch) -> None:
+    """Ask the launcher to end the command, and kill the process group if it is still there."""
     if process.poll() is None and launch.lifeline is not None:
         os.write(launch.lifeline, b"\n")
         with suppress(subprocess.TimeoutExpired):

@@ -28,7 +28,7 @@ def system_folders() -> Sequence[Path]:
     )
 
 
-def holding(path: Path, folders: Iterable[Path]) -> list[Path]:
+def enclosing(path: Path, folders: Iterable[Path]) -> list[Path]:
     """The folders that are the path or lie above it. `is_relative_to` would double the cost of a launch."""
     parts = path.parts
     return [folder for folder in folders if parts[: len(folder.parts)] == folder.parts]
@@ -50,7 +50,7 @@ class View:
         """The real readable paths, without those that another one already shows."""
         roots: list[Path] = []
         for path in sorted({path.resolve() for path in self.readable if path.exists()} - {*self.hidden}):
-            above = holding(path, (*roots, *self.hidden))
+            above = enclosing(path, (*roots, *self.hidden))
             if not above or max(above) in self.hidden:
                 roots.append(path)
         return roots

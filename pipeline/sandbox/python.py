@@ -12,14 +12,12 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+# In a virtual environment made of copies, `sys.executable` does not lead to the base interpreter.
 INTERPRETER = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 VERSIONED = f"python{sys.version_info.major}.{sys.version_info.minor}"
 PTH = "zz-sansheng.pth"
-SCRIPTS = {
-    "pytest": "from pytest import main",
-    "pip": "from pip._internal.cli.main import main",
-    "pip3": "from pip._internal.cli.main import main",
-}
+RUN_PIP = "import runpy\nrunpy.run_module('pip', run_name='__main__')"
+SCRIPTS = {"pytest": "from pytest import main\nraise SystemExit(main())", "pip": RUN_PIP, "pip3": RUN_PIP}
 
 
 class Python:
@@ -39,9 +37,9 @@ class Python:
             (self.prefix / "bin" / name).symlink_to(INTERPRETER)
         for entry in shared_packages():
             (self.tools / "lib" / entry.name).symlink_to(entry)
-        for name, line in SCRIPTS.items():
+        for name, source in SCRIPTS.items():
             script = self.tools / "bin" / name
-            script.write_text(f"#!/usr/bin/env python3\n{line}\nraise SystemExit(main())\n")
+            script.write_text(f"#!/usr/bin/env python3\n{source}\n")
             script.chmod(0o755)
         self.use([])
 

@@ -40,7 +40,7 @@ def _when(value: int, *body: bytes) -> bytes:
 
 
 def program(network: bool, unix_sockets: bool) -> bytes:
-    """Empty on a processor whose call numbers are not listed."""
+    """The filter as classic BPF. Empty on a processor whose call numbers are not listed."""
     if CALLS is None:
         return b""
     allow, deny = _op(RETURN, ALLOW), _op(RETURN, DENY)

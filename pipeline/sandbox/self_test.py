@@ -1,4 +1,4 @@
-"""Has a sandbox refuse each thing that it must, before it is trusted with a model's commands.
+"""Checks that a sandbox refuses forbidden reads, writes and connections, before a model's commands run in it.
 
 One sandboxed process tries them all, on files and loopback listeners that are made for the purpose. What got
 through is judged from outside, since a sandbox may let a write seem to succeed in a private folder.

@@ -44,7 +44,7 @@ class Job:
 
 
 class Session:
-    """The limits on memory, processes and the disk bind all its jobs together. To pass one ends them all."""
+    """A live sandbox. Its jobs share the limits on memory, processes and disk; passing one ends them all."""
 
     def __init__(self, directory: SandboxDir, view: View, limits: Limits) -> None:
         self.view = view
@@ -55,8 +55,8 @@ class Session:
         self._ids = count(1)
         self._disk = DiskWatch(view.cwd)
         self._lock, self._closing = Lock(), Event()
-        self._orders, theirs = socket.socketpair()
-        self._orders.settimeout(GRACE_S)
+        self._requests, theirs = socket.socketpair()
+        self._requests.settimeout(GRACE_S)
         # A sandbox dies with the thread that started it, so the thread that watches it does that.
         self._thread = Thread(target=self._serve, args=(theirs,), name="session", daemon=True)
         self._thread.start()
@@ -67,7 +67,7 @@ class Session:
             if not self._jobs:
                 self._disk = DiskWatch(self.view.cwd)
             self._jobs[job.id] = job
-        self._order(job, argv)
+        self._request(job, argv)
         return job
 
     def wait(self, event: Event, seconds: float) -> bool:
@@ -87,7 +87,7 @@ class Session:
 
     def end(self, job: Job) -> None:
         """End whatever is left of the job, and forget it."""
-        self._order(job, None)
+        self._request(job, None)
         if not self.wait(job.gone, GRACE_S):
             self.close()
         with self._lock:
@@ -97,33 +97,35 @@ class Session:
         """Returns when every process in it has ended."""
         self._closing.set()
         self._thread.join()
-        self._orders.close()
+        self._requests.close()
 
-    def _order(self, job: Job, argv: list[str] | None) -> None:
+    def _request(self, job: Job, argv: list[str] | None) -> None:
         try:
-            self._orders.sendall(json.dumps([job.id, argv]).encode() + b"\n")
+            self._requests.sendall(json.dumps([job.id, argv]).encode() + b"\n")
         except OSError:
             self.close()
 
-    def _serve(self, orders: socket.socket) -> None:
+    def _serve(self, requests: socket.socket) -> None:
         why = "Cut off: the sandbox ended."
         try:
-            with orders, ExitStack() as stack:
-                why = self._watch(self._launch(orders, stack)) or why
+            with requests, ExitStack() as stack:
+                why = self._watch(self._launch(requests, stack)) or why
         except OSError as error:
             why = f"The sandbox could not start: {error}"
         finally:
             self.ended = why
 
-    def _launch(self, orders: socket.socket, stack: ExitStack) -> "subprocess.Popen[bytes]":
+    def _launch(self, requests: socket.socket, stack: ExitStack) -> "subprocess.Popen[bytes]":
         programs = self._directory.folder / "keeper"
         (package := programs / "pipeline/sandbox").mkdir(parents=True, exist_ok=True)
         for source in (Path(keeper.__file__), Path(launcher.__file__)):
             shutil.copyfile(source, package / source.name)
         view = replace(self.view, readable=[*self.view.readable, programs])
-        argv = process.limited([str(INTERPRETER), "-I", "-S", "-B", "-c", START, str(programs)], self._limits)
+        argv = process.with_ulimits(
+            [str(INTERPRETER), "-I", "-S", "-B", "-c", START, str(programs)], self._limits
+        )
         launch = stack.enter_context(self._directory.sandbox.launch(view, argv))
-        running = stack.enter_context(process.spawn(launch, view, orders.fileno(), errors_apart=True))
+        running = stack.enter_context(process.spawn(launch, view, requests.fileno(), errors_apart=True))
         stack.callback(process.end, running, launch)
         return running
 
@@ -145,8 +147,8 @@ class Session:
                 if self._jobs and self._disk.filling():
                     return process.DISK_FULL
                 if time.monotonic() - watched > (WATCH_S if self._jobs else IDLE_WATCH_S):
-                    if excess := process.excess(running.pid, self._limits):
-                        return excess
+                    if cut_off := process.exceeded_limit(running.pid, self._limits):
+                        return cut_off
                     watched = time.monotonic()
         return None
 

@@ -178,7 +178,7 @@ def _mise_defaults() -> Pins:
 
 
 def _versions(folder: Path, inside: str = "") -> dict[str, Path]:
-    """By number. A link is an alias, or one of the owner's virtual environments."""
+    """The installed versions, by number. Links are skipped: they are aliases or virtual environments."""
     versions = {}
     with suppress(OSError):
         for entry in sorted(folder.iterdir()):
@@ -203,6 +203,7 @@ def _choose(installed: dict[str, Path], pinned: list[str], defaults: list[str]) 
 
 
 def _named(installed: dict[str, Path], folders: Iterable[Path]) -> list[str]:
+    """The versions that these folders lead to."""
     names = {prefix: name for name, prefix in installed.items()}
     return [names[real] for folder in folders if (real := Path(os.path.realpath(folder))) in names]
 

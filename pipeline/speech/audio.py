@@ -60,7 +60,8 @@ def _aac_frames(data: bytes) -> list[bytes]:
         length = int.from_bytes(header[3:6]) >> 5 & 0x1FFF
         if length <= 7 or at + length > len(data) or header[2] >> 2 & 15 >= len(AAC_RATES):
             break
-        frames.append(data[at : (at := at + length)])
+        frames.append(data[at : at + length])
+        at += length
     return frames
 
 
