@@ -155,9 +155,17 @@ class Words:
 
     def duration(self, seconds: float) -> str:
         minutes, rest = divmod(round(seconds), 60)
-        if minutes >= 60:
-            return self.line("time.hours", hours=minutes // 60, minutes=minutes % 60)
-        return self.line("time.minutes" if minutes else "time.seconds", minutes=minutes, seconds=rest)
+        hours, minutes = divmod(minutes, 60)
+        if hours:
+            return self.line("time.hours" if minutes else "time.whole_hours", hours=hours, minutes=minutes)
+        if minutes:
+            return self.line("time.minutes" if rest else "time.whole_minutes", minutes=minutes, seconds=rest)
+        return self.line("time.seconds", seconds=rest)
+
+    def cost(self, usd: float, unpriced_tokens: int) -> str:
+        """In dollars, and in tokens for the models whose price is not known."""
+        tokens = self.line("cost.unpriced", tokens=unpriced_tokens) if unpriced_tokens else ""
+        return " + ".join(filter(None, [dollars(usd) if usd or not tokens else "", tokens]))
 
 
 def _pattern(template: str) -> re.Pattern[str]:

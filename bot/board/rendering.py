@@ -37,6 +37,7 @@ def render(
             t=words.line,
             label=partial(_label, words),
             duration=words.duration,
+            cost=words.cost,
             tally=partial(tally, words),
             when=lambda at, form="%m-%d %H:%M": local_time(settings, at).strftime(form),
         )

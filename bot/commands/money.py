@@ -48,9 +48,7 @@ def cost(call: Call) -> None:
 
 
 def spent(call: Call, spend: Spend) -> Text:
-    if spend.unpriced_tokens:
-        return call.words("cost.unpriced", usd=dollars(spend.usd), tokens=spend.unpriced_tokens)
-    return plain(dollars(spend.usd))
+    return plain(call.words.cost(spend.usd, spend.unpriced_tokens))
 
 
 def _by_agent(call: Call, account: str) -> list[Text]:

@@ -15,7 +15,7 @@ from bot.gateway.fallbacks import with_fallbacks
 from bot.gateway.layout import paginate
 from bot.gateway.wording import with_jobs
 from config.text import one_line
-from config.words import Text, Words, dollars, join, markdown, own, plain
+from config.words import Text, Words, join, markdown, own, plain
 from pipeline.rules.labels import heading, state_label, subtask_label
 from storage import dockets, ledger, outbox, sent
 from storage.records.chat import Chat, Say
@@ -144,10 +144,9 @@ def milestone(edict: Edict, words: Words) -> Text:
 
 def progress(edict: Edict, spend: Spend, now: float, words: Words) -> Text:
     spent = words(
-        "progress.tokens" if spend.unpriced_tokens else "progress.spent",
+        "progress.spent",
         time=words.duration(max(0, (edict.closed_at or now) - edict.created_at)),
-        cost=dollars(spend.usd),
-        tokens=spend.unpriced_tokens,
+        cost=words.cost(spend.usd, spend.unpriced_tokens),
     )
     route = words("progress.fast_track") if edict.mode == "fast_track" else []
     head = [heading(edict, words), join([_stage(edict, words), route, spent], " · ")]

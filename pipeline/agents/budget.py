@@ -11,7 +11,7 @@ from config.settings import local_time
 from pipeline.engine.attempt import Attempt
 from pipeline.model.endpoint import endpoint_of
 from pipeline.model.prices import is_priced
-from pipeline.rules import budgets, timing
+from pipeline.rules import budgets, time_limits
 from storage import dockets, ledger, preferences
 from storage.records.docket import Overspend
 from storage.records.edict import Edict
@@ -78,8 +78,8 @@ class Clock:
 
     def __init__(self, attempt: Attempt, now: Callable[[], float] = time.monotonic) -> None:
         self._now, self._start = now, now()
-        self._silence_s = timing.silence_s(attempt.settings, attempt.docket, attempt.step)
-        self.longest_s = timing.attempt_s(attempt.settings, attempt.docket, attempt.step)
+        self._silence_s = time_limits.silence_s(attempt.settings, attempt.docket, attempt.step)
+        self.longest_s = time_limits.attempt_s(attempt.settings, attempt.docket, attempt.step)
 
     @property
     def deadline(self) -> float:

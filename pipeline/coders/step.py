@@ -29,7 +29,7 @@ from pipeline.model import prices
 from pipeline.model.endpoint import endpoint_of
 from pipeline.model.protocol import ModelRequest, Usage
 from pipeline.projects import ProjectError
-from pipeline.rules import timing
+from pipeline.rules import time_limits
 from pipeline.rules.events import Answered, Failed, Noted, Outcome, OverBudget
 from pipeline.sandbox.protocol import SandboxError
 from pipeline.workspace.folders import coder_home
@@ -107,7 +107,7 @@ class _Work:
         self.tools = CourtTools(context, self.phase, self.journal)
         self.account = _Account(attempt)
         self.clock = budget.Clock(attempt)
-        self.silence_s = timing.silence_s(self.settings, attempt.docket, attempt.step)
+        self.silence_s = time_limits.silence_s(self.settings, attempt.docket, attempt.step)
         # Unlike the built-in loop's mark, so that the loop never counts an agent's calls as its own turns.
         self.mark = f"{attempt.step.id}:coder:{digest(attempt.step.task.model_dump_json())}"
         self.told: Told | None = None

@@ -11,7 +11,8 @@ from storage.records.forms import ConfirmForm
 
 FAULTS = 3
 WINDOW_S = 300
-PROBES = 10
+PINGS = 10
+LATE_REVIEW_TRIES = 24
 POLL_S = 5
 
 
@@ -93,7 +94,7 @@ def ended(turn: Turn[Court], step: Step, outcome: ev.Outcome) -> None:
         case tasks.Confirm(matter=tasks.Reform()), _:
             turn.court.steps[step.id] = step
             step.retries += 1
-            if step.retries > 23:
+            if step.retries >= LATE_REVIEW_TRIES:
                 del turn.court.steps[step.id]
                 turn.say("late_review_missed")
             turn.run_again(step, recovery.LONGEST_WAIT_S)
@@ -109,17 +110,17 @@ def ended(turn: Turn[Court], step: Step, outcome: ev.Outcome) -> None:
         case tasks.Confirm(), _:
             ping(turn, agent)
         case _, None:
-            _probe_failed(turn, agent)
+            _ping_failed(turn, agent)
         case _:
             reinstate(turn, agent, "taizi", "a probe succeeded")
 
 
-def _probe_failed(turn: Turn[Court], agent: AgentId) -> None:
+def _ping_failed(turn: Turn[Court], agent: AgentId) -> None:
     health = turn.court.health[agent]
     health.probes += 1
     if health.probes == 1:
         _ask(turn, agent, health.faults[-1][1])
-    if health.probes < PROBES:
+    if health.probes < PINGS:
         turn.run_again(turn.assign(agent, tasks.Ping()), turn.settings.limits.outage_delay_s)
 
 

@@ -23,8 +23,10 @@ NOT_STARTED = re.compile(
 )
 PYTEST_CRASHED = re.compile(r"^(Error while loading plugin|INTERNALERROR>)", re.M)
 NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
+CUT_OFF = re.compile(r"^\[?Cut off")
+# The lines that name a cause, best first.
 TELLING = (
-    re.compile(r"^\[?Cut off"),
+    CUT_OFF,
     NO_MODULE,
     NOT_STARTED,
     re.compile(r"^(INTERNALERROR> )?[\w.]+Error: "),
@@ -49,7 +51,7 @@ def lacks_dependency(output: str, manifests: str) -> bool:
 def cause_of(output: str, words: Words) -> str:
     """The one line that says most."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
-    if (missing := NOT_INSTALLED.search(output)) and not any(map(TELLING[0].search, lines)):
+    if (missing := NOT_INSTALLED.search(output)) and not any(map(CUT_OFF.search, lines)):
         return words.line("trial.not_installed", program=missing[1] or missing[2])
     telling = (line for pattern in TELLING for line in lines if pattern.search(line))
     line = next(telling, lines[-1] if lines else words.line("trial.no_output"))

@@ -14,7 +14,7 @@ from pipeline.rules import (
     recovery,
     remedies,
     requests,
-    timing,
+    time_limits,
     triage,
     trial,
 )
@@ -78,7 +78,7 @@ def _rule_on_edict(turn: EdictTurn, question: Question, choice: Choice) -> None:
             else:
                 planning.answered(turn, answer)
         case _, "more_time":
-            timing.allow_more(edict)
+            time_limits.allow_more(edict)
             if question.step:
                 turn.run_again(edict.steps[question.step])
             else:

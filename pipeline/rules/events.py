@@ -29,7 +29,7 @@ from storage.records.work import (
 
 @dataclass(frozen=True)
 class Answered:
-    """A model's form, already free of `answers.objections`. A probe answers with `Prose`."""
+    """A model's form, already free of `form_checks.objections`. A ping answers with `Prose`."""
 
     form: Form
     out_of_turns: bool = False
@@ -111,6 +111,8 @@ class Disputed:
 
 @dataclass(frozen=True)
 class LeaveAsked:
+    """The ministry asks for something that shangshu or menxia must confirm."""
+
     matter: WiderPaths | TestChanges | DirectChannel | Reform
     tool_rights: Mapping[str, ToolRight] = field(default_factory=dict)
     """With a `Reform`: the tools that can be granted or revoked, by name."""
@@ -118,7 +120,7 @@ class LeaveAsked:
 
 @dataclass(frozen=True)
 class Stuck:
-    """A P0 problem."""
+    """The ministry cannot go on: a problem of level P0."""
 
     text: str
 

@@ -69,7 +69,7 @@ def _unrecoverable(turn: EdictTurn, step: Step, fault: ev.Failed) -> None:
             turn.run_again(step)
         case tasks.Remedy() as task:
             del turn.edict.steps[step.id]
-            remedies.give_up(turn, task, fault.detail)
+            remedies.give_up(turn, task, gist.gist(fault.detail))
         case _:
             step.waiting = True
             agent = turn.words(f"agent.{step.agent}")

@@ -12,10 +12,6 @@ from storage.records.forms import Criterion, Finding, InspectionForm, WorkForm
 from storage.records.work import Snapshot, Verification
 
 REDOS = 2
-UNFINISHED = {
-    "admitted": "You said that the work is unfinished. Finish it, or use report_problem if you cannot.",
-    "out_of_turns": "You ran out of turns, so the work counts as unfinished. Go on, and finish it.",
-}
 PROBE_FAILED = (
     "A probe is xingbu's own check, with an input that you had not seen. Mend the cause for every such "
     "input. If the probe itself is wrong, use dispute_check with its id."
@@ -53,7 +49,7 @@ def verified(turn: EdictTurn, subtask: Subtask, verification: Verification) -> N
     ):
         faults.append(PROBE_FAILED)
     if subtask.unfinished:
-        faults.append(UNFINISHED[subtask.unfinished])
+        faults.append(remedies.UNFINISHED[subtask.unfinished])
     is_last = all(other.finished for other in edict.subtasks.values() if other is not subtask)
     if is_last and not (verification.changed or edict.head != edict.start or edict.has_result_beside_files):
         faults.append(remedies.NOTHING_DONE)
@@ -135,7 +131,7 @@ def merged(turn: EdictTurn, subtask: Subtask, head: Snapshot) -> None:
 def conflicted(turn: EdictTurn, subtask: Subtask, paths: list[str], work: Snapshot) -> None:
     subtask.cleared = False
     subtask.conflicts += 1
-    trouble = f"It conflicts with work that was merged first, in: {', '.join(paths)}."
+    trouble = f"{remedies.CONFLICT}, in: {', '.join(paths)}."
     turn.log("shangshu", "conflict", f"{subtask.id}: {trouble}")
     if subtask.waived:
         turn.note_for_report("remark.not_merged", subtask=gist.name_of(subtask, turn.words))

@@ -18,11 +18,13 @@ HOST_PATH = re.compile(r"(?<![\w:/.~*-])(?:/[\w.@+-]++){2,}+", re.ASCII)
 HASH = re.compile(r" ?[(（](?=\d*[a-f]|\d{7}[)）])[0-9a-f]{7,64}[)）]| [0-9a-f]{32,64}\b(?!\.\.)")
 LABEL = re.compile(r"^P\d \S+: |\bR(?:0\d|10)(?:: |：)")
 """A problem's level and subtask, or a red line's number."""
+DETAILS_FOLLOW = "\n↳ "
+"""A message in the locales puts this before words that were not written for the emperor."""
 
 
 def gist(text: str) -> str:
     """The first line and the last ones, with no stack frame, hash or id, and paths cut to their last name."""
-    text = STACK_FRAME.sub("", cut(mask(text), DETAIL_CHARS, "\n"))
+    text = STACK_FRAME.sub("", cut(mask(text.partition(DETAILS_FOLLOW)[0]), DETAIL_CHARS, "\n"))
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     return "\n".join(map(_tidied, lines[:1] + lines[1:][1 - LINES :]))
 
@@ -32,7 +34,13 @@ def _tidied(line: str) -> str:
     return shorten(LABEL.sub("", HASH.sub("", line)), LINE_CHARS)
 
 
+def both_ends(text: str, chars: int) -> str:
+    """Masked, and cut in the middle with no words, since the chat's language may not be English."""
+    return cut(mask(text), chars, " … ")
+
+
 def whole(text: str) -> Text:
+    """The text, to be shown behind Details."""
     return detail(cut(mask(text.strip()), DETAIL_CHARS, "\n…\n"))
 
 

@@ -12,7 +12,7 @@ from storage.records.edict import PlanVersion, State
 from storage.records.forms import EdictForm, SubtaskSpec
 from storage.records.work import Snapshot
 
-# taizi says what an order needs; these catch the plain cases when no model has read it.
+# taizi says what an order needs; these catch the plain cases that it misses, or never read.
 NEEDS = {
     "deploy": re.compile(
         r"(^|[,.;:，。；：\n]|\b(and|then|please|now)\b)\s*(re)?deploy\b(?! (script|plan|doc|guide))"

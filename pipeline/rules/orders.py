@@ -154,9 +154,8 @@ def _retry(turn: EdictTurn) -> bool:
 
 
 def _kill(turn: EdictTurn, agent: AgentId) -> None:
-    victims = [
-        d for d in turn.edict.steps.values() if d.agent == agent and not isinstance(d.task, tasks.Ping)
-    ]
+    steps = turn.edict.steps.values()
+    victims = [step for step in steps if step.agent == agent and not isinstance(step.task, tasks.Ping)]
     for step in victims:
         turn.log("emperor", "kill", step.task.kind, to=agent)
         if isinstance(step.task, tasks.Work):

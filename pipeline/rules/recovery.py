@@ -37,7 +37,7 @@ def ping_for(turn: Turn[Docket], step: Step, stand_in: AgentId) -> None:
 def wait_out(turn: Turn[Docket], step: Step) -> None:
     """Nobody can do the step now, so it is tried again later. Work that still goes well is left to run.
 
-    While tries cost money, each wait is twice the last, and the next try begins with a probe.
+    While tries cost money, each wait is twice the last, and the next try begins with a ping.
     """
     delay = turn.settings.limits.outage_delay_s
     if step.failed_at_cost:

@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from config.masking import mask
 from config.roles import AgentId
-from config.text import cut
 from config.words import Text, bullets, join, markdown
 from pipeline.rules import causes, dispatch, gist, planning
 from pipeline.rules.turn import EdictTurn
@@ -17,11 +15,17 @@ from storage.records.work import CheckResult
 REMEDIES = 3
 FAILED_AGENTS = 3
 AUDIT_REJECTIONS = 3
-SHOWN_CHARS = 700
 SHOWN_FAULTS = 3
 NOTHING_DONE = (
     "No file was changed. Do the work; or, if the job rightly changes none, give its result as `answer`."
 )
+UNFINISHED = {
+    "admitted": "You said that the work is unfinished. Finish it, or use report_problem if you cannot.",
+    "out_of_turns": "You ran out of turns, so the work counts as unfinished. Go on, and finish it.",
+}
+CONFLICT = "It conflicts with work that was merged first"
+TOLD_TO_AGENTS = {**UNFINISHED, "nothing_done": NOTHING_DONE, "conflict": CONFLICT}
+"""By the name under `fault` in the locales, which has the emperor's wording of each."""
 
 # Never xingbu, whose work would go uninspected.
 NEIGHBOURS: dict[AgentId, tuple[AgentId, ...]] = {
@@ -44,11 +48,6 @@ def failed_checks(checks: Iterable[CheckResult]) -> list[str]:
         output = check.output if check.exit_code != 0 else ""
         faults.append("\n".join([f"{heading}: {check.command}", *check.faults, output]).rstrip())
     return faults
-
-
-def shorten(text: str, chars: int = SHOWN_CHARS) -> str:
-    """For the chat, whose language may not be English."""
-    return cut(mask(text), chars, " … ")
 
 
 def explained(turn: EdictTurn, trouble: str) -> Text:
@@ -83,6 +82,7 @@ def _faults(turn: EdictTurn, trouble: str) -> list[str]:
     ]
     faults = [words.line("fault.found", path=f.path, why=f.reason) for f in findings if f.reason in trouble]
     faults += [words.line("fault.unmet", text=texts.get(id, id), why=why) for id, why in unmet]
+    faults += [words.line(f"fault.{name}") for name, told in TOLD_TO_AGENTS.items() if told in trouble]
     return list(dict.fromkeys(faults))
 
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from config.words import Text, Words, bullets, code, dollars, join, markdown
+from config.words import Text, Words, bullets, code, join, markdown
 from pipeline.rules import deliverables, gist, verdict
 from pipeline.rules.paths import allows
-from pipeline.rules.remedies import shorten
 from pipeline.rules.turn import EdictTurn
 from storage.records.chat import Button
 from storage.records.edict import Edict
@@ -14,6 +13,7 @@ from storage.records.report import Evidence, Report, SubtaskResult
 SHOWN_LINES = 10
 SHOWN_MET = 5
 SHOWN_ADVICE = 3
+DIFFSTAT_CHARS = 700
 
 
 def compile_report(turn: EdictTurn) -> Report:
@@ -88,10 +88,8 @@ def tally(words: Words, report: Report) -> str:
 
 
 def footer(words: Words, report: Report) -> Text:
-    spent = words("report.spent", time=words.duration(report.time_s), cost=dollars(report.cost_usd))
-    return (
-        spent + words("report.unpriced", tokens=report.unpriced_tokens) if report.unpriced_tokens else spent
-    )
+    cost = words.cost(report.cost_usd, report.unpriced_tokens)
+    return words("report.spent", time=words.duration(report.time_s), cost=cost)
 
 
 def message(turn: EdictTurn, report: Report) -> Text:
@@ -110,7 +108,7 @@ def message(turn: EdictTurn, report: Report) -> Text:
         # The change itself, or the offer to merge that follows, names the same files.
         repeated = integration.short_diff or (publication and publication.merge and publication.diffstat)
         branch = words("report.branch", branch=report.branch)
-        parts.append(join([branch, [] if repeated else code(shorten(diffstat))]))
+        parts.append(join([branch, [] if repeated else code(gist.both_ends(diffstat, DIFFSTAT_CHARS))]))
     if turn.edict.project and integration and integration.short_diff:
         parts.append(words("report.change", diff=code(integration.short_diff)))
     if scripts := deliverables.scripts_behind(turn.edict, report.deliverables):

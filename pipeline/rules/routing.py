@@ -20,7 +20,7 @@ from pipeline.rules import (
     recovery,
     remedies,
     requests,
-    timing,
+    time_limits,
     triage,
     trial,
     voice,
@@ -54,8 +54,8 @@ def step_for(docket: Docket, step: Step, settings: Settings) -> QueuedStep:
         checks = len(docket.criteria + docket.probes) if isinstance(docket, Edict) else 0
         limit_s = limits.work_max_s + command_s * max(checks, 1) * RUNS_OF_A_CHECK
     else:
-        reply_s = max(limits.reply_max_s * docket.time_factor, timing.silence_s(settings, docket, step))
-        limit_s = timing.attempt_s(settings, docket, step) + reply_s + command_s
+        reply_s = max(limits.reply_max_s * docket.time_factor, time_limits.silence_s(settings, docket, step))
+        limit_s = time_limits.attempt_s(settings, docket, step) + reply_s + command_s
     return QueuedStep(
         id=step.id,
         docket=docket.key,
@@ -113,7 +113,7 @@ def finish(turn: Turn[Docket], step: Step, outcome: ev.Outcome) -> None:
         case ev.Trial() if isinstance(turn, EdictTurn):
             trial.ask(turn, step, outcome)
         case _ if isinstance(step.task, tasks.Ping):
-            _probed(turn, step, isinstance(outcome, ev.Answered))
+            _pinged(turn, step, isinstance(outcome, ev.Answered))
         case ev.Transcribed() | ev.Failed() if isinstance(step.task, tasks.Transcribe):
             voice.ended(cast(Turn[Desk], turn), step, outcome)
         case ev.Answered() | ev.DebateSpent() if isinstance(step.task, tasks.Debate):
@@ -166,14 +166,14 @@ def _failed(turn: Turn[Docket], step: Step, fault: ev.Failed) -> None:
         triage.failed(cast(Turn[Desk], turn), step, fault)
 
 
-def _probed(turn: Turn[Docket], probe: Step, answers: bool) -> None:
-    assert isinstance(probe.task, tasks.Ping) and probe.task.step and probe.agent != "workshop"
-    del turn.docket.steps[probe.id]
-    step = turn.docket.steps[probe.task.step]
+def _pinged(turn: Turn[Docket], ping: Step, answers: bool) -> None:
+    assert isinstance(ping.task, tasks.Ping) and ping.task.step and ping.agent != "workshop"
+    del turn.docket.steps[ping.id]
+    step = turn.docket.steps[ping.task.step]
     if not answers:
         recovery.wait_out(turn, step)
     elif isinstance(turn, EdictTurn):
-        failures.pinged(turn, step, probe.agent)
+        failures.pinged(turn, step, ping.agent)
     else:
         triage.pinged(cast(Turn[Desk], turn), step)
 

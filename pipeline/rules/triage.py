@@ -3,10 +3,9 @@
 from config.masking import mask
 from config.text import cut
 from config.words import Text, markdown
-from pipeline.rules import breakers, gist, joining, recovery, timing
+from pipeline.rules import breakers, gist, joining, recovery, time_limits
 from pipeline.rules import events as ev
 from pipeline.rules.plans import title_from
-from pipeline.rules.remedies import shorten
 from pipeline.rules.small_talk import asks_for_work, may_be_an_order
 from pipeline.rules.turn import Offer, Steer, Turn
 from storage.records import forms, tasks
@@ -185,9 +184,12 @@ def remember(turn: Turn[Desk], message: UserMessage, reply: str) -> None:
     turn.docket.history = [
         *turn.docket.history,
         ChatLine(
-            person=person, speaker="person", text=shorten(message.text, HISTORY_CHARS), files=message.files
+            person=person,
+            speaker="person",
+            text=gist.both_ends(message.text, HISTORY_CHARS),
+            files=message.files,
         ),
-        ChatLine(person=person, speaker="taizi", text=shorten(reply, HISTORY_CHARS)),
+        ChatLine(person=person, speaker="taizi", text=gist.both_ends(reply, HISTORY_CHARS)),
     ][-HISTORY_LINES:]
 
 
@@ -196,7 +198,7 @@ def told(turn: Turn[Desk], person: Person, text: str) -> None:
     history = turn.docket.history
     if len(history) > 1 and history[-1].speaker == history[-2].speaker == "taizi":
         history = history[:-1]
-    line = ChatLine(person=person.key, speaker="taizi", text=shorten(text, HISTORY_CHARS))
+    line = ChatLine(person=person.key, speaker="taizi", text=gist.both_ends(text, HISTORY_CHARS))
     turn.docket.history = [*history, line][-HISTORY_LINES:]
 
 
@@ -214,7 +216,7 @@ def offer(turn: Turn[Desk], request: EdictRequest, reply: Text, *others: str) ->
 
 def edict_opened(turn: Turn[Desk], message: UserMessage, id: int, title: str) -> None:
     history = turn.docket.history
-    if len(history) > 1 and history[-2].text == shorten(message.text, HISTORY_CHARS):
+    if len(history) > 1 and history[-2].text == gist.both_ends(message.text, HISTORY_CHARS):
         # It was first taken for small talk or an amendment. Said twice, it would read as a second order.
         del history[-2:]
     remember(turn, _words_of(message), f"(opened edict {id}: {title})")
@@ -242,7 +244,7 @@ def promote(turn: Turn[Desk], person: Person, number: int) -> None:
 def wait_longer(turn: Turn[Desk], person: Person, number: int) -> None:
     """Read again, with twice the time, a message that ran out of it."""
     if request := _take_offer(turn, person, number):
-        timing.allow_more(turn.docket)
+        time_limits.allow_more(turn.docket)
         turn.say("desk.waiting_longer")
         turn.docket.queue.append(request.message)
         read_next(turn)
@@ -294,7 +296,7 @@ def failed(turn: Turn[Desk], step: Step, fault: ev.Failed) -> None:
         return
     del turn.docket.steps[step.id]
     if message.unread_time:
-        turn.say("schedule.not_set", typed=shorten(message.text, 80))
+        turn.say("schedule.not_set", typed=gist.both_ends(message.text, 80))
         read_next(turn)
         return
     if isinstance(fault.form, forms.EdictForm) and fault.form.project in (None, *turn.settings.projects):

@@ -42,6 +42,8 @@ class Raised:
 
 @dataclass(frozen=True)
 class Steer:
+    """An order for an edict, which taizi has read from the message."""
+
     edict: int
     order: Order
     message: UserMessage
@@ -49,6 +51,8 @@ class Steer:
 
 @dataclass(frozen=True)
 class Offer:
+    """Chat commands that taizi offers in answer to the message."""
+
     form: OfferForm
     message: UserMessage
 
@@ -79,6 +83,8 @@ class Relay:
 
 @dataclass(frozen=True)
 class Enact:
+    """Put a change to an agent in force."""
+
     change: RosterChange
 
 
@@ -95,12 +101,16 @@ class Remind:
 
 @dataclass(frozen=True)
 class Tally:
+    """Add one to a count in the agent's record, such as "first_pass"."""
+
     agent: str
     what: str
 
 
 @dataclass(frozen=True)
 class Memo:
+    """A line for the edict's memo, which its agents are shown."""
+
     text: str
 
 
@@ -190,15 +200,15 @@ class Turn(Generic[D]):
         return step
 
     def _conversation(self, id: str, agent: Actor, task: tasks.Task) -> str:
-        seat = _seat(agent, task)
-        shared = f"{self.docket.key}-{seat}-{self.docket.restarts.get(seat, 0)}"
+        name = _conversation_name(agent, task)
+        shared = f"{self.docket.key}-{name}-{self.docket.restarts.get(name, 0)}"
         taken = any(step.conversation == shared for step in self.docket.steps.values())
         return id if taken or self.edict_id is None or isinstance(task, tasks.Ping) else shared
 
     def start_afresh(self, agent: Actor, task: tasks.Task) -> None:
         """The agent's next step of this kind begins a new conversation (rule H1)."""
-        seat = _seat(agent, task)
-        self.docket.restarts[seat] = self.docket.restarts.get(seat, 0) + 1
+        name = _conversation_name(agent, task)
+        self.docket.restarts[name] = self.docket.restarts.get(name, 0) + 1
 
     def run_again(self, step: Step, after_s: float = 0) -> None:
         step.attempt += 1
@@ -212,7 +222,7 @@ class Turn(Generic[D]):
         return self.assign(agent or step.agent, step.task)
 
     def revoke(self, which: Callable[[Step], bool] = lambda _: True) -> None:
-        """End steps, with the probes and questions that were on their behalf."""
+        """End steps, with the pings and questions that were on their behalf."""
         gone = {id for id, step in self.docket.steps.items() if which(step)}
         self.docket.steps = {
             id: step
@@ -257,7 +267,8 @@ class Turn(Generic[D]):
         return True
 
 
-def _seat(agent: Actor, task: tasks.Task) -> str:
+def _conversation_name(agent: Actor, task: tasks.Task) -> str:
+    """Within a docket, the tasks that get the same name share a conversation."""
     if isinstance(task, tasks.Audit):
         # Going on from the review would send the plan and the rules of planning again with every call.
         return f"{agent}-{task.kind}"

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Literal
 
 from config.words import Words
+from pipeline.rules import gist
 from pipeline.rules.owners_tests import listed
-from pipeline.rules.remedies import shorten
 from storage.records.edict import Edict
 from storage.records.forms import ORDER, Criterion
 from storage.records.report import Evidence
@@ -93,17 +93,17 @@ def _evidence(edict: Edict, criterion: Criterion, words: Words) -> Evidence:
     )
     if check:
         evidence.proof, evidence.exit_code = "command", check.exit_code
-        evidence.met, evidence.detail = check.passed and judged_met, shorten(check.output, 2000)
+        evidence.met, evidence.detail = check.passed and judged_met, gist.both_ends(check.output, 2000)
         evidence.passed_before = next((c.passed for c in edict.baseline if c.criterion == criterion.id), None)
         evidence.proved = evidence.met and check.proof is not None and check.proof.holds
         evidence.finding = _finding(check, words)
         if check.excused and check.exit_code != 0:
             evidence.text = words.line("evidence.nothing_broken")
         if not judged_met:
-            evidence.finding = words.line("evidence.model", detail=shorten(said, 200))
+            evidence.finding = words.line("evidence.model", detail=gist.both_ends(said, 200))
     elif not criterion.check and (said or (results and criterion.id == ORDER)):
         evidence.proof, evidence.met, evidence.detail = "model", judged_met, said
-        evidence.finding = words.line("evidence.model", detail=shorten(said, 200))
+        evidence.finding = words.line("evidence.model", detail=gist.both_ends(said, 200))
     elif not criterion.check and _inspection_vouches(edict):
         evidence.proof, evidence.met, evidence.finding = "model", True, words.line("evidence.inspected")
     return evidence

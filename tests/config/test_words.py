@@ -73,6 +73,17 @@ def test_a_value_stays_text():
     assert flatten(text) == "#1 is cancelled. **/cancel 2** {id}"
 
 
-@pytest.mark.parametrize(("seconds", "shown"), [(0.2, "0 s"), (59.7, "1 min 0 s"), (3725, "1 h 2 min")])
+@pytest.mark.parametrize(
+    ("seconds", "shown"),
+    [(0.2, "0 s"), (59.7, "1 min"), (61, "1 min 1 s"), (3725, "1 h 2 min"), (7200, "2 h")],
+)
 def test_durations(seconds, shown):
     assert ENGLISH.duration(seconds) == shown
+
+
+def test_a_model_with_no_price_is_not_shown_as_free():
+    assert [ENGLISH.cost(*spent) for spent in [(0, 0), (0, 16452), (0.5, 900)]] == [
+        "$0.00",
+        "16,452 tokens (price unknown)",
+        "$0.50 + 900 tokens (price unknown)",
+    ]

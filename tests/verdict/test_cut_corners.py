@@ -284,8 +284,8 @@ def test_it_is_not_proved(court, name):
     assert court.rejections == []
     assert (edict.report.status, edict.report.proof) == ("delivered", "judged")
     if reason in edict.subtasks:
-        assert edict.report.why_judged == f"no check fails for want of the work of {reason}"
-        assert "no check fails for want of the work of “" in court.harness.said
+        assert edict.report.why_judged == f"no check fails without the work of {reason}"
+        assert "no check fails without the work of “" in court.harness.said
     else:
         assert edict.integration.checks[0].proof.weakness == reason
         assert not any(each.proved for each in edict.report.evidence)

@@ -19,7 +19,7 @@ HAS_BARS = python(
     "from xml.etree.ElementTree import parse\n"
     "assert [bar.get('height') for bar in parse('chart.svg').getroot()] == ['3', '5']"
 )
-NO_CHECK_FAILED = "no check was seen to fail for want of the work"
+NO_CHECK_FAILED = "no check was seen to fail without the work"
 
 # Each job, and the start of each issue that its report must have. It has no others.
 PROVED = {

@@ -5,8 +5,9 @@ import re
 import pytest
 
 from pipeline.rules import events as ev
-from pipeline.rules import routing, timing, triage
+from pipeline.rules import routing, time_limits, triage
 from pipeline.rules.turn import Post
+from storage.records import forms
 from storage.records.docket import AgentHealth, EdictRequest, Overspend
 from storage.records.edict import State
 from storage.records.forms import Prose, TodoItem
@@ -55,13 +56,13 @@ def test_g1_a_limit_that_is_hit_is_named_and_one_tap_doubles_the_time():
         TIMEOUT.detail in sim.flatten(court.question.text) and court.question.options[0].action == "more_time"
     )
     assert court.rule("more_time").step() is step
-    assert timing.silence_s(court.settings, court.docket, step) == 600
+    assert time_limits.silence_s(court.settings, court.docket, step) == 600
     assert routing.step_for(court.docket, step, court.settings).limit_s > before
 
 
 def test_g1_a_ministry_that_shangshu_gives_up_on_may_be_allowed_more_time():
     court = sim.edict().to("work").end(TIMEOUT).end(remedy("escalate")).rule("more_time")
-    assert timing.attempt_s(court.settings, court.docket, court.step("work")) == 3600
+    assert time_limits.attempt_s(court.settings, court.docket, court.step("work")) == 3600
 
 
 def test_g1_taizi_may_be_allowed_more_time_for_one_message():
@@ -69,7 +70,7 @@ def test_g1_taizi_may_be_allowed_more_time_for_one_message():
     assert [button.command for button in court.of(Post)[-1].body.buttons] == ["/promote 1", "/wait 1"]
     triage.wait_longer(court.turn(), sim.EMPEROR, 1)
     assert court.step().task.message.text == "Good morning"
-    assert timing.silence_s(court.settings, court.docket, court.step()) == 60
+    assert time_limits.silence_s(court.settings, court.docket, court.step()) == 60
     assert court.end(Prose(text="Morning")).docket.time_factor == 1
 
 
@@ -296,3 +297,12 @@ def test_g6_a_message_to_a_stopped_taizi_is_acknowledged_and_read_on_its_return(
     desk.court.health["taizi"] = AgentHealth(tripped=True)
     assert "Your message is kept" in desk.hear("Hello").end(TRIPPED).said[0]
     assert desk.end().said[1:] == ["Good morning."]
+
+
+def test_the_emperor_is_not_shown_what_was_written_for_the_ministry():
+    court = sim.edict(language="zh")
+    for _ in range(3):
+        court.to("work").end(forms.WorkForm(summary="Half.", complete=False)).end(kind="verify")
+    court.end(sim.INVALID, "remedy")
+    shown = "".join(span.text for span in court.question.text if span.kind != "detail")
+    assert "还没做完" in shown and "report_problem" not in shown

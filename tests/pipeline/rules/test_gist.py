@@ -1,8 +1,7 @@
 import pytest
 
-from config.words import plain
+from config.words import plain, words_for
 from pipeline.rules.gist import explained, gist
-from pipeline.rules.small_talk import may_be_an_order
 
 TRACEBACK = """Traceback (most recent call last):
   File "/srv/bot/clones/e1/sum.py", line 2, in <module>
@@ -41,26 +40,8 @@ def test_a_plain_cause_stays_as_it_is_and_needs_no_details(text):
     assert explained(text) == plain(text)
 
 
-def test_what_may_have_been_an_order():
-    talk = [
-        "Good morning!",
-        "thanks a lot 🙏",
-        "👍",
-        "how is it going?",
-        "你好",
-        "好的，辛苦了",
-        "进展怎么样了",
-        "can you hear voice notes?",
-        "What can you do",
-        "你可以听语音吗",
-        "你能做什么？",
-    ]
-    orders = [
-        "the login page is broken",
-        "Can you sort my photos?",
-        "can you see if the site is up?",
-        "ok, do it",
-        "能帮我订个计划吗？",
-        "周报",
-    ]
-    assert [text for text in talk + orders if may_be_an_order(text)] == orders
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_what_a_model_was_told_stays_behind_details(language):
+    fault = words_for(language).line("model_call.invalid", notice="Mend this:\n- title: Field required")
+    assert gist(fault) == fault.splitlines()[0] and "Mend this" not in gist(fault)
+    assert "Field required" in explained(fault)[-1].text

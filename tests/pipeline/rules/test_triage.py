@@ -6,6 +6,7 @@ from pipeline.rules import events as ev
 from pipeline.rules import triage
 from pipeline.rules.plans import columns, is_title, title_from
 from pipeline.rules.routing import step_for
+from pipeline.rules.small_talk import may_be_an_order
 from pipeline.rules.turn import Steer
 from storage.records import forms
 from storage.records.chat import File, Person
@@ -30,6 +31,31 @@ def test_b1_small_talk_can_become_an_edict_once_and_only_for_its_sender():
         triage.promote(desk.turn(), person, number)
     assert [found.message.text for found in desk.of(EdictRequest)] == ["Nice day for a script"]
     assert "not yours" in desk.said[1] and "already an edict" in desk.said[2]
+
+
+def test_b1_what_may_have_been_an_order():
+    talk = [
+        "Good morning!",
+        "thanks a lot 🙏",
+        "👍",
+        "how is it going?",
+        "你好",
+        "好的，辛苦了",
+        "进展怎么样了",
+        "can you hear voice notes?",
+        "What can you do",
+        "你可以听语音吗",
+        "你能做什么？",
+    ]
+    orders = [
+        "the login page is broken",
+        "Can you sort my photos?",
+        "can you see if the site is up?",
+        "ok, do it",
+        "能帮我订个计划吗？",
+        "周报",
+    ]
+    assert [text for text in talk + orders if may_be_an_order(text)] == orders
 
 
 @pytest.mark.parametrize("by_tap", [True, False])

@@ -1,4 +1,4 @@
-"""How long an agent may take, and what the emperor is offered when that was not enough (rule G1)."""
+"""How long an agent may take, and how the emperor allows it more (rule G1)."""
 
 from config.settings import Settings
 from storage.records import tasks
