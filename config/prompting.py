@@ -130,8 +130,12 @@ class _Environment(Environment):
 
 
 def _field_name(record: object, name: str) -> str:
-    fields = type(record).model_fields if isinstance(record, BaseModel) else {}
-    return next((own for own, field in fields.items() if field.alias == name), name)
+    return _aliased(type(record)).get(name, name) if isinstance(record, BaseModel) else name
+
+
+@cache
+def _aliased(kind: type[BaseModel]) -> dict[str, str]:
+    return {field.alias: name for name, field in kind.model_fields.items() if field.alias}
 
 
 @cache

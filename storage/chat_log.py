@@ -15,6 +15,7 @@ FIRST_PAGE = key("exchanges", "first-page")
 
 def append(tx: Tx, exchange: Exchange, keep: int) -> None:
     """Also deletes each page that holds none of the newest `keep`. With 0, that is every page."""
+    tx.read_ahead(key("counter", COUNTER), FIRST_PAGE)
     if keep:
         id = tx.next_id(COUNTER)
         tx.set(EXCHANGES.key(id), exchange.model_copy(update={"id": id}).model_dump_json().encode())

@@ -17,10 +17,11 @@ def quotation(text: str | None) -> list[Attachment]:
 def add(tx: Tx, inbound: Inbound) -> Inbound | None:
     """Returns the inbound message as it waits in the inbox, or None if it has already been handled."""
     channel = inbound.chat.channel
-    seen = key("seen", channel, inbound.id)
+    seen, counter = key("seen", channel, inbound.id), f"inbox-{channel}"
+    tx.read_ahead(seen, key("counter", counter))
     if tx.read(seen):
         return tx.get(_table(channel), inbound.id)
-    placed = inbound.model_copy(update={"place": tx.next_id(f"inbox-{channel}")})
+    placed = inbound.model_copy(update={"place": tx.next_id(counter)})
     tx.set(seen, b"1", REMEMBERED_S)
     tx.put(_table(channel), placed.id, placed)
     return placed
@@ -28,11 +29,14 @@ def add(tx: Tx, inbound: Inbound) -> Inbound | None:
 
 def take(tx: Tx, inbound: Inbound) -> bool:
     """Use the message up. False if that has been done, in which case its effect must not be repeated."""
-    table = _table(inbound.chat.channel)
-    if tx.read(table.key(inbound.id)) is None:
+    if tx.read(record_key(inbound)) is None:
         return False
-    tx.delete(table, inbound.id)
+    tx.delete(_table(inbound.chat.channel), inbound.id)
     return True
+
+
+def record_key(inbound: Inbound) -> str:
+    return _table(inbound.chat.channel).key(inbound.id)
 
 
 def waiting(reader: Reader, channel: ChannelName) -> list[Inbound]:

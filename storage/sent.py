@@ -46,19 +46,23 @@ def move(tx: Tx, channel: ChannelName, old: str, new: str) -> None:
     """The court goes on knowing the chat by its first id, so none of its records need change."""
     first = origin(tx, Chat(channel=channel, id=old)).id
     tx.set(key("address", channel, first), new.encode())
-    tx.set(key("origin", channel, new), first.encode())
+    tx.set(origin_key(Chat(channel=channel, id=new)), first.encode())
 
 
 def address(reader: Reader, chat: Chat) -> Chat:
     """Where the platform now has the chat."""
-    return _renamed(reader, "address", chat)
+    return _renamed(reader, key("address", chat.channel, chat.id), chat)
 
 
 def origin(reader: Reader, address: Chat) -> Chat:
     """The chat as the court knows it."""
-    return _renamed(reader, "origin", address)
+    return _renamed(reader, origin_key(address), address)
 
 
-def _renamed(reader: Reader, direction: str, chat: Chat) -> Chat:
-    id = reader.read(key(direction, chat.channel, chat.id))
+def origin_key(address: Chat) -> str:
+    return key("origin", address.channel, address.id)
+
+
+def _renamed(reader: Reader, name: str, chat: Chat) -> Chat:
+    id = reader.read(name)
     return chat if id is None else chat.model_copy(update={"id": id.decode()})

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 LONGEST_PAUSE_S = 10
 STEADY_S = 1
 FLUSH_S = 1
+ROUTING_S = 0.01
 TYPING_AFTER_S = 0.1
 RECEIVED_KEPT = 10_000
 CLOSED_WATCHED = 10
@@ -50,7 +51,7 @@ class Gateway:
         """Until cancelled or the channel's input ends. Raises `BadCredentials`."""
         context = self._context
         try:
-            await self._follow_language()
+            self._follow_language(await context.read(context.words))
             for inbound in await context.read(lambda store: inbox.waiting(store, context.name)):
                 self._intake.enqueue(inbound)
             self.deliver(None)
@@ -89,6 +90,8 @@ class Gateway:
             waiting, known = await context.transact(store)
             if waiting:
                 self._intake.enqueue(waiting)
+                # The channel's next call would otherwise compete with the routing for the interpreter.
+                await asyncio.wait([self._intake.tasks.running[waiting.chat]], timeout=ROUTING_S)
             return known
 
         # A channel that stops waiting must not leave the inbound message stored and forgotten.
@@ -157,8 +160,8 @@ class Gateway:
         for chat in await self._context.read(lambda store: outbox.chats(store, self._context.name)):
             self.deliver(chat)
 
-    def _routed(self, inbound: Inbound, chat: Chat) -> None:
-        self._context.spawn(self._follow_language())
+    def _routed(self, inbound: Inbound, chat: Chat, words: Words) -> None:
+        self._follow_language(words)
         invocation = parse(inbound.text)
         if invocation and invocation.name == "pair":
             self._context.spawn(self._context.read(partial(pairing.renew, settings=self._context.settings)))
@@ -166,9 +169,10 @@ class Gateway:
             self._causes[chat] = inbound.id
             self._typing.wake(chat)
 
-    async def _follow_language(self) -> None:
-        self.words = await self._context.read(self._context.words)
-        self._language_changed.set()
+    def _follow_language(self, words: Words) -> None:
+        if words is not self.words:
+            self.words = words
+            self._language_changed.set()
 
     async def _type(self, chat: Chat) -> None:
         def thinking(store: Store) -> Chat | None:

@@ -14,6 +14,7 @@ from bot.gateway import access, attachments
 from bot.gateway.attachments import Fetched
 from bot.gateway.context import GatewayContext, PerChatTasks
 from bot.gateway.routing import Router, read_ahead
+from config.words import Words
 from pipeline.rules.triage import means_stop
 from storage import inbox, outbox, people, sent
 from storage.records.chat import Chat, Say
@@ -42,7 +43,8 @@ class ChatInbox:
 
 
 class Intake:
-    def __init__(self, context: GatewayContext, on_routed: Callable[[Inbound, Chat], None]) -> None:
+    def __init__(self, context: GatewayContext, on_routed: Callable[[Inbound, Chat, Words], None]) -> None:
+        """`on_routed` is told the message's chat, and the language in force after it."""
         self._context, self._on_routed = context, on_routed
         self._inboxes: defaultdict[Chat, ChatInbox] = defaultdict(ChatInbox)
         self.tasks = PerChatTasks(context, self._work)
@@ -100,17 +102,17 @@ class Intake:
     async def _route(self, pieces: list[Inbound], inbound: Inbound, fetched: Fetched) -> None:
         context = self._context
 
-        def route(tx: Tx) -> Chat | None:
+        def route(tx: Tx) -> tuple[Chat, Words] | None:
+            read_ahead(tx, inbound)
             if not _take(tx, pieces):
                 return None
-            read_ahead(tx, inbound)
             meaning = access.read(tx, context.settings, inbound)
             router = Router(tx, context.settings, context.channel.traits, context.words(tx), inbound, meaning)
             router.route(fetched)
-            return meaning.chat if meaning.for_us else None
+            return (meaning.chat, context.words(tx)) if meaning.for_us else None
 
-        if chat := await context.transact(route):
-            self._on_routed(inbound, chat)
+        if routed := await context.transact(route):
+            self._on_routed(inbound, *routed)
 
     def _give_up(self, tx: Tx, pieces: list[Inbound], inbound: Inbound, reason: str) -> None:
         if _take(tx, pieces):

@@ -11,9 +11,9 @@ from bot.gateway.attachments import Fetched
 from config.settings import Settings
 from config.text import cut
 from config.words import Text, Words, join
-from pipeline.engine.engine import Engine
+from pipeline.engine.engine import Engine, awaiting_key
 from pipeline.rules.triage import means_stop
-from storage import dockets, outbox, people, preferences, sent
+from storage import dockets, inbox, outbox, people, preferences, sent
 from storage.records.chat import ChannelName, Chat, Person, Say, UserMessage
 from storage.records.messages import Inbound
 from storage.store import Reader, Tx, key
@@ -36,6 +36,9 @@ def read_ahead(tx: Tx, inbound: Inbound) -> None:
     """Read at once what routing any message needs. Each key read alone costs two round trips."""
     sender = Person(channel=inbound.chat.channel, id=inbound.sender)
     tx.read_ahead(
+        inbox.record_key(inbound),
+        sent.origin_key(inbound.chat),
+        awaiting_key(inbound.chat, sender),
         preferences.RECORD_KEY,
         people.MEMBERS.key(sender.key),
         people.private_chat_key(sender),

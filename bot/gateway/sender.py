@@ -31,6 +31,7 @@ from storage.store import Tx
 
 LONGEST_PAUSE_S = 3
 PROSE_CHARS = 1_500
+SHORT_CHARS = 500
 
 T = TypeVar("T")
 
@@ -79,8 +80,9 @@ class OutboundSender:
                 await self._settle(settle)
 
     async def _say(self, say: Say, companion: Outbound | None = None) -> None:
+        lay_out = partial(layout.parts, say, self._traits, self._words)
         # Long Markdown can take seconds, in which other chats' updates must still be acknowledged.
-        parts = await asyncio.to_thread(layout.parts, say, self._traits, self._words)
+        parts = await asyncio.to_thread(lay_out) if len(flatten(say.text)) > SHORT_CHARS else lay_out()
         caption = layout.caption(parts, self._traits)
         if not (companion and caption and await self._post_together(caption, say, companion)):
             await self._post(parts, say)

@@ -19,6 +19,8 @@ from storage import queues
 from storage.upkeep import StoreUpkeep
 
 TICK_S = 0.2
+CLAIM_S = 0.01
+"""After news of a step: the time that an idle worker gets to claim it, before the pool is looked at."""
 GRACE_S = 2
 """After a gap between passes, as when a laptop slept: how long living workers get to renew their leases."""
 
@@ -81,8 +83,10 @@ class Maintenance:
                 self._sweeper.guarded(job.name, job.work)
                 job.due = now + job.every_s
         wait_s = TICK_S if survey.next_due_s is None else min(TICK_S, survey.next_due_s)
-        while self._wakeups.get_message(timeout=wait_s):
-            wait_s = 0
+        if self._wakeups.get_message(timeout=wait_s):
+            time.sleep(CLAIM_S)
+            while self._wakeups.get_message():
+                pass
 
     def interrupt(self) -> None:
         """The store has gone away."""

@@ -17,7 +17,7 @@ from storage import ledger
 from storage.records.edict import Edict
 from storage.records.forms import Prose
 from storage.records.report import Spend
-from storage.steps import Fenced
+from storage.steps import STEPS, Fenced, fence
 from storage.store import Tx, key
 
 RECEIPT_S = 3600
@@ -84,11 +84,13 @@ def record(
         ledger.record(tx, spend, agent, today, edict_of(attempt), _own_account(attempt))
 
     def settle(tx: Tx) -> None:
+        tx.read_ahead(STEPS.key(attempt.queued.id), receipt)
+        fence(tx, attempt.queued)
         charge(tx)
         keep(tx)
 
     try:
-        attempt.commit(settle)
+        attempt.store.transact(settle)
     except Fenced:
         attempt.store.transact(charge)
         raise

@@ -39,7 +39,7 @@ AWAIT_TEXT_S = 24 * 3600
 
 def awaited_choice(reader: Reader, chat: Chat, person: Person) -> tuple[int, int] | None:
     """The open decision, and its option, for which this person's next message is the text."""
-    raw = reader.read(_awaiting(chat, person))
+    raw = reader.read(awaiting_key(chat, person))
     if raw is None:
         return None
     id, option = map(int, raw.split())
@@ -47,7 +47,7 @@ def awaited_choice(reader: Reader, chat: Chat, person: Person) -> tuple[int, int
     return (id, option) if decision and decision.outcome is None else None
 
 
-def _awaiting(chat: Chat, person: Person) -> str:
+def awaiting_key(chat: Chat, person: Person) -> str:
     return key("awaiting", chat.key, person.key)
 
 
@@ -248,7 +248,7 @@ class Engine(RuleRunner):
         ]
 
     def _await_text(self, decision: Decision, number: int, by: Person, chat: Chat) -> None:
-        self.tx.set(_awaiting(chat, by), f"{decision.id} {number}".encode(), AWAIT_TEXT_S)
+        self.tx.set(awaiting_key(chat, by), f"{decision.id} {number}".encode(), AWAIT_TEXT_S)
         plain_retry = self.words.line("option.retry")
         buttons = [Button(label=plain_retry, command=f"/decide {decision.id} {number} {plain_retry}")]
         action = decision.options[number - 1].action

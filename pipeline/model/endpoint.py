@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -105,11 +106,13 @@ def base_url(api: str, url: str) -> str:
     return (ANTHROPIC_TAIL if api == "anthropic" else OPENAI_TAIL).sub("", url)
 
 
+@cache
 def server_of(url: str) -> str:
     """The address without what any format adds to it."""
     return ANTHROPIC_TAIL.sub("", OPENAI_TAIL.sub("", url)).rstrip("/")
 
 
+@cache
 def preset_at(url: str) -> Provider | None:
     host = urlsplit(url).hostname
     hosted = (each for each in providers().values() if not each.local)
