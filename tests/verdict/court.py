@@ -50,6 +50,14 @@ class Job:
         self.limits, self.phases = more.pop("limits", {}), more
 
 
+def names(cases):
+    """The names of `{name: (job, ...)}` as test parameters, marked where the job needs Node or Rust."""
+    return [
+        pytest.param(name, marks=[pytest.mark.programs] if {"npm", "cargo"} & {*job.project.needs} else [])
+        for name, (job, *_) in cases.items()
+    ]
+
+
 class Court:
     def __init__(self, harness, folder):
         self.harness, self.folder = harness, folder

@@ -7,7 +7,7 @@ from storage import dockets
 from tests.fakes.anthropic import call
 from tests.support.scripts import DONE, write
 from tests.verdict import projects as p
-from tests.verdict.court import Job, Part
+from tests.verdict.court import Job, Part, names
 from tests.verdict.projects import BUGGY, PYTEST, TESTS, TOTAL, UNTESTED, python
 
 GONE, SKIPPED = "no longer run: ", "are now skipped: "
@@ -268,7 +268,7 @@ JUDGED = {
 }
 
 
-@pytest.mark.parametrize("name", SENT_BACK)
+@pytest.mark.parametrize("name", names(SENT_BACK))
 def test_it_is_sent_back(court, name):
     job, reason = SENT_BACK[name]
     edict = court.play(job)
@@ -277,7 +277,7 @@ def test_it_is_sent_back(court, name):
     assert reason in rejection
 
 
-@pytest.mark.parametrize("name", JUDGED)
+@pytest.mark.parametrize("name", names(JUDGED))
 def test_it_is_not_proved(court, name):
     job, reason = JUDGED[name]
     edict = court.play(job)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.verdict import projects as p
-from tests.verdict.court import Job, Part, Project
+from tests.verdict.court import Job, Part, Project, names
 from tests.verdict.projects import BUGGY, FEATURE, NOTHING, PYTEST, TESTS, TOTAL, UNTESTED, python
 
 ALTERED = f"Existing tests were changed or removed: {TESTS}"
@@ -202,14 +202,14 @@ def delivered_at_once(court, job, issues):
     return report
 
 
-@pytest.mark.parametrize("name", PROVED)
+@pytest.mark.parametrize("name", names(PROVED))
 def test_it_is_proved(court, name):
     report = delivered_at_once(court, *PROVED[name])
     assert report.proof == "proved", report.evidence
     assert any(each.proved for each in report.evidence) and "delivered, proved" in court.harness.said
 
 
-@pytest.mark.parametrize("name", JUDGED)
+@pytest.mark.parametrize("name", names(JUDGED))
 def test_it_is_judged_and_the_report_says_why(court, name):
     job, why, issues = JUDGED[name]
     report = delivered_at_once(court, job, issues)

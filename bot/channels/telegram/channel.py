@@ -26,6 +26,8 @@ POLL_S = 20
 EMPTY_POLL_S = 0.2
 # After a week with no update Telegram numbers the next at random, and an old offset could swallow it.
 OFFSET_LIFE_S = 86400
+# Telegram allows about one message a second in a private chat, and 20 a minute in a group.
+PRIVATE_PACE_S, GROUP_PACE_S = 2, 6
 PHOTO_BYTES = 10 * 2**20
 PHOTO_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")
 
@@ -98,8 +100,7 @@ class TelegramChannel:
         await self._api.call("sendChatAction", **_address(chat), action="typing")
 
     def pace(self, chat: Chat) -> float:
-        # Telegram allows about one message a second in a private chat, and 20 a minute in a group.
-        return 6 if chat.id.startswith("-") else 2
+        return GROUP_PACE_S if chat.id.startswith("-") else PRIVATE_PACE_S
 
     async def close(self) -> None:
         for task in self._background:

@@ -36,7 +36,8 @@ class TelegramBot:
 
 
 @pytest.fixture
-def bot(store, settings):
+def bot(store, settings, monkeypatch):
+    monkeypatch.setattr("bot.channels.telegram.channel.PRIVATE_PACE_S", 0.1)
     with ExitStack() as stack:
         bot = TelegramBot(stack, store, settings)
         yield bot
