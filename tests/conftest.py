@@ -10,9 +10,11 @@ from config.settings import Limits, ModelSettings, RedisSettings, Settings
 from storage.connection import connect
 from storage.server import Server
 from tests.support.ports import closed_address
+from tests.support.process import Bot
 
 # The SDKs load millions of objects that live to the end. At the default pace they are walked again and again.
 gc.set_threshold(50_000)
+Bot.preloaded = True
 
 _compiled = {}
 COMPILED_PROMPTS = MemcachedBytecodeCache(SimpleNamespace(get=_compiled.get, set=_compiled.__setitem__))
@@ -22,6 +24,22 @@ def is_inherited(name):
     return name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE", "SANSHENG_")) or name.lower().endswith(
         "_proxy"
     )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, as many tests wait for a timer or a process."""
+    return (yield) + 1
+
+
+def pytest_runtest_teardown(nextitem):
+    """Pytest collects garbage several times at its end, which would walk everything that was imported."""
+    if nextitem is None:
+        gc.freeze()
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

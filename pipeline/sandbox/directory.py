@@ -15,7 +15,14 @@ from threading import Event
 from urllib.parse import unquote
 
 from config.loading import expand_home
-from pipeline.sandbox.protocol import PRIVATE_SYSTEM, SYSTEM_PATH, Sandbox, View, system_folders
+from pipeline.sandbox.protocol import (
+    PRIVATE_SYSTEM,
+    SYSTEM_PATH,
+    Sandbox,
+    View,
+    basic_folders,
+    system_folders,
+)
 from pipeline.sandbox.python import Python
 from pipeline.sandbox.toolchains import SECRET_FILES, Toolchain, discover
 
@@ -121,7 +128,7 @@ class SandboxDir:
     def bare_view(self, env: dict[str, str], readable: Sequence[Path], writable: Sequence[Path]) -> View:
         """For our own git: the work, and nothing that a command could have put on its PATH or in its home."""
         env = {**ENVIRONMENT, "PATH": os.pathsep.join(SYSTEM_PATH), **env}
-        return View(self.work, env, [self.work, *writable], [*system_folders(), *readable], self._hidden)
+        return View(self.work, env, [self.work, *writable], [*basic_folders(), *readable], self._hidden)
 
 
 def _network_access() -> tuple[dict[str, str], list[Path]]:

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from pipeline.sandbox.directory import SandboxDir
-from pipeline.sandbox.protocol import View
+from pipeline.sandbox.protocol import View, system_folders
 from pipeline.sandbox.python import INTERPRETER, interpreter_files
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -23,4 +23,4 @@ def own_program(directory: SandboxDir, module: str) -> tuple[View, list[str]]:
     libraries = [Path(entry).resolve() for entry in sys.path if entry.endswith("-packages")]
     readable = [links, *(ROOT / name for name in PACKAGES), *libraries, *interpreter_files()]
     argv = [str(INTERPRETER), "-I", "-S", "-X", "utf8", "-c", START, module, str(links), *map(str, libraries)]
-    return directory.bare_view({}, readable, []), argv
+    return directory.bare_view({}, [*system_folders(), *readable], []), argv

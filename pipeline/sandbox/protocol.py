@@ -10,8 +10,9 @@ from typing import Protocol
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 _ROOT = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "nix/store", "sys/devices/system/cpu")
 # Not all of /etc: it holds password hashes, private keys and the environment files of services.
-_ETC = (
-    *("alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "hosts", "localtime", "timezone"),
+_BASIC_ETC = ("alternatives", "ld.so.cache", "passwd", "nsswitch.conf", "localtime")
+_MORE_ETC = (
+    *("group", "hosts", "timezone"),
     # Under Landlock a file out of reach still seems to exist, and pip and Python then fail on opening these.
     *("*[-_]release", "*[-_]version", "apache*/mime.types", "httpd/mime.types", "httpd/conf/mime.types"),
     *("fonts", "mime.types", "protocols", "services", "java*", "python3*", "perl", "crypto-policies"),
@@ -21,11 +22,14 @@ PRIVATE_SYSTEM = (Path("/usr/src"), Path("/usr/local/etc"))
 
 
 @cache
+def basic_folders() -> Sequence[Path]:
+    """Enough for a shell and git. Each further path lengthens a launch."""
+    return (*(Path("/", name) for name in _ROOT), *(Path("/etc", name) for name in _BASIC_ETC))
+
+
+@cache
 def system_folders() -> Sequence[Path]:
-    return (
-        *(Path("/", name) for name in _ROOT),
-        *(path for name in _ETC for path in Path("/etc").glob(name)),
-    )
+    return (*basic_folders(), *(path for name in _MORE_ETC for path in Path("/etc").glob(name)))
 
 
 def enclosing(path: Path, folders: Iterable[Path]) -> list[Path]:

@@ -15,6 +15,7 @@ import tomlkit
 from config.settings import Settings
 from storage.connection import opened
 from tests.support.ports import closed_address
+from tests.support.preloaded import PreloadedProcess
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
@@ -31,6 +32,9 @@ class Bot:
     Keyword arguments are config.toml, laid over a dummy key, a closed model port and short retry delays.
     """
 
+    preloaded = False
+    """Whether `start` skips importing the libraries. The tests set it, and the benchmarks do not."""
+
     def __init__(self, home, *, env=None, **config):
         self.home = Path(home)
         self.env = {**os.environ, "SANSHENG_HOME": str(home), "PYTHONPATH": str(ROOT), **(env or {})}
@@ -38,7 +42,7 @@ class Bot:
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         self.config = config | {name: table | config.get(name, {}) for name, table in DEFAULTS.items()}
         self.process = None
-        self._command = ()
+        self._arguments = ()
         self._seen = set()
         self.home.mkdir(parents=True, exist_ok=True)
         self._output = self.home / "output.txt"
@@ -60,14 +64,17 @@ class Bot:
 
     def start(self, *arguments):
         """Start `sansheng run`, or another long-lived command. It does not wait; see `ready`."""
-        self._command = [*SANSHENG, *(arguments or ["run"])]
+        self._arguments = arguments or ["run"]
         return self._launch()
 
     def _launch(self):
         self._starts = self.log.count("Sansheng is running")
+        if self.preloaded:
+            self.process = PreloadedProcess(self._arguments, self.env, self.home, self._output)
+            return self
         with self._output.open("ab") as output:
             self.process = subprocess.Popen(
-                self._command,
+                [*SANSHENG, *self._arguments],
                 env=self.env,
                 cwd=self.home,
                 stdin=subprocess.PIPE,

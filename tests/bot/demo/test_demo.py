@@ -10,6 +10,7 @@ from tests.support.process import Bot
 def test_the_demo_runs_unattended_fills_the_board_and_leaves_only_its_files(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("demo")
     with Bot(tmp_path_factory.mktemp("own"), env={"TMPDIR": str(scratch)}) as demo:
+        demo.preloaded = False
         owners_files = set(demo.home.iterdir())
         demo.start("demo", "--board")
         link = demo.until(lambda: re.search(r"(http://\S+)/login/\w+", demo.output), timeout=170)
