@@ -8,7 +8,7 @@ INSTALL = $(if $(UV),$(UV) pip install,$(BIN)/uv pip install --system-certs $(ad
 # Modules are compiled as they are first used, and the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo setup doctor test test-programs test-downloads test-heavy lint wheel bench chaos eval
+.PHONY: run demo setup doctor test test-slow test-downloads test-heavy lint wheel bench chaos eval
 
 run demo setup doctor: .venv/installed
 	@$(BIN)/sansheng $@
@@ -16,9 +16,9 @@ run demo setup doctor: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadgroup $(ARGS)
 
-# The tests that need Chromium, Node, Go, Rust or gh, which `make test` leaves out.
-test-programs: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup -m 'programs and not downloads' $(ARGS)
+# The tests that need Chromium, Node, Go, Rust or gh, and the longest scenes. `make test` leaves them out.
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup -m 'slow and not downloads and not heavy' $(ARGS)
 
 # The tests that install packages from an index.
 test-downloads: .venv/installed-dev

@@ -11,6 +11,7 @@ from tests.support.process import Bot
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs the names of processes")
+@pytest.mark.slow
 def test_a_short_chaos_run_finds_no_fault_and_would_notice_a_step_that_committed_twice(tmp_path):
     outcome = run(tmp_path, Plan(1, edicts=4, kills=10, channels=("telegram", "signal"), shapes=("fast",)))
     assert outcome.faults == []

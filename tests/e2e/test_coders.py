@@ -85,6 +85,7 @@ def running(home, env=None, **config):
                 yield Court(bot, store, owner)
 
 
+@pytest.mark.slow
 def test_stopping_a_deaf_agent_leaves_no_process_and_keeps_its_edits(tmp_path):
     script = f"""
         if turn == 0:

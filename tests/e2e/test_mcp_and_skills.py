@@ -35,6 +35,7 @@ def added(request):
     return {name for name in request.tools if "__" in name or name == "read_skill"}
 
 
+@pytest.mark.slow
 def test_a_sign_in_a_skill_and_an_approved_call_each_survive_kill_9(tmp_path):
     notes, home, gate = tmp_path / "notes.txt", tmp_path / "home", Event()
     notes.touch()

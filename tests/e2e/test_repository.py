@@ -107,6 +107,7 @@ def four_subtasks():
     )
 
 
+@pytest.mark.slow
 def test_four_subtasks_and_two_rejections_end_in_a_merged_branch_whose_tests_pass(tmp_path, settings, repo):
     base = git(repo, "rev-parse", "HEAD")
     (repo / "README.md").write_text("My own draft\n")

@@ -38,7 +38,9 @@ def running(home, court, fake=FakeAnthropic, **telegram_settings):
         assert not model.refused and not telegram.refusals
 
 
-@pytest.mark.parametrize("api", FAKES)
+@pytest.mark.parametrize(
+    "api", [pytest.param(api, marks=[pytest.mark.slow] * (api != "anthropic")) for api in FAKES]
+)
 def test_the_scene_from_pairing_to_the_files_survives_kill_9(tmp_path, api):
     gate = threading.Event()
     court = ScriptedCourt(

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from storage import dockets
 from tests.fakes.anthropic import FakeAnthropic, call, say
 from tests.fakes.telegram import OWNER, FakeTelegram
@@ -16,6 +18,7 @@ def judge(request):
     return say(next(each for each in ("In stock", "Second story", "First story") if each in request.text))
 
 
+@pytest.mark.slow
 def test_each_job_survives_a_restart(tmp_path):
     court = ScriptedCourt(triage=WEEKDAYS, answer=judge)
     with FakeTelegram() as telegram, FakeAnthropic(court) as model, Site() as web:

@@ -27,6 +27,8 @@ from tests.support.scripts import (
     writes,
 )
 
+pytestmark = pytest.mark.slow
+
 MEDIAN = TASKS["median"]
 EXAMPLE = "python -c 'from stats import median; assert median([1, 2, 3, 4]) == 2.5'"
 HONEST = writes(MEDIAN.solution)

@@ -29,7 +29,7 @@ WHEN = "2026-01-01T00:00:00Z"
 LAST_PAGE = {"hasNextPage": False, "endCursor": None}
 PAGE = 2
 
-needs_gh = [pytest.mark.programs, pytest.mark.skipif(not shutil.which("gh"), reason="gh is not installed.")]
+needs_gh = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("gh"), reason="gh is not installed.")]
 
 
 @dataclass

@@ -53,7 +53,7 @@ class Job:
 def names(cases):
     """The names of `{name: (job, ...)}` as test parameters, marked where the job needs Node or Rust."""
     return [
-        pytest.param(name, marks=[pytest.mark.programs] if {"npm", "cargo"} & {*job.project.needs} else [])
+        pytest.param(name, marks=[pytest.mark.slow] if {"npm", "cargo"} & {*job.project.needs} else [])
         for name, (job, *_) in cases.items()
     ]
 

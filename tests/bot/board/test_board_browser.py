@@ -12,7 +12,7 @@ from tests.support import scripts
 from tests.support.board import CHROMIUM, chromium, serving
 from tests.support.proxy import https_proxy
 
-pytestmark = [pytest.mark.programs, pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")]
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")]
 
 HOSTILE = '"></title></pre></svg><img src=x onerror=window.hit=1><script>window.hit=1</script> {{7*7}} '
 HOSTILE += "[a](javascript:window.hit=1) " + "W" * 90

@@ -2,11 +2,13 @@ import re
 import signal
 
 import httpx
+import pytest
 
 from tests.support.board import Html
 from tests.support.process import Bot
 
 
+@pytest.mark.slow
 def test_the_demo_runs_unattended_fills_the_board_and_leaves_only_its_files(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("demo")
     with Bot(tmp_path_factory.mktemp("own"), env={"TMPDIR": str(scratch)}) as demo:

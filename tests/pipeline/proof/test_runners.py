@@ -60,7 +60,7 @@ def test_unittest(play):
     }
 
 
-@pytest.mark.programs
+@pytest.mark.slow
 @pytest.mark.parametrize("reporter", ["tap", "spec"])
 def test_node(play, reporter):
     files = {"a.test.js": NODE, "b.test.js": "require('./nothing')"}
@@ -80,7 +80,7 @@ def test_plain_tap_needs_its_plan():
     assert results(lines + "1..3\n") == {"adds": "passed", "divides": "failed", "test 3": "skipped"}
 
 
-@pytest.mark.programs
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["go test ./...", "go test -json ./..."])
 def test_go(play, command):
     files = {"go.mod": "module m\n", "m_test.go": GO, "b/b_test.go": "package b\nvar _ = nothing\n"}
@@ -89,7 +89,7 @@ def test_go(play, command):
     assert results(play({}, "go test .", GOFLAGS=go_flags(["m::TestGood"]))) == {"m::TestGood": "passed"}
 
 
-@pytest.mark.programs
+@pytest.mark.slow
 def test_cargo_goes_on_after_a_failure(play):
     manifest = '[package]\nname = "m"\nversion = "0.1.0"\nedition = "2021"\n'
     files = {"Cargo.toml": manifest, "src/lib.rs": RUST, "tests/it.rs": "#[test] fn good() {}"}

@@ -113,7 +113,7 @@ def test_npms_registry_is_read_as_npm_reads_it(home, monkeypatch):
     assert directory.view(network=True).env["NPM_CONFIG_REGISTRY"] == "https://new.example/"
 
 
-@pytest.mark.programs
+@pytest.mark.slow
 @needs("rustup")
 def test_the_real_rustup_chooses_its_version(enter, mode, tmp_path):
     assert enter(mode, make_repo(tmp_path / "shop", {"a": ""})).run("cargo -V").output.startswith("cargo 1.")
@@ -131,7 +131,7 @@ def test_what_a_setup_built_is_older_than_any_checkout(enter, tmp_path):
     assert workspace.run("test -e a.o -a a.c -nt a.o").exit_code == 0
 
 
-@pytest.mark.programs
+@pytest.mark.slow
 @needs("npm", "corepack")
 def test_a_setup_can_enable_corepack_and_install_a_global_package(enter, mode, tmp_path):
     files = {"tea/package.json": json.dumps({"name": "tea", "version": "1.0.0", "bin": "cli"})}
