@@ -14,7 +14,6 @@ from tests.support.process import Bot
 
 # The SDKs load millions of objects that live to the end. At the default pace they are walked again and again.
 gc.set_threshold(50_000)
-Bot.preloaded = True
 
 _compiled = {}
 COMPILED_PROMPTS = MemcachedBytecodeCache(SimpleNamespace(get=_compiled.get, set=_compiled.__setitem__))
@@ -62,6 +61,12 @@ def clean_environment():
         patch.delenv("LC_ALL", raising=False)
         patch.setenv("LC_MESSAGES", "C")
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def preloaded_bots():
+    """Set here and not on import, since the benchmarks import this file and must time real starts."""
+    Bot.preloaded = True
 
 
 @pytest.fixture(scope="session")
