@@ -6,6 +6,7 @@ from typing import Literal
 from config.roles import AgentId
 from config.words import Text, bullets, join, markdown
 from pipeline.rules import causes, dispatch, gist, planning
+from pipeline.rules.owners_tests import listed
 from pipeline.rules.turn import EdictTurn
 from storage.records import tasks
 from storage.records.edict import State, Subtask
@@ -46,7 +47,12 @@ def failed_checks(checks: Iterable[CheckResult]) -> list[str]:
         ending = "it did not finish" if check.exit_code is None else f"exit {check.exit_code}"
         heading = f"The check for {check.criterion} failed{f' ({ending})' if check.exit_code != 0 else ''}"
         output = check.output if check.exit_code != 0 else ""
-        faults.append("\n".join([f"{heading}: {check.command}", *check.faults, output]).rstrip())
+        lines = [f"{heading}: {check.command}", *check.faults]
+        if check.still_failing:
+            # They may be the only failures in the output, and would be taken for the cause.
+            old = listed(check.still_failing)
+            lines.append(f"These failed before the work too, and do not count against this check: {old}.")
+        faults.append("\n".join([*lines, output]).rstrip())
     return faults
 
 

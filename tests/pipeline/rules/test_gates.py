@@ -61,6 +61,15 @@ def test_e4_the_projects_tests_are_always_a_check_and_an_early_failure_is_told()
     assert "already fail" in court.said[-1]
 
 
+def test_e4_a_rejection_tells_old_failures_from_the_works_own():
+    court = sim.edict(**SHOP).to("verify")
+    verified = court.verification(exit_code=1)
+    suite = verified.verification.checks[-1]
+    suite.faults, suite.still_failing = ["Now skipped: test_empty."], ["test_negative"]
+    note = court.end(verified).step("work").task.note
+    assert "Now skipped: test_empty.\nThese failed before the work too" in note and "test_negative" in note
+
+
 def test_e4_a_disputed_check_is_rewritten_and_approved_with_no_redo_counted():
     court = sim.edict(spec(check="false")).to("work").end(ev.Disputed("C-T1", "It can never pass"))
     court.end(plan(spec("T1", "**", check="test -s a.py")), "rewrite_check").end(sim.APPROVE, "review_check")
