@@ -3,6 +3,7 @@
 import shutil
 import stat
 import subprocess
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -64,7 +65,7 @@ def doctor() -> int:
         print(f"{MARKS['fault']} {words.line('doctor.part.settings')}: {error.in_words(words)}")
         return 1
     settings, stored = _open_store(configured.model_copy(update={"language": language}))
-    words, faults = words_for(settings.language), 0
+    words, found = words_for(settings.language), Counter[str]()
 
     def findings() -> Iterator[tuple[str, Diagnosis]]:
         yield from (("settings", each) for each in settings_findings(settings, words))
@@ -73,11 +74,14 @@ def doctor() -> int:
             yield from ((part, each) for each in examine(settings, words))
 
     for part, finding in findings():
-        faults += finding.level == "fault"
+        found[finding.level] += 1
         text = without_secrets(settings, words.translate(finding.text))
         print(f"{MARKS[finding.level]} {words.line(f'doctor.part.{part}')}: {text}", flush=True)
-    print("\n" + words.line("doctor.faults" if faults else "doctor.healthy", count=faults))
-    return 1 if faults else 0
+    summary = (
+        "doctor.faults" if found["fault"] else "doctor.only_notes" if found["note"] else "doctor.healthy"
+    )
+    print("\n" + words.line(summary, count=found["fault"]))
+    return 1 if found["fault"] else 0
 
 
 def _open_store(configured: Settings) -> tuple[Settings, list[tuple[str, Diagnosis]]]:

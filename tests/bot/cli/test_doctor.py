@@ -114,3 +114,9 @@ def test_a_username_among_the_emperors_is_a_fault(settings, language, said):
     )
     [fault] = [each.text for each in settings_findings(listed, words) if each.level == "fault"]
     assert said in words.translate(fault)
+
+
+def test_a_note_is_no_fault_but_the_last_line_points_to_it(home, model, capsys):
+    model.script = lambda _: say("Sure, the number is 42.")
+    assert doctor() == 0
+    assert capsys.readouterr().out.endswith('No faults, but read the lines marked "!".\n')
