@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from config.prompting import PromptError, material, override_faults, render, warm
 from config.roles import AGENTS
+from storage.records.work import CheckResult
 
 
 def override(home, name, data):
@@ -88,3 +89,18 @@ def test_material_is_kept_whole_and_cannot_close_its_marker(text, source):
     tag = re.fullmatch(r'<(\S+) source="[^"<>]*">', opening)[1]
     assert rest == f"{text}\n</{tag}>"
     assert marked.lower().count(f"</{tag}>") == 1
+
+
+@pytest.mark.parametrize(
+    ("facts", "said"),
+    [
+        ({"exit_code": 0}, "passed"),
+        ({"exit_code": 2}, "FAILED with exit code 2"),
+        ({"exit_code": None}, "cut off, or could not run"),
+        ({"exit_code": 0, "faults": ["A test is now skipped."]}, "FAILED, though its exit code was 0"),
+    ],
+)
+def test_a_checks_outcome_is_told_within_a_line(tmp_path, facts, said):
+    override(tmp_path, "gongbu.md", b'{% import "parts/show.md" as show %}[{{ show.outcome(check) }}]')
+    check = CheckResult(criterion="C1", command="make test", output="", **facts)
+    assert render(tmp_path, "gongbu", check=check) == f"[{said}]"

@@ -135,3 +135,9 @@ def test_the_next_edict_reuses_the_starting_result(court):
     job = Job(COUNTED_MAKE, {}, submit={"answer": "total adds the prices."})
     assert [court.play(job).report.status for _ in range(2)] == ["delivered", "delivered"]
     assert (court.folder / "runs").read_text() == "x"
+
+
+def test_the_auditor_can_tell_an_old_failure_from_the_evidence(court):
+    court.play(Job(PYTEST.plus(p.OLD_FAILURE), p.FEATURE))
+    told = court.harness.seen(phase="audit")[0].last_text
+    assert "result: counts as passed, as the tests that still fail did so before the work; more of it" in told
