@@ -16,6 +16,7 @@ from pipeline.research import trail
 from pipeline.rules.gist import explained
 from storage import audit, dockets, outbox, preferences, queues, space, steps
 from storage.connection import is_outage
+from storage.errors import FilesUnavailable
 from storage.queues import Lease
 from storage.records.chat import Chat, Say
 from storage.records.docket import HoldReason, QueuedStep
@@ -77,7 +78,10 @@ class Sweeper:
             if is_outage(error):
                 raise
             self._retry_at[what] = time.monotonic() + rest_s
-            log.exception("Could not attend to %s", what)
+            if isinstance(error, FilesUnavailable):
+                log.warning("Could not attend to %s: %s", what, error)
+            else:
+                log.exception("Could not attend to %s", what)
 
     def _wake(self, reason: HoldReason) -> None:
         for docket in held_for(self._store, reason):
