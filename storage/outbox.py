@@ -12,6 +12,8 @@ from storage.records.chat import Body, ChannelName, Chat, Progress, Say, Send, S
 from storage.records.messages import Audience, ChannelHealth, DeadLetter, Outbound
 from storage.store import Reader, Table, Tx, key
 
+HEAD = 20
+"""A queue is first read only this far, or a long one would take quadratic time to send."""
 DEAD_LETTERS_KEPT = 200
 DETAILS_KEPT_S = 30 * 86400
 
@@ -75,9 +77,9 @@ def waiting(reader: Reader, chat: Chat) -> list[Outbound]:
     return readable(reader, chat)[0]
 
 
-def readable(reader: Reader, chat: Chat) -> tuple[list[Outbound], bool]:
-    """The chat's messages, and whether any entry had to be left out as damaged."""
-    entries = list(map(_parse, reader.lines(_queue_key(chat))))
+def readable(reader: Reader, chat: Chat, whole: bool = True) -> tuple[list[Outbound], bool]:
+    """The chat's messages, or the first `HEAD`, and whether any entry had to be left out as damaged."""
+    entries = list(map(_parse, _lines(reader, chat, whole)))
     return [each for each in entries if each], not all(entries)
 
 
@@ -190,6 +192,10 @@ def _details_of(edict: int) -> str:
     return key("details-of", edict)
 
 
+def _lines(reader: Reader, chat: Chat, whole: bool) -> list[bytes]:
+    return cast(list[bytes], reader.redis.lrange(_queue_key(chat), 0, -1 if whole else HEAD - 1))
+
+
 def _parse(line: bytes) -> Outbound | None:
     try:
         return Outbound.model_validate_json(line)
@@ -200,8 +206,11 @@ def _parse(line: bytes) -> Outbound | None:
 def _find(tx: Tx, outbound: Outbound) -> tuple[int, bytes] | None:
     """The message's index in its queue, and its entry as stored."""
     tx.watch(_queue_key(outbound.chat))
-    lines = enumerate(tx.lines(_queue_key(outbound.chat)))
-    return next(((at, line) for at, line in lines if (each := _parse(line)) and each.id == outbound.id), None)
+    for whole in (False, True):
+        for at, line in enumerate(_lines(tx, outbound.chat, whole)):
+            if (each := _parse(line)) and each.id == outbound.id:
+                return at, line
+    return None
 
 
 def _overwrite(tx: Tx, index: int, outbound: Outbound) -> None:

@@ -76,8 +76,12 @@ class Delivery:
         while True:
             # Noted first: a send that ends during the read may or may not be in what is read.
             busy = set(order.sending)
-            queue, destination = await context.read(partial(self._look, chat))
-            outbound = order.next(queue, busy, context.online)
+            for whole in (False, True):
+                queue, destination = await context.read(partial(self._look, chat, whole))
+                outbound = order.next(queue, busy, context.online)
+                # What lies further back matters only once the oldest message has to wait or has failed.
+                if len(queue) < outbox.HEAD or (outbound is queue[0] and queue[0].id not in order.retry_at):
+                    break
             if outbound is None:
                 break
             if outbound.about and not any(each.id in outbound.about for each in queue):
@@ -97,8 +101,8 @@ class Delivery:
         if not queue and not order.sending:
             del self._orders[chat]
 
-    def _look(self, chat: Chat, store: Store) -> tuple[list[Outbound], Destination]:
-        queue, damaged = outbox.readable(store, chat)
+    def _look(self, chat: Chat, whole: bool, store: Store) -> tuple[list[Outbound], Destination]:
+        queue, damaged = outbox.readable(store, chat, whole)
         if damaged:
             store.transact(partial(undelivered.discard_damaged, self._context, chat))
             queue = outbox.waiting(store, chat)

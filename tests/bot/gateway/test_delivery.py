@@ -32,6 +32,21 @@ def test_messages_posted_while_down_land_in_order_through_errors(serve, telegram
     assert owner.texts == [f"m{number}" for number in range(5)]
 
 
+def test_a_long_queue_is_sent_in_order_without_being_read_whole(serve, store, owner, post, monkeypatch):
+    texts, sizes, lrange = [f"m{number}" for number in range(2 * outbox.HEAD)], [], store.redis.lrange
+    for text in texts:
+        post(owner, say(text))
+
+    def counted(*arguments):
+        sizes.append(len(lines := lrange(*arguments)))
+        return lines
+
+    monkeypatch.setattr(store.redis, "lrange", counted)
+    with serve():
+        owner.wait_for(texts[-1])
+    assert owner.texts == texts and max(sizes) == outbox.HEAD
+
+
 def test_a_rate_limit_is_waited_out_as_told(gateway, telegram, owner, post):
     telegram.fail("sendMessage", 429, "Too Many Requests", retry_after=1)
     post(owner, say("late"))

@@ -55,6 +55,19 @@ def test_a_report_goes_alone_when_it_cannot_go_with_its_file(
     ]
 
 
+def test_text_overtakes_more_failing_files_than_are_read_at_first(serve, telegram, owner, post, file, queue):
+    telegram.fail("sendDocument", 504, "Gateway Timeout", times=math.inf)
+    names = [f"{number}.txt" for number in range(outbox.HEAD + 2)]
+    for name in names:
+        post(owner, file(name))
+    post(owner, say("The last"))
+    with serve():
+        owner.wait_for("The last")
+        telegram.heal()
+        until(lambda: not queue())
+    assert sorted(owner.files) == sorted(names) and owner.texts.count("The last") == 1
+
+
 def test_text_overtakes_files_that_keep_failing_which_are_told_of_once_and_come_later(
     serve, telegram, owner, post, file, queue
 ):
